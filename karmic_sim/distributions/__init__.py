@@ -1,0 +1,1 @@
+"""Laws of (X, Y), margin families and population integrals."""

@@ -1,0 +1,1 @@
+"""Batches on Dask, and the store."""

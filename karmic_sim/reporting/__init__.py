@@ -1,0 +1,1 @@
+"""From a Dataset and its verdicts to figures, tables and HTML."""

@@ -1,0 +1,1 @@
+"""The grid, random streams, measures and one replication."""

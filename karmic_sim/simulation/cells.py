@@ -1,0 +1,105 @@
+"""The units of work, as the engine sees them.
+
+A *cell* is one series over seeds: one law, n, split, estimator and metric, with one threshold
+rule or one measure. Its key hashes all that its values depend on. A *job* is the set of cells
+that share a sample.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Protocol
+
+import numpy as np
+
+WIDTH = 4
+"""Numbers per cell and seed: excess, utility, threshold and integration error for a rule.
+
+A measure uses the first and leaves the others NaN.
+"""
+
+MESSAGE_LENGTH = 300
+
+
+class Status(IntEnum):
+    """How a replication ended. From NOT_RUN up, its values are NaN."""
+
+    CLEAN = 0
+    WARNED = 1
+    NOT_RUN = 2
+    ONE_CLASS = 3
+    SEPARATION = 4
+    EXCEPTION = 5
+    KILLED = 6
+    TIMED_OUT = 7
+
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+@dataclass
+class Outcomes:
+    """Results by cell (axis 0) and seed (axis 1)."""
+
+    values: np.ndarray
+    """float64, with a last axis of length WIDTH."""
+    status: np.ndarray
+    """int8 codes of `Status`."""
+    message: np.ndarray
+    """int32 positions in `messages`; 0 is no message."""
+    messages: dict[str, int] = field(default_factory=lambda: {"": 0})
+    """Each distinct message and its code, in the order of the codes."""
+    traceback: str = ""
+    """That of the first exception, if any. It is shown, not stored."""
+
+    @classmethod
+    def not_run(cls, cells: int, seeds: int) -> Outcomes:
+        return cls(
+            values=np.full((cells, seeds, WIDTH), np.nan),
+            status=np.full((cells, seeds), Status.NOT_RUN, dtype=np.int8),
+            message=np.zeros((cells, seeds), dtype=np.int32),
+        )
+
+    def code(self, message: str) -> int:
+        """The code of a message, which is added if it is new."""
+        return self.messages.setdefault(message[:MESSAGE_LENGTH], len(self.messages))
+
+
+class Job(Protocol):
+    """Cells that share a sample. It can be pickled with cloudpickle.
+
+    A cell's value at a seed does not depend on which other cells or seeds run with it.
+    """
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """One key a cell: 32 hexadecimal digits, unique over the jobs of a study."""
+
+    @property
+    def n(self) -> int:
+        """The sample size, a first guess at the cost."""
+
+    @property
+    def steps(self) -> tuple[tuple[int, ...], ...]:
+        """For each step of a replication (the draw, a fit, a cell), the cells that need it."""
+
+    def describe(self, cell: int) -> str:
+        """The cell's coordinates, for a message."""
+
+    def load_libraries(self) -> None:
+        """Do the slow imports that `run` would otherwise do in its first replication."""
+
+    def run(
+        self,
+        seeds: Sequence[int],
+        cells: Sequence[int],
+        watch: Callable[[int, int], None] | None = None,
+    ) -> Outcomes:
+        """Compute `cells` at `seeds`, calling `watch(seed, step)` before each step.
+
+        Exceptions and warnings are recorded in the outcomes. It changes process-wide state while
+        it runs (the warning filters, the global seeds), so one process runs one at a time.
+        """

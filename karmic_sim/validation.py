@@ -1,0 +1,36 @@
+"""Checks of declared numbers, each returning the plain Python value."""
+
+import math
+from numbers import Integral, Real
+
+from karmic_sim.errors import SpecificationError
+
+
+def whole_number(name: str, value: object, *, least: int, most: int | None = None) -> int:
+    """An integer in a range. A float such as 1e4 counts when it is whole."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Real)
+        or not (isinstance(value, Integral) or float(value).is_integer())
+    ):
+        raise SpecificationError(f"{name} must be a whole number, not {value!r}.")
+    number = int(value) if isinstance(value, Integral) else int(float(value))
+    if number < least:
+        raise SpecificationError(f"{name} must be at least {least}, not {number}.")
+    if most is not None and number > most:
+        raise SpecificationError(f"{name} must be at most {most:,}, not {number:,}.")
+    return number
+
+
+def number_between(name: str, value: object, low: float, high: float = math.inf) -> float:
+    """A finite number strictly between `low` and `high`."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise SpecificationError(f"{name} must be a number, not {value!r}.")
+    if not low < float(value) < high:
+        limits = (
+            f"finite and greater than {low:g}"
+            if high == math.inf
+            else f"strictly between {low:g} and {high:g}"
+        )
+        raise SpecificationError(f"{name} must be {limits}, not {value}.")
+    return float(value)
