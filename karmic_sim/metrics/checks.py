@@ -1,0 +1,115 @@
+"""Numerical checks of the properties that the theory asks of a metric."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from karmic_sim.metrics.base import Confusion, Metric
+from karmic_sim.metrics.registry import MetricLike, read_metric
+from karmic_sim.metrics.trial_laws import THRESHOLDS, BetaMixture
+from karmic_sim.validation import whole_number
+
+
+@dataclass(frozen=True)
+class MetricCheck:
+    """What a search for counterexamples found. A pass is evidence; a witness is proof."""
+
+    name: str
+    karmic: bool
+    tqc: bool
+    karmic_witness: tuple[float, float, float, float] | None
+    """A confusion matrix (TP, FP, FN, TN) at which C_G ≤ 0."""
+    tqc_witness: tuple[BetaMixture, tuple[float, float, float]] | None
+    """A law of η, and three thresholds of which the middle one has the lowest utility."""
+
+    def __str__(self) -> str:
+        karmic, tqc = "Karmic: no counterexample found.", "TQC: no counterexample found."
+        if self.karmic_witness:
+            karmic = f"Not Karmic: C_G ≤ 0 at (TP, FP, FN, TN) = {_listed(self.karmic_witness)}."
+        if self.tqc_witness:
+            law, thresholds = self.tqc_witness
+            tqc = f"Not TQC: for {law} the utility dips in the middle of {_listed(thresholds)}."
+        return f"{self.name}\n  {karmic}\n  {tqc}"
+
+
+def check_metric(metric: MetricLike, *, laws: int = 300, rng: Any = 0) -> MetricCheck:
+    """Search for a witness that a metric is not Karmic, or not threshold-quasi-concave (TQC).
+
+    It tries 10,000 random confusion matrices, and `laws` random mixtures of Beta laws for η.
+    """
+    found = read_metric(metric)
+    generator = np.random.default_rng(rng)
+    matrices = generator.dirichlet(np.full(4, 0.7), 10_000)
+    matrices = matrices[matrices.min(axis=1) > 1e-4]
+    failing = matrices[~(found.karmic_constant(tuple(matrices.T)) > 0)]
+    karmic_witness = tuple(failing[0].tolist()) if len(failing) else None
+
+    tqc_witness = None
+    for _ in range(whole_number("laws", laws, least=1)):
+        law = BetaMixture.random(generator)
+        depth, (left, middle, right) = deepest_dip(found(law.confusion(THRESHOLDS)))
+        if depth > DIP_TOLERANCE:
+            tqc_witness = law, tuple(THRESHOLDS[[left, middle, right]].tolist())
+            break
+    return MetricCheck(found.name, not karmic_witness, not tqc_witness, karmic_witness, tqc_witness)
+
+
+DIP_TOLERANCE = 1e-7
+"""Above the rounding error of a square root near zero."""
+
+
+def deepest_dip(utility: np.ndarray) -> tuple[float, tuple[int, int, int]]:
+    """How far a curve falls between two peaks, 0 if it has one, and the three positions."""
+    curve = np.where(np.isfinite(utility), utility, np.nan)
+    depth = np.fmin(np.fmax.accumulate(curve), np.fmax.accumulate(curve[::-1])[::-1]) - curve
+    middle = int(np.nanargmax(depth))
+    left, right = np.nanargmax(curve[: middle + 1]), middle + np.nanargmax(curve[middle:])
+    return float(depth[middle]), (int(left), middle, int(right))
+
+
+def is_linear_fractional(metric: Metric, positive_rate: float) -> bool:
+    """Whether G is a ratio of linear functions of the matrices with this P(Y=1)."""
+    tpr, fpr = np.random.default_rng(0).uniform(0.05, 0.95, (2, 40))
+    value = metric(_from_rates(tpr, fpr, positive_rate))
+    if not np.isfinite(value).all():
+        return False
+    # a·C − G·(b·C) = 0 has a solution exactly when these six columns are dependent.
+    basis = np.array([np.ones_like(tpr), tpr, fpr])
+    scaled = (value - value.mean()) / value.std()
+    spectrum = np.linalg.svd(np.vstack([basis, basis * scaled]), compute_uv=False)
+    return bool(spectrum[-1] < 1e-10 * spectrum[0])
+
+
+def has_bounded_hessian(metric: Metric, positive_rate: float) -> bool:
+    """Whether G's curvature stays bounded towards the edges of the matrices with this P(Y=1)."""
+
+    def curvature(gap: float) -> float:
+        levels = np.array([gap, 0.5, 1 - gap])
+        tpr, fpr = (grid.ravel() for grid in np.meshgrid(levels, levels))
+        step = gap / 2
+        here = metric.gradient(_from_rates(tpr, fpr, positive_rate))
+        moved = [
+            metric.gradient(
+                _from_rates(tpr + step * along, fpr + step * (1 - along), positive_rate)
+            )
+            for along in (0, 1)
+        ]
+        return float(np.abs(np.array(moved) - here).max() / step)
+
+    near = 1e-3 * min(positive_rate, 1 - positive_rate)
+    return curvature(near / 100) <= 3 * curvature(near) + 1e-6
+
+
+def _from_rates(tpr: Any, fpr: Any, positive_rate: float) -> Confusion:
+    negative_rate = 1 - positive_rate
+    return (
+        positive_rate * tpr,
+        negative_rate * fpr,
+        positive_rate * (1 - tpr),
+        negative_rate * (1 - fpr),
+    )
+
+
+def _listed(numbers: tuple[float, ...]) -> str:
+    return "(" + ", ".join(f"{number:.4g}" for number in numbers) + ")"

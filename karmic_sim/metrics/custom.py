@@ -1,0 +1,184 @@
+"""A user's own metric, from an expression or a function."""
+
+import ast
+import inspect
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from types import FunctionType, SimpleNamespace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.metrics.base import Confusion, Metric
+from karmic_sim.metrics.dual import differentiate
+
+_SHARES = ("tp", "fp", "fn", "tn")
+_RATES = {
+    "tpr": "tp / (tp + fn)",
+    "tnr": "tn / (tn + fp)",
+    "fpr": "fp / (tn + fp)",
+    "fnr": "fn / (tp + fn)",
+    "precision": "tp / (tp + fp)",
+    "recall": "tp / (tp + fn)",
+}
+_FUNCTIONS: dict[str, np.ufunc] = {
+    "sqrt": np.sqrt,
+    "log": np.log,
+    "exp": np.exp,
+    "abs": np.absolute,
+    "min": np.minimum,
+    "max": np.maximum,
+}
+_OPERATORS: dict[type, np.ufunc] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.true_divide,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+}
+_MATH_TO_NUMPY: dict[str, Any] = {
+    name: getattr(np, name)
+    for name in ("sqrt", "cbrt", "exp", "expm1", "log1p", "log2", "log10", "tanh", "hypot")
+} | {"pow": np.power, "fabs": np.absolute}
+_MATH_TO_NUMPY["log"] = lambda x, base=math.e: np.log(x) / np.log(base)
+_MAX_LENGTH = 2000
+
+
+class Differentiated(Metric):
+    """A metric whose gradient is found by automatic differentiation."""
+
+    revision: ClassVar[int] = 1
+
+    @abstractmethod
+    def formula(self) -> Callable[..., Any]:
+        """The function of (tp, fp, fn, tn)."""
+
+    def value(self, tp: Any, fp: Any, fn: Any, tn: Any) -> Any:
+        return _on_arrays(self.formula(), (), tp, fp, fn, tn)
+
+    def partials(self, tp: Any, fp: Any, fn: Any, tn: Any) -> Confusion:
+        formula = self.formula()
+        rows = _on_arrays(lambda *shares: differentiate(formula, *shares), (4,), tp, fp, fn, tn)
+        d_tp, d_fp, d_fn, d_tn = rows.tolist() if rows.ndim == 1 else rows
+        return d_tp, d_fp, d_fn, d_tn
+
+
+@dataclass(frozen=True)
+class ExpressionMetric(Differentiated):
+    """Arithmetic in tp, fp, fn, tn and the usual rates. The text is parsed, never run."""
+
+    expression: str
+
+    def __post_init__(self) -> None:
+        self.formula()
+
+    @property
+    def name(self) -> str:
+        return self.expression
+
+    def formula(self) -> Callable[..., Any]:
+        return _parse(self.expression)
+
+
+@dataclass(frozen=True)
+class FunctionMetric(Differentiated):
+    """A Python function of the four shares. Parameters named tp, fp, fn, tn go by name."""
+
+    function: Callable[..., Any]
+
+    @property
+    def name(self) -> str:
+        name = getattr(self.function, "__name__", "")
+        return name if name.isidentifier() else "metric"
+
+    def formula(self) -> Callable[..., Any]:
+        return _adapted(self.function)
+
+
+def _on_arrays(function: Callable[..., Any], leading: tuple[int, ...], *shares: Any) -> Any:
+    arrays = np.broadcast_arrays(*(np.asarray(share, dtype=float) for share in shares))
+    shape = arrays[0].shape
+    with np.errstate(all="ignore"):
+        try:
+            result = function(*(array[()] for array in arrays))
+            if np.shape(result) == (*leading, *shape):
+                return np.asarray(result, dtype=float)[()]
+        except (TypeError, ValueError):
+            if not shape:
+                raise
+        # An `if`, or Python's own min and max, takes one matrix at a time.
+        rows = [function(*point) for point in zip(*(a.ravel() for a in arrays), strict=True)]
+    return np.array(rows, dtype=float).T.reshape((*leading, *shape))
+
+
+@lru_cache(maxsize=256)
+def _parse(expression: str) -> Callable[..., Any]:
+    if len(expression) > _MAX_LENGTH:
+        raise SpecificationError(f"a metric's expression may have {_MAX_LENGTH:,} characters.")
+    try:
+        text = " ".join(expression.lower().replace("^", "**").split())
+        evaluate = _compile(ast.parse(text, mode="eval").body)
+    except (SyntaxError, RecursionError) as error:
+        raise SpecificationError(f"cannot read the metric {expression!r}: {error}.") from None
+    return lambda *shares: evaluate(shares)
+
+
+def _compile(node: ast.expr) -> Callable[[Any], Any]:
+    match node:
+        case ast.Constant(value=int() | float() as number):
+            return lambda shares: float(number)
+        case ast.Name(id=name) if name in _SHARES:
+            return lambda shares: shares[_SHARES.index(name)]
+        case ast.Name(id=name) if name in _RATES:
+            return _compile(ast.parse(_RATES[name], mode="eval").body)
+        case ast.Name(id=name):
+            raise unknown("name in a metric:", name, [*_SHARES, *_RATES])
+        case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
+            function, operands = _OPERATORS[type(operator)], [left, right]
+        case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
+            function, operands = _OPERATORS[type(sign)], [operand]
+        case ast.Call(ast.Name(id=name), operands, []):
+            if name not in _FUNCTIONS:
+                raise unknown("function in a metric:", name, _FUNCTIONS)
+            function = _FUNCTIONS[name]
+            if len(operands) != function.nin:
+                raise SyntaxError(f"{name} takes {function.nin} argument(s)")
+        case _:
+            raise SyntaxError(f"{ast.unparse(node)!r} is not arithmetic")
+    parts = [_compile(operand) for operand in operands]
+    return lambda shares: function(*(part(shares) for part in parts))
+
+
+def _adapted(function: Callable[..., Any]) -> Callable[..., Any]:
+    if not isinstance(function, FunctionType):
+        return _in_order(function, tuple(inspect.signature(function).parameters))
+    # The math module takes plain floats only, so the function is given NumPy's counterparts.
+    code, scope = function.__code__, function.__globals__
+    used = {name: scope[name] for name in code.co_names if name in scope}
+    swaps = {
+        name: _COUNTERPARTS[id(item)] for name, item in used.items() if id(item) in _COUNTERPARTS
+    }
+    if swaps:
+        copy = FunctionType(code, scope | swaps, None, function.__defaults__, function.__closure__)
+        copy.__kwdefaults__ = function.__kwdefaults__
+        function = copy
+    return _in_order(function, code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+
+
+def _in_order(function: Callable[..., Any], parameters: tuple[str, ...]) -> Callable[..., Any]:
+    spelled = {name.lower(): name for name in parameters}
+    if not spelled.keys() >= set(_SHARES):
+        return function
+    names = [spelled[share] for share in _SHARES]
+    return lambda *shares: function(**dict(zip(names, shares, strict=True)))
+
+
+_COUNTERPARTS = {id(getattr(math, name)): twin for name, twin in _MATH_TO_NUMPY.items()} | {
+    id(math): SimpleNamespace(**vars(math) | _MATH_TO_NUMPY)
+}

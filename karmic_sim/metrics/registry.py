@@ -1,0 +1,113 @@
+"""From a name, an expression or a function to a metric."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.metrics import builtin
+from karmic_sim.metrics.base import Metric
+from karmic_sim.metrics.custom import ExpressionMetric, FunctionMetric
+from karmic_sim.metrics.trial_laws import THRESHOLDS, BetaMixture
+
+MetricLike = str | Metric | Callable[..., Any]
+
+METRICS: dict[str, Metric] = {
+    item.name: item
+    for item in (
+        builtin.Accuracy(),
+        builtin.BalancedAccuracy(),
+        builtin.FBeta(1),
+        builtin.FBeta(2),
+        builtin.Jaccard(),
+        builtin.CohenKappa(),
+        builtin.GeometricMean(),
+        builtin.HarmonicMean(),
+        builtin.QuadraticMean(),
+        builtin.MatthewsCorrelation(),
+    )
+}
+
+_ONE_SIDED = {
+    "precision": "almost nothing",
+    "recall": "everything",
+    "sensitivity": "everything",
+    "specificity": "nothing",
+}
+
+
+def metric(specification: MetricLike) -> Metric:
+    """The metric for a name, an expression or a function of (tp, fp, fn, tn).
+
+    Names are those of `docs/theory.md`, or `f` and any β, as in `"f0.5"`. The four arguments are
+    shares that sum to 1, and larger values are better. Call the result on a tuple of the four.
+
+    >>> metric("2*tp / (2*tp + fp + fn)")((0.25, 0.25, 0.25, 0.25))
+    np.float64(0.5)
+    """
+    found = read_metric(specification)
+    if found is not specification and isinstance(found, ExpressionMetric | FunctionMetric):
+        _require_interior_optimum(found)
+    return found
+
+
+def read_metric(specification: MetricLike) -> Metric:
+    """As `metric`, but a user's own need not have an interior optimum."""
+    if isinstance(specification, Metric):
+        return specification
+    if callable(specification):
+        return _tried(FunctionMetric(specification))
+    if not isinstance(specification, str):
+        raise SpecificationError(
+            f"a metric is a name, an expression or a function, not {specification!r}."
+        )
+    name = re.sub(r"(?<=[a-z])[- ](?=mean|accuracy|kappa)", "_", specification.strip().lower())
+    if name in METRICS:
+        return METRICS[name]
+    if name in _ONE_SIDED:
+        raise SpecificationError(
+            f"{name} has no interior optimum: it is largest when {_ONE_SIDED[name]} is predicted "
+            "positive, so there is no threshold to find. Use an F score, such as 'f0.5' or 'f2'."
+        )
+    if beta := re.fullmatch(r"f_?(\d+\.?\d*|\.\d+)", name):
+        return builtin.FBeta(float(beta[1]))
+    if re.fullmatch(r"\w*", name):
+        raise unknown("metric", specification, METRICS)
+    return _tried(ExpressionMetric(specification))
+
+
+def _tried(candidate: Metric) -> Metric:
+    """The metric, once its value and gradient have been seen to work."""
+    confusion = (0.2, 0.15, 0.1, 0.55)
+    step = 1e-6 * np.eye(4)
+    try:
+        gradient = candidate.gradient(confusion)
+        above, below = (candidate(tuple((confusion + sign * step).T)) for sign in (1, -1))
+    except Exception as error:
+        raise SpecificationError(
+            f"the metric {candidate.name!r} must be a function of (tp, fp, fn, tn) that returns "
+            "one number, made of arithmetic and NumPy's elementary functions. "
+            f"It raised {type(error).__name__}: {error}"
+        ) from error
+    if not np.isfinite([above, below]).all():
+        raise SpecificationError(f"the metric {candidate.name!r} is not finite at {confusion}.")
+    size = max(np.abs(gradient).max(), np.abs(above).max())
+    if not np.abs(gradient - (above - below) / 2e-6).max() <= 1e-4 * size:
+        raise SpecificationError(f"the metric {candidate.name!r} has no gradient at {confusion}.")
+    return candidate
+
+
+def _require_interior_optimum(candidate: Metric) -> None:
+    for shapes in ((1.0, 1.0), (0.5, 3.0), (3.0, 0.5)):
+        law = BetaMixture((1.0,), (shapes,))
+        rising = candidate.slope(THRESHOLDS, law.confusion(THRESHOLDS))
+        falling = rising < 0
+        if (np.logical_or.accumulate(rising > 0) & falling).any():
+            return
+    raise SpecificationError(
+        f"the metric {candidate.name!r} has no interior optimum: like precision or recall, it is "
+        "best at a threshold of 0 or 1. A metric must be larger for better rules, and must "
+        "penalise both kinds of error; negate a loss."
+    )

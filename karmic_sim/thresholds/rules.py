@@ -1,0 +1,131 @@
+"""Rules that choose a threshold from the tuning sample."""
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.metrics.base import Metric
+from karmic_sim.thresholds.sample import ScoredSample
+from karmic_sim.truth import Truth
+from karmic_sim.validation import number_between
+
+
+class ThresholdRule(Protocol):
+    """Chooses δ for the classifier η̂ > δ. Inheriting from it is optional.
+
+    In a study an optional `bind(truth)` is called first, and returns the rule to use on that law.
+    """
+
+    def choose(self, sample: ScoredSample, metric: Metric) -> float:
+        """The threshold, from `sample.scores`, `.labels`, `.features` and `.rng`."""
+
+
+@dataclass(frozen=True)
+class Bisection:
+    """Halve [0, 1] towards the point where the metric's slope H changes sign.
+
+    It follows the gradient and never compares noisy values of the metric. That makes it converge
+    faster than the best empirical cut, but only for calibrated scores.
+    """
+
+    revision: ClassVar[int] = 1
+    kind: ClassVar[str] = "bisection"
+
+    def choose(self, sample: ScoredSample, metric: Metric) -> float:
+        size = max(sample.size, 2)
+        tolerance = math.log(size) / size
+        # The slope of MCC is so noisy on a handful of points that the search would stick there.
+        few = size**-0.5 if metric.needs_both_predictions else 0.0
+        confusion_at, direction = sample.confusion_at, metric.direction
+        middle, width = 0.5, 1.0
+        while width >= tolerance:
+            tp, fp, fn, tn = confusion = confusion_at(middle)
+            if tp + fp < few:
+                step = -1
+            elif fn + tn < few:
+                step = 1
+            elif not (step := direction(middle, confusion)):
+                break
+            width /= 2
+            middle += step * width / 2
+        return middle
+
+
+@dataclass(frozen=True)
+class Empirical:
+    """The cut with the best value of the metric on the tuning sample; the lowest of a tie."""
+
+    revision: ClassVar[int] = 1
+    kind: ClassVar[str] = "empirical"
+
+    def choose(self, sample: ScoredSample, metric: Metric) -> float:
+        thresholds, confusions = sample.cuts
+        return float(thresholds[np.nanargmax(metric(confusions))])
+
+
+@dataclass(frozen=True)
+class Oracle:
+    """The law's own Bayes threshold δ*, which only a simulation knows."""
+
+    revision: ClassVar[int] = 1
+    kind: ClassVar[str] = "oracle"
+    reads_sample: ClassVar[bool] = False
+    threshold: float | None = None
+
+    def bind(self, truth: Truth) -> "Oracle":
+        return replace(self, threshold=truth.bayes_threshold)
+
+    def choose(self, sample: ScoredSample, metric: Metric) -> float:
+        if self.threshold is None:
+            raise SpecificationError("the 'oracle' rule needs the true law: it works in a study.")
+        return self.threshold
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """One threshold, whatever the data."""
+
+    revision: ClassVar[int] = 1
+    kind: ClassVar[str] = "fixed"
+    reads_sample: ClassVar[bool] = False
+    threshold: float
+
+    def __post_init__(self) -> None:
+        checked = number_between("a fixed threshold", self.threshold, 0, 1)
+        object.__setattr__(self, "threshold", checked)
+
+    @property
+    def name(self) -> str:
+        return f"fixed_{self.threshold:.12g}"
+
+    def choose(self, sample: ScoredSample, metric: Metric) -> float:
+        return self.threshold
+
+
+RULES: dict[str, ThresholdRule] = {rule.kind: rule for rule in (Bisection(), Oracle(), Empirical())}
+
+
+def threshold_rule(specification: Any) -> ThresholdRule:
+    """The rule for a name, a number, or an object with `choose(sample, metric)`."""
+    if isinstance(specification, Real):
+        return Fixed(specification)  # type: ignore[arg-type]
+    if isinstance(specification, str):
+        if specification in RULES:
+            return RULES[specification]
+        try:
+            number = float(specification.removeprefix("fixed_"))
+        except ValueError:
+            raise unknown("threshold rule", specification, [*RULES, "a number"]) from None
+        return Fixed(number)
+    if isinstance(specification, type):
+        raise SpecificationError(f"give an instance of the rule: {specification.__name__}().")
+    if not callable(getattr(specification, "choose", None)):
+        raise SpecificationError(
+            "a threshold rule is a name, a number, or an object with choose(sample, metric), "
+            f"not {specification!r}."
+        )
+    return specification

@@ -1,0 +1,96 @@
+"""The tuning sample: scores and labels, sorted once for every metric and rule."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from karmic_sim.metrics.base import Confusion
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class ScoredSample:
+    """`scores` (η̂) and bool `labels` of the tuning rows. A rule must not write to them.
+
+    `features` and `rng` are made on first use, by the functions given, since few rules read them.
+    """
+
+    def __init__(
+        self,
+        scores: np.ndarray,
+        labels: np.ndarray,
+        *,
+        features: Callable[[], pd.DataFrame] | None = None,
+        rng: Callable[[], np.random.Generator] = np.random.default_rng,
+    ) -> None:
+        self.scores = scores
+        self.labels = labels
+        self.size = len(scores)
+        self._make_features = features
+        self._make_rng = rng
+        self._all = scores.copy()
+        self._all.sort()
+        self._positive = scores.compress(labels)
+        self._positive.sort()
+        self._seen: dict[float, Confusion] = {}
+
+    @cached_property
+    def features(self) -> pd.DataFrame | None:
+        """The rows' features, without the response."""
+        return self._make_features() if self._make_features else None
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """A generator of the rule's own."""
+        return self._make_rng()
+
+    def refresh(self) -> None:
+        """Give the next rule its own features and a generator in its first state."""
+        self.__dict__.pop("rng", None)
+        self.__dict__.pop("features", None)
+
+    @property
+    def positives(self) -> int:
+        return len(self._positive)
+
+    @property
+    def score_range(self) -> tuple[float, float]:
+        """The least and the greatest score; the greatest is NaN if any is."""
+        return self._all[0], self._all[-1]
+
+    def confusion_at(self, threshold: float) -> Confusion:
+        """The shares (TP, FP, FN, TN) of the rule `score > threshold`."""
+        confusion = self._seen.get(threshold)
+        if confusion is None:
+            passed = int(self._all.searchsorted(threshold, "right"))
+            fn = int(self._positive.searchsorted(threshold, "right"))
+            tp, size = len(self._positive) - fn, self.size
+            confusion = self._seen[threshold] = (
+                tp / size,
+                (size - passed - tp) / size,
+                fn / size,
+                (passed - fn) / size,
+            )
+        return confusion
+
+    @cached_property
+    def cuts(self) -> tuple[np.ndarray, Confusion]:
+        """One threshold for each distinct rule, midway between scores, and their matrices."""
+        ordered = self._all
+        passed = np.concatenate([[0], np.flatnonzero(ordered[1:] > ordered[:-1]) + 1, [self.size]])
+        below, above = np.append(0.0, ordered)[passed], np.append(ordered, 1.0)[passed]
+        middle = (below + above) / 2
+        # Between neighbouring floats the midpoint can round up, and change the rule.
+        thresholds = np.where(middle < above, middle, below)
+        if ordered[0] <= 0:
+            thresholds[0] = np.nextafter(ordered[0], -1)
+        fn = self._positive.searchsorted(thresholds, "right")
+        tp = self.positives - fn
+        return thresholds, tuple(
+            np.array([tp, self.size - passed - tp, fn, passed - fn]) / self.size
+        )
