@@ -1,0 +1,117 @@
+"""The Bayes rule η > δ* of a metric, and the centring of a margin family on it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import special
+
+from karmic_sim.errors import SpecificationError
+from karmic_sim.metrics.base import Confusion, Metric
+
+THRESHOLD_GRID = special.expit(
+    np.concatenate([np.arange(-24, -8, 0.5), np.linspace(-8, 8, 321), np.arange(8.5, 24.1, 0.5)])
+)
+SAME_THRESHOLD = 1e-9
+
+LawT = TypeVar("LawT")
+
+
+@dataclass(frozen=True)
+class BayesRule:
+    """δ*, U* and the confusion matrix. The errors are 0 unless they come from a sample."""
+
+    threshold: float
+    utility: float
+    confusion: Confusion
+    threshold_error: float = 0.0
+    utility_error: float = 0.0
+
+    @property
+    def positive_rate(self) -> float:
+        return self.confusion[0] + self.confusion[2]
+
+    def shifted(self, tp: Any, fp: Any) -> Confusion:
+        """The matrix of a rule with this many more true and false positives."""
+        best_tp, best_fp, best_fn, best_tn = self.confusion
+        moved = (best_tp + tp, best_fp + fp, best_fn - tp, best_tn - fp)
+        return tuple(np.maximum(moved, 0.0).tolist())
+
+
+def bayes_rule(
+    confusion: Callable[[Any], Confusion], metric: Metric, centre: float | None = None
+) -> BayesRule:
+    """The global maximum of V, for a law of η whose confusion matrix is continuous in δ.
+
+    Every root of H is a candidate, since a metric such as MCC can have several peaks. A root that
+    is the law's `centre` to rounding is taken as exactly that: for α < 1 the last digit matters.
+    """
+    grid = THRESHOLD_GRID if centre is None else _refined_near(centre)
+    matrices = confusion(grid)
+    slope = metric.slope(grid, matrices)
+    rising = np.where(np.isfinite(slope) & (slope != 0), slope > 0, matrices[0] > matrices[3])
+    rules = []
+    for at in np.flatnonzero(rising[:-1] & ~rising[1:]):
+        root = _root(lambda t: _signed_slope(metric, t, confusion(t)), grid[at], grid[at + 1])
+        if centre is not None and abs(root - centre) < SAME_THRESHOLD:
+            root = centre
+        matrix: Confusion = tuple(float(share) for share in confusion(root))  # type: ignore[assignment]
+        rules.append(BayesRule(root, float(metric(matrix)), matrix))
+    best = max(rules, key=lambda rule: rule.utility, default=None)
+    if best is None or not best.utility >= np.nanmax(metric(matrices)) - 1e-9:
+        raise no_interior_optimum(metric)
+    return best
+
+
+def no_interior_optimum(metric: Metric) -> SpecificationError:
+    return SpecificationError(
+        f"the metric {metric.name!r} has no optimal threshold inside (0, 1) on this law."
+    )
+
+
+def centred(
+    law_at: Callable[[float], LawT], metric: Metric, alpha: float, centres: np.ndarray
+) -> LawT:
+    """The law whose centre is its own Bayes threshold, found among the increasing `centres`."""
+
+    def slope(centre: float) -> float:
+        law: Any = law_at(centre)
+        return _signed_slope(metric, centre, law.confusion(centre))
+
+    rising = np.array([slope(centre) > 0 for centre in centres])
+    roots = [_root(slope, centres[at], centres[at + 1]) for at in np.flatnonzero(np.diff(rising))]
+    if not roots:
+        raise no_interior_optimum(metric)
+    # Rounding lets metrics with one centre, such as F1 and Jaccard, share a law and its samples.
+    for centre in sorted((float(f"{root:.13g}") for root in roots), key=lambda c: abs(c - 0.5)):
+        law: Any = law_at(centre)
+        if bayes_rule(law.confusion, metric, centre).threshold == centre:
+            return law
+    raise SpecificationError(
+        f"{metric.name} has no margin family at alpha={alpha:g}: the threshold at which its slope "
+        "vanishes is not the maximum of the utility, so the margin would not sit at the Bayes "
+        "threshold. For MCC this happens whenever alpha < 1."
+    )
+
+
+def _refined_near(centre: float) -> np.ndarray:
+    offsets = min(centre, 1 - centre) * np.geomspace(1e-6, 0.1, 16)
+    return np.union1d(THRESHOLD_GRID, np.concatenate([centre - offsets, centre + offsets]))
+
+
+def _signed_slope(metric: Metric, threshold: float, confusion: Confusion) -> float:
+    slope = float(metric.slope(threshold, confusion))
+    if math.isfinite(slope) and (slope or min(confusion[0], confusion[3]) > 0):
+        return slope
+    return 1.0 if confusion[0] > confusion[3] else -1.0
+
+
+def _root(function: Callable[[float], float], low: float, high: float) -> float:
+    from scipy import optimize
+
+    ends = function(low), function(high)
+    if ends[0] * ends[1] >= 0:  # The root is a grid point, to rounding.
+        return float(low if abs(ends[0]) <= abs(ends[1]) else high)
+    return float(optimize.brentq(function, low, high, xtol=1e-300, rtol=1e-15, maxiter=500))

@@ -1,0 +1,104 @@
+"""A margin family on the unit cube whose η is only Hölder smooth."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from karmic_sim.distributions.bayes import SAME_THRESHOLD, BayesRule, bayes_rule, centred
+from karmic_sim.distributions.law import margin_exponent
+from karmic_sim.distributions.logistic import MAX_DIM
+from karmic_sim.metrics import registry
+from karmic_sim.metrics.base import Confusion
+from karmic_sim.validation import whole_number
+
+
+@dataclass(frozen=True)
+class HolderLaw:
+    """X is uniform on [0, 1]^dim, and η leaves `centre` as |2x₁ − 1|^(1/α), to reach 0 and 1."""
+
+    revision: ClassVar[int] = 1
+    relevant: ClassVar[tuple[str, ...]] = ("x1",)
+    strong_density: ClassVar[bool] = True
+    # The density of η jumps at 0 and at 1, whatever α is.
+    integrable_characteristic: ClassVar[bool] = False
+
+    dim: int
+    alpha: float
+    centre: float
+
+    def sample(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        features = rng.random((self.dim, n)).T
+        return features, rng.random(n) < self.eta(features)
+
+    def eta(self, X: Any) -> np.ndarray:
+        side = 2 * np.asarray(X)[:, 0] - 1
+        size = np.abs(side) ** (1 / self.alpha)
+        # For small α the rise is below rounding on a wide strip, which must stay above the centre.
+        rise = np.maximum((1 - self.centre) * size, np.spacing(self.centre))
+        return self.centre + np.where(side > 0, rise, -self.centre * size)
+
+    def from_uniform(self, points: np.ndarray) -> np.ndarray:
+        return points
+
+    def bayes_rule(self, of: registry.MetricLike) -> BayesRule:
+        return bayes_rule(self.confusion, registry.metric(of), self.centre)
+
+    def confusion(self, threshold: Any) -> Confusion:
+        size, _ = self._size(threshold)
+        side = np.sign(threshold - self.centre) * size**self.alpha
+        tp = self._integral(1.0) - self._integral(side)
+        fn = self._integral(side) - self._integral(-1.0)
+        tp, fp, fn, tn = np.maximum([tp, (1 - side) / 2 - tp, fn, (1 + side) / 2 - fn], 0.0)
+        return tp, fp, fn, tn
+
+    def density(self, threshold: Any) -> Any:
+        size, span = self._size(threshold)
+        return self.alpha * size ** (self.alpha - 1) / (2 * span)
+
+    def margin_exponent(self, threshold: float) -> float:
+        return self.alpha if abs(threshold - self.centre) < SAME_THRESHOLD else 1.0
+
+    @property
+    def smoothness(self) -> float:
+        return 1 / self.alpha
+
+    @property
+    def density_bound(self) -> float:
+        return math.inf if self.alpha < 1 else self.alpha / (2 * min(self.centre, 1 - self.centre))
+
+    @property
+    def positive_density(self) -> bool:
+        return self.alpha <= 1
+
+    def _size(self, threshold: Any) -> tuple[Any, Any]:
+        span = np.where(threshold > self.centre, 1 - self.centre, self.centre)
+        return np.minimum(np.abs(threshold - self.centre) / span, 1.0), span
+
+    def _integral(self, side: Any) -> Any:
+        """∫ η dx₁ from the middle of the cube to (side + 1)/2."""
+        power = 1 / self.alpha + 1
+        span = np.where(side > 0, 1 - self.centre, self.centre)
+        return (self.centre * side + span * np.abs(side) ** power / power) / 2
+
+
+@dataclass(frozen=True)
+class HolderMargin:
+    """Uniform features, and an η of Hölder smoothness β = 1/α centred on each metric's δ*."""
+
+    revision: ClassVar[int] = 1
+    dim: int = 1
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dim", whole_number("dim", self.dim, least=1, most=MAX_DIM))
+
+    def at(self, alpha: float, metric: registry.MetricLike) -> HolderLaw:
+        alpha = margin_exponent(alpha)
+        return centred(
+            lambda centre: HolderLaw(self.dim, alpha, float(centre)),
+            registry.metric(metric),
+            alpha,
+            special.expit(np.arange(-12, 12.1, 0.25)),
+        )

@@ -1,0 +1,170 @@
+"""What the Gaussian model and its margin family share: η is logistic in x₁, the rest is noise."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from karmic_sim.distributions.bayes import SAME_THRESHOLD, BayesRule, bayes_rule
+from karmic_sim.distributions.tilted import TiltedMixture
+from karmic_sim.links import LinearIndex
+from karmic_sim.metrics.base import Confusion
+from karmic_sim.metrics.registry import MetricLike, metric
+from karmic_sim.validation import number_between, whole_number
+
+MAX_DIM = 5000
+_STEP_EDGES = np.array([-8.0, -5, -3, -1.5, 0, 1.5, 3, 5, 8])
+
+mixture = lru_cache(maxsize=256)(TiltedMixture)
+
+
+@dataclass(frozen=True)
+class GaussianParameters:
+    separation: float = 2.0
+    prior: float = 0.5
+    dim: int = 1
+
+    def __post_init__(self) -> None:
+        checked = {
+            "separation": number_between("separation", self.separation, 0, 15),
+            "prior": number_between("prior", self.prior, 0, 1),
+            "dim": whole_number("dim", self.dim, least=1, most=MAX_DIM),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+    @property
+    def intercept(self) -> float:
+        return math.log(self.prior / (1 - self.prior))
+
+    def boundary(self, threshold: Any) -> Any:
+        """The x₁ at which η equals the threshold."""
+        return (special.logit(threshold) - self.intercept) / self.separation
+
+
+@dataclass(frozen=True)
+class LogisticLaw(GaussianParameters):
+    """η = expit(separation·x₁ + logit(prior)), and the other coordinates are standard normal."""
+
+    revision: ClassVar[int] = 1
+    relevant: ClassVar[tuple[str, ...]] = ("x1",)
+    smoothness: ClassVar[float] = math.inf
+    strong_density: ClassVar[bool] = False
+
+    @property
+    def first(self) -> TiltedMixture:
+        """The law of x₁."""
+        return mixture(self.separation, self.prior)
+
+    def eta(self, X: Any) -> np.ndarray:
+        return special.expit(self.separation * np.asarray(X)[:, 0] + self.intercept)
+
+    def linear_index(self) -> LinearIndex:
+        return LinearIndex(self.intercept, {"x1": self.separation}, "logit")
+
+    def bayes_rule(self, of: MetricLike) -> BayesRule:
+        return bayes_rule(self.confusion, metric(of), getattr(self, "centre", None))
+
+    def from_uniform(self, points: np.ndarray) -> np.ndarray:
+        features = np.empty(points.shape, order="F")
+        features[:, 0] = self.first.quantile(points[:, 0])
+        features[:, 1:] = special.ndtri(points[:, 1:])
+        return features
+
+    def confusion(self, threshold: Any) -> Confusion:
+        boundary = np.asarray(self.boundary(threshold))[..., None]
+        nodes, positive, negative = self.first.quadrature(boundary)
+        above = nodes > boundary
+        return (
+            (positive * above).sum(-1),
+            (negative * above).sum(-1),
+            (positive * ~above).sum(-1),
+            (negative * ~above).sum(-1),
+        )
+
+    def linear_shift(
+        self, offset: np.ndarray, slope: float, noise: float, boundary: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """TP and FP of the rule offset + slope·x₁ + noise·Z > 0, less those of x₁ > boundary.
+
+        Z is standard normal. At large n the rule is nearly a step in x₁, so panels crowd there.
+        """
+        offset, boundary = offset[..., None], boundary[..., None]
+        steps = (noise * _STEP_EDGES - offset) / (slope or 1e-100)
+        nodes, positive, negative = self.first.quadrature(np.concatenate([steps, boundary], -1))
+        index = offset + slope * nodes
+        called = special.ndtr(index / noise) if noise else 1.0 * (index > 0)
+        change = called - (nodes > boundary)
+        return (positive * change).sum(-1), (negative * change).sum(-1)
+
+    def linear_confusion(
+        self, offset: float, slope: float, noise: float, bayes: BayesRule
+    ) -> Confusion:
+        """The matrix of that rule, as accurate in its difference from the Bayes rule's."""
+        boundary = np.asarray(self.boundary(bayes.threshold))
+        return bayes.shifted(*self.linear_shift(np.asarray(offset), slope, noise, boundary))
+
+    def density(self, threshold: Any) -> Any:
+        """That of η(X)."""
+        x, first = self.boundary(threshold), self.first
+        of_x = first.smooth_density(x) * np.abs(x - first.pivot) ** (first.alpha - 1)
+        return of_x / (self.separation * threshold * (1 - threshold))
+
+    def margin_exponent(self, threshold: float) -> float:
+        at_centre = abs(threshold - getattr(self, "centre", math.inf)) < SAME_THRESHOLD
+        return self.first.alpha if at_centre else 1.0
+
+    @property
+    def density_bound(self) -> float:
+        if self.first.alpha < 1:
+            return math.inf
+        # In the logit, the density of η peaks near ±(3/2)·separation².
+        reach = 1.5 * self.separation + 8
+        x = np.linspace(-reach, reach, 20_001)
+        index, first = self.separation * x + self.intercept, self.first
+        of_x = first.smooth_density(x) * np.abs(x - first.pivot) ** (first.alpha - 1)
+        return float((of_x * (2 + 2 * np.cosh(index))).max() / self.separation)
+
+    @property
+    def positive_density(self) -> bool:
+        return self.first.alpha <= 1
+
+    @property
+    def integrable_characteristic(self) -> bool:
+        return self.first.alpha >= 1
+
+    def information(self) -> np.ndarray:
+        """The Fisher information of (intercept, x₁). Each noise coordinate has the first entry."""
+        nodes, positive, negative = self.first.quadrature(
+            self.boundary(special.expit(np.arange(-12.0, 13, 2)))
+        )
+        weights = (positive + negative) / (
+            2 + 2 * np.cosh(self.separation * nodes + self.intercept)
+        )
+        moments = [(weights * nodes**power).sum() for power in range(3)]
+        return np.array([moments[:2], moments[1:]])
+
+    def disagreement_constant(self, threshold: float, columns: int) -> float:
+        """K such that E W ≈ K·n₁^(−(1+α)/2) for the logistic MLE on x₁ and columns − 1 others."""
+        from scipy import stats
+
+        alpha, boundary = self.margin_exponent(threshold), self.boundary(threshold)
+        power = (1 + alpha) / 2
+        distance = abs(boundary - self.first.pivot) if alpha == 1 else 1.0
+        height = self.first.smooth_density(boundary) * distance ** (self.first.alpha - 1)
+        information, point = self.information(), np.array([1.0, boundary])
+        variance = point @ np.linalg.solve(information, point)
+        spread = variance**power
+        if columns > 1:
+            noise = stats.chi2(columns - 1)
+            spread = noise.expect(
+                lambda v: (variance + v / information[0, 0]) ** power,
+                lb=noise.ppf(1e-15),
+                ub=noise.isf(1e-15),
+            )
+        normal_moment = 2**power * math.gamma(power + 0.5) / math.sqrt(math.pi)
+        scale = threshold * (1 - threshold) / ((1 + alpha) * self.separation**alpha)
+        return float(scale * height * normal_moment * spread)
