@@ -54,6 +54,11 @@ def positions(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     return [where[name] for name in wanted]
 
 
+def without(frame: pd.DataFrame, name: str) -> pd.DataFrame:
+    """The frame less that column, if it has it."""
+    return frame.iloc[:, [at for at, other in enumerate(names_of(frame)) if other != name]]
+
+
 def read(data: Table | pd.DataFrame, wanted: Sequence[str]) -> dict[str, Any]:
     """The wanted columns, by name."""
     if isinstance(data, Table):

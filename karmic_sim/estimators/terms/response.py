@@ -55,6 +55,13 @@ def two_classes(name: str, values: pd.Categorical) -> tuple[Response, np.ndarray
     return Response(name, (levels[0], levels[1])), values.codes == present[1]
 
 
+def read_response(name: str, frame: pd.DataFrame) -> tuple[Response, np.ndarray, np.ndarray]:
+    """The response in a column, the labels that are not missing, and which rows those are."""
+    values = response_values(expressions.column(name), frame)
+    known = ~columns.is_missing(values)
+    return *two_classes(name, values[known]), known
+
+
 def one_class(name: str, level: Any) -> OneClassError:
     """The error for a response that never varies."""
     return OneClassError(f"the response {name!r} has one class: it is {level!r} in every row used.")

@@ -1,0 +1,86 @@
+"""The picture of a two-step classifier's tuning."""
+
+from __future__ import annotations
+
+import textwrap
+from typing import TYPE_CHECKING
+
+import numpy as np
+import seaborn as sns
+from matplotlib.figure import Figure
+from scipy import special
+
+from karmic_sim.errors import SpecificationError
+from karmic_sim.thresholds.two_step_fit import TwoStepFit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from karmic_sim.thresholds.tuning import Tuning
+
+_BLUE, _, _, _ORANGE = sns.color_palette("colorblind", 4)
+_MAX_POINTS = 2_000
+
+
+def plot_threshold(fit: TwoStepFit) -> Figure:
+    """The metric at every threshold, and the scores' calibration, both on the tuning rows.
+
+    The figure is not registered with pyplot: save it with its `savefig`.
+    """
+    if not isinstance(fit, TwoStepFit):
+        raise SpecificationError(
+            f"plot_threshold takes the result of TwoStep(...).fit(frame), not {type(fit).__name__}."
+        )
+    with sns.axes_style("ticks"), sns.plotting_context("paper"):
+        figure = Figure(figsize=(7.0, 3.3), layout="constrained")
+        left, right = figure.subplots(1, 2, sharex=True)
+        # Rare positives have small scores, which all of [0, 1] would squeeze into a corner.
+        reach = min(1.0, 1.05 * max(fit.tuning.scores.max(), fit.tuning.limits[1, 0], 1e-6))
+        left.set_xlim(0, reach)
+        _draw_metric(left, fit.tuning, reach)
+        _draw_calibration(right, fit.tuning, reach)
+        figure.legend(loc="outside lower center", ncols=3, frameon=False)
+        sns.despine(figure)
+    return figure
+
+
+def _draw_metric(axes: Axes, tuning: Tuning, reach: float) -> None:
+    sample = tuning.sample()
+    marked = [tuning.threshold, tuning.best_cut]
+    spread = np.quantile(tuning.scores, np.linspace(0, 1, _MAX_POINTS // 2))
+    thresholds = np.unique([*np.linspace(0, reach, _MAX_POINTS // 2), *spread, *marked])
+    values = tuning.metric(tuple(np.transpose([sample.confusion_at(at) for at in thresholds])))
+    sns.lineplot(x=thresholds, y=values, drawstyle="steps-post", color=_BLUE, ax=axes)
+
+    low, high = tuning.limits[:, 0]
+    chosen = f"chosen threshold, {tuning.threshold:.3g}"
+    axes.axvline(tuning.threshold, color=_ORANGE, label=chosen)
+    axes.axvspan(low, high, color=_ORANGE, alpha=0.2, linewidth=0, label="its 95% limits")
+    best = f"best cut on these rows, {tuning.best_cut:.3g}"
+    axes.plot(tuning.best_cut, tuning.utility(tuning.best_cut), "kD", fillstyle="none", label=best)
+    axes.set(xlabel="threshold", title=f"Metric on {sample.size:,} tuning rows")
+    axes.set_ylabel(textwrap.fill(tuning.metric.name, 36, max_lines=2), parse_math=False)
+
+
+def _draw_calibration(axes: Axes, tuning: Tuning, reach: float) -> None:
+    scores, labels = tuning.scores, tuning.labels
+    bins = int(np.clip(min(labels.sum(), (~labels).sum()) // 10, 3, 12))
+    edges = np.quantile(scores, np.linspace(0, 1, bins + 1)[1:-1])
+    group = np.unique(np.searchsorted(edges, scores), return_inverse=True)[1]
+    rows, positives = np.bincount(group), np.bincount(group, weights=labels)
+    rate = positives / rows
+    # Jeffreys limits, which keep their width in a bin with one class.
+    low, high = special.betaincinv(positives + 0.5, rows - positives + 0.5, [[0.025], [0.975]])
+    axes.plot([0, reach], [0, reach], color="0.5", linestyle="--", label="calibrated")
+    axes.errorbar(
+        np.bincount(group, weights=scores) / rows,
+        rate,
+        np.maximum([rate - low, high - rate], 0),
+        fmt="o",
+        color=_BLUE,
+        clip_on=False,
+        label="bins of scores, with 95% limits",
+    )
+    axes.axvline(tuning.threshold, color=_ORANGE)
+    verdict = "rejected" if tuning.calibration.rejected else "not rejected"
+    axes.set(xlabel="score", ylabel="share of positives", title=f"Calibration: {verdict}")

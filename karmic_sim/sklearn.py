@@ -1,0 +1,158 @@
+"""The two-step classifier as a scikit-learn estimator. It needs the `sklearn` extra."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from karmic_sim.errors import DataError
+from karmic_sim.estimators.formula import formula_of
+from karmic_sim.estimators.scikit import (
+    ScikitLearn,
+    as_estimator,
+    positive_probability,
+    seeded_copy,
+)
+from karmic_sim.estimators.table import RESPONSE
+from karmic_sim.estimators.terms.response import one_class
+from karmic_sim.metrics.registry import metric
+from karmic_sim.thresholds.splitting import fitting_rows, frame_groups
+from karmic_sim.thresholds.tuning import Tuning
+from karmic_sim.thresholds.two_step import rule_for_real_data
+from karmic_sim.validation import number_between
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+    from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexable
+    from sklearn.utils.multiclass import type_of_target
+    from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+except ImportError as error:
+    raise ImportError(
+        "karmic_sim.sklearn needs scikit-learn 1.6 or later: pip install 'karmic-sim[sklearn]'."
+    ) from error
+
+__all__ = ["TwoStepClassifier"]
+
+
+class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+    """Fit `estimator` on a share of the rows, and choose the metric's threshold on the others.
+
+    It has no `predict_proba`, because scikit-learn requires `predict` to be the likelier class
+    under that method. The probabilities are `decision_function(X) + threshold_`.
+
+    Parameters
+    ----------
+    estimator
+        A classifier with `predict_proba`, or an estimator such as `karmic_sim.GLM`.
+    metric, threshold_rule, split
+        As for `karmic_sim.TwoStep`.
+    random_state
+        Seeds the split, and every `random_state` of the estimator that is None.
+
+    Attributes
+    ----------
+    estimator_
+        The fitted copy, exactly as it scored the tuning rows. It saw the classes as 0 and 1.
+    threshold_
+        The probability of `classes_[1]` above which that class is predicted.
+    classes_
+        The two labels, sorted.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        metric: Any = "f1",
+        *,
+        threshold_rule: Any = "bisection",
+        split: float = 0.5,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.metric = metric
+        self.threshold_rule = threshold_rule
+        self.split = split
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> TwoStepClassifier:
+        """Split at random within each class, fit, and tune. X reaches the estimator as it is."""
+        estimator = as_estimator(self.estimator)
+        goal, rule = metric(self.metric), rule_for_real_data(self.threshold_rule)
+        share = number_between("split", self.split, 0, 1)
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        validate_data(self, X, y, skip_check_array=True)
+        X, y = indexable(X, column_or_1d(y, warn=True))
+        if not hasattr(X, "shape") and not isinstance(X, list):
+            X = np.asarray(X)
+        classes, labels = _two_classes(y)
+
+        named = isinstance(X, pd.DataFrame)
+        fitting = fitting_rows(labels, share, rng, frame_groups(X) if named else ())
+        first, second = (_safe_indexing(X, np.flatnonzero(rows)) for rows in (fitting, ~fitting))
+        target = labels[fitting].astype(np.int64)
+        if isinstance(estimator, ScikitLearn):
+            model = seeded_copy(estimator.model, rng)
+            model.fit(first, target)
+        else:
+            formula, frame = formula_of(estimator), _frame(first)
+            frame.insert(0, formula.response if formula else RESPONSE, target)
+            model = estimator.fit(frame, rng=rng)
+        self._takes_frames = not isinstance(estimator, ScikitLearn)
+        tuning = Tuning(
+            self._scores(model, second),
+            labels[~fitting],
+            rule,
+            goal,
+            n_fitted=len(target),
+            rng=rng,
+            features=second if named else None,
+        )
+        tuning.warn_if_misled()
+        self.estimator_, self.threshold_, self.classes_ = model, tuning.threshold, classes
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The probability of `classes_[1]`, less the threshold."""
+        check_is_fitted(self, "threshold_")
+        scores = self._scores(self.estimator_, X)
+        if np.isnan(scores).any():
+            raise DataError("the model gives NaN for some rows: X has missing values.")
+        return scores - self.threshold_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class of each row."""
+        positive = self.decision_function(X) > 0
+        return self.classes_[positive.astype(int)]
+
+    def _scores(self, model: Any, X: Any) -> np.ndarray:
+        if self._takes_frames:
+            return np.asarray(model.predict(_frame(X)), dtype=float)
+        return positive_probability(model, X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        if isinstance(self.estimator, BaseEstimator):
+            inner = get_tags(self.estimator).input_tags
+            for name in ("sparse", "allow_nan", "positive_only", "string", "categorical"):
+                setattr(tags.input_tags, name, getattr(inner, name))
+        return tags
+
+
+def _two_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    kind = type_of_target(y, input_name="y", raise_unknown=True)
+    if kind != "binary":
+        raise DataError(f"Only binary classification is supported. The target is {kind}.")
+    classes, codes = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise one_class("y", classes.tolist()[0]) if len(y) else DataError("the data have no rows.")
+    return classes, codes == 1
+
+
+def _frame(X: Any) -> pd.DataFrame:
+    """A copy as a data frame. Unnamed columns are x1, x2, …, as in a study."""
+    if isinstance(X, pd.DataFrame):
+        return X.copy()
+    return pd.DataFrame(X).rename(columns=lambda at: f"x{at + 1}")

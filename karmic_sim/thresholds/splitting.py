@@ -1,0 +1,66 @@
+"""The random split of real data into rows for the model and rows for the threshold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from karmic_sim.errors import DataError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def fitting_rows(
+    labels: np.ndarray, share: float, rng: np.random.Generator, groups: Iterable[np.ndarray] = ()
+) -> np.ndarray:
+    """Whether each row goes to the model: `share` of each class does, at random.
+
+    `groups` hold the rows' category numbers. The model gets a row of each class from every
+    category that has one, so the split alone never hides a category or makes it separate the
+    classes. A grouping is passed over if that would take half of the tuning rows.
+    """
+    counts = np.bincount(labels, minlength=2)
+    if counts.min() < 2:
+        raise DataError(
+            "each class needs a row to fit on and a row to tune on, and the rarer class has "
+            f"{counts.min()} sample in all."
+        )
+    quotas = np.clip(np.rint(share * counts), 1, counts - 1).astype(int)
+    order = rng.permutation(len(labels))
+    shuffled = labels[order]
+    needed = np.zeros(len(labels), dtype=bool)
+    for codes in groups:
+        with_these = needed.copy()
+        with_these[np.unique(2 * codes[order] + shuffled, return_index=True)[1]] = True
+        if (2 * np.bincount(shuffled[with_these], minlength=2) <= counts + quotas).all():
+            needed = with_these
+
+    fitting = np.zeros(len(labels), dtype=bool)
+    fitting[order[needed]] = True
+    for label, quota in enumerate(quotas):
+        in_class = shuffled == label
+        left = max(quota - np.count_nonzero(needed & in_class), 0)
+        fitting[order[in_class & ~needed][:left]] = True
+    return fitting
+
+
+def indicator_groups(matrix: np.ndarray) -> Iterator[np.ndarray]:
+    """The columns with just two values, which are categories in all but name."""
+    for column in matrix.T:
+        high = column == column.max()
+        if not high.all() and (high | (column == column.min())).all():
+            yield high.astype(int)
+
+
+def frame_groups(features: pd.DataFrame) -> Iterator[np.ndarray]:
+    """The category numbers of each column that is text, a category, or has two values."""
+    import pandas as pd
+
+    for _, column in features.items():
+        if column.dtype.kind in "iufb":
+            yield from indicator_groups(column.to_numpy(dtype=float, na_value=np.nan)[:, None])
+        elif pd.api.types.infer_dtype(column) in ("string", "categorical", "boolean"):
+            yield pd.factorize(column)[0]
