@@ -10,8 +10,6 @@ from __future__ import annotations
 import copyreg
 import dataclasses
 import hashlib
-import importlib
-import importlib.util
 import itertools
 import sys
 import threading
@@ -23,7 +21,13 @@ from typing import Any
 import numpy as np
 
 from karmic_sim.errors import SpecificationError
-from karmic_sim.simulation.user_code import is_user_module, is_user_namespace, meaning, reads
+from karmic_sim.simulation.user_code import (
+    imported_user_modules,
+    is_user_module,
+    is_user_namespace,
+    meaning,
+    reads,
+)
 
 _IMMUTABLE_TYPE = 1 << 8
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
@@ -219,30 +223,6 @@ class _Walk:
             self.named([])
         else:
             self.add(state)
-
-
-def imported_user_modules(function: FunctionType) -> dict[str, ModuleType]:
-    """The user's modules that a function imports in its body. This imports them."""
-    modules = {}
-    for name, level in reads(function.__code__).imports:
-        try:
-            package = function.__globals__.get("__package__")
-            name = importlib.util.resolve_name("." * level + name, package)
-            top = name.partition(".")[0]
-            spec = None if top in sys.modules else importlib.util.find_spec(top)
-            if spec is None:
-                user = top in sys.modules and is_user_module(top)
-            else:
-                file = spec.origin if spec.has_location else None
-                folders = spec.submodule_search_locations
-                user = is_user_namespace(
-                    {"__name__": top, "__file__": file, "__path__": folders, "__spec__": spec}
-                )
-            if user:
-                modules[name] = importlib.import_module(name)
-        except ImportError:
-            continue
-    return modules
 
 
 def _parts(value: Any) -> tuple[Any, ...] | None:

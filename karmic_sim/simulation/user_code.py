@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import dis
+import importlib.util
 import linecache
 import site
 import sys
@@ -12,7 +13,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 # Defaults and decorators count by their values, which the function object holds.
@@ -80,6 +81,31 @@ def reads(code: CodeType) -> Reads:
                 # `from package import name` may name a module.
                 imports.update((f"{step.argval}.{name}".lstrip("."), level) for name in names or ())
     return Reads(tuple(sorted(set(map(tuple, chains)))), tuple(sorted(imports)))
+
+
+def imported_user_modules(function: FunctionType) -> dict[str, ModuleType]:
+    """The user's modules that a function imports in its body. This imports them."""
+    modules = {}
+    for name, level in reads(function.__code__).imports:
+        try:
+            package = function.__globals__.get("__package__")
+            name = importlib.util.resolve_name("." * level + name, package)
+            top = name.partition(".")[0]
+            spec = None if top in sys.modules else importlib.util.find_spec(top)
+            if spec is None:
+                user = top in sys.modules and is_user_module(top)
+            else:
+                file = spec.origin if spec.has_location else None
+                folders = spec.submodule_search_locations
+                user = is_user_namespace(
+                    {"__name__": top, "__file__": file, "__path__": folders, "__spec__": spec}
+                )
+            if user:
+                modules[name] = importlib.import_module(name)
+                modules[top] = sys.modules[top]
+        except ImportError:
+            continue
+    return modules
 
 
 def meaning(code: CodeType) -> str:

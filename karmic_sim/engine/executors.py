@@ -1,0 +1,88 @@
+"""Where batches are computed: the contract, and the two ways that need no cluster."""
+
+from __future__ import annotations
+
+import pickle
+import sys
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, Protocol
+
+from karmic_sim.engine.messages import Done, Reply
+from karmic_sim.engine.planning import Batch
+from karmic_sim.engine.runner import Runner
+from karmic_sim.simulation.cells import Job
+
+
+class Executor(Protocol):
+    threads: int
+
+    @property
+    def capacity(self) -> int:
+        """How many batches may be in flight."""
+
+    def start(self) -> dict[str, Any]:
+        """Get ready, and return what there is to add to the run's provenance."""
+
+    def submit(self, batches: Sequence[Batch]) -> None: ...
+
+    def collect(self) -> list[tuple[Batch, Reply]]:
+        """The replies that are in, after a short wait for one."""
+
+    def close(self) -> None: ...
+
+
+class _Serial(ABC):
+    """Computes its one batch when it is asked for the reply."""
+
+    threads = capacity = 1
+
+    def start(self) -> dict[str, Any]:
+        return {}
+
+    def submit(self, batches: Sequence[Batch]) -> None:
+        self._batches = batches
+
+    def collect(self) -> list[tuple[Batch, Reply]]:
+        return [(batch, self.compute(batch)) for batch in self._batches]
+
+    @abstractmethod
+    def compute(self, batch: Batch) -> Reply: ...
+
+
+class InProcess(_Serial):
+    def __init__(self, jobs: Mapping[int, Job]) -> None:
+        self._jobs = jobs
+        self._limits = ExitStack()
+        self._modules = 0
+
+    def compute(self, batch: Batch) -> Reply:
+        from threadpoolctl import threadpool_limits
+
+        job, request = self._jobs[batch.job], batch.request()
+        job.load_libraries()
+        # One thread, as on workers, for the same last bits. An import may have brought a new pool.
+        if self._modules != len(sys.modules):
+            self._limits.enter_context(threadpool_limits(1))
+            self._modules = len(sys.modules)
+        start = time.perf_counter()
+        outcomes = job.run(request.seeds, request.cells)
+        return Done(outcomes, time.perf_counter() - start)
+
+    def close(self) -> None:
+        self._limits.close()
+
+
+class InChild(_Serial):
+    """For a time limit, since only another process can be stopped at any point."""
+
+    def __init__(self, payload: bytes, time_limit: float) -> None:
+        self._runner = Runner(payload, time_limit, "a child process")
+
+    def compute(self, batch: Batch) -> Reply:
+        return pickle.loads(self._runner.run(pickle.dumps(batch.request())))
+
+    def close(self) -> None:
+        self._runner.close()

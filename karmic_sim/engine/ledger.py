@@ -1,0 +1,97 @@
+"""The results of a run as they come in: in memory at once, and in the store soon after."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from karmic_sim.engine.planning import Batch
+from karmic_sim.engine.provenance import this_run
+from karmic_sim.engine.shards import Shard
+from karmic_sim.engine.store import StoreWriter
+from karmic_sim.errors import RunError
+from karmic_sim.simulation.cells import Job, Outcomes, Status
+
+FAILURES_TO_STOP = 20
+"""So many replications must fail, with no success, before a study is given up."""
+
+
+class Ledger:
+    def __init__(
+        self, jobs: Sequence[Job], seeds: int, store: StoreWriter | None, *, retry: bool
+    ) -> None:
+        self.jobs, self.store = jobs, store
+        by_job = [job.keys for job in jobs]
+        self.keys = [key for keys in by_job for key in keys]
+        self._starts = np.cumsum([0, *map(len, by_job)])
+        self.outcomes, self.runs = (
+            store.read(self.keys, seeds) if store else (Outcomes.not_run(len(self.keys), seeds), [])
+        )
+        status = self.outcomes.status
+        if retry:
+            status[status >= Status.EXCEPTION] = Status.NOT_RUN
+        self._succeeded = bool((status < Status.NOT_RUN).any())
+        self._erred = np.asarray((status >= Status.EXCEPTION).any(axis=1))
+        self._tried = 0
+        self._first_error = ""
+        self._unsaved: list[Shard] = []
+        self._provenance = ""
+        self.failed = int(np.count_nonzero(status > Status.NOT_RUN))
+
+    def missing(self) -> list[np.ndarray]:
+        return np.split(self.outcomes.status == Status.NOT_RUN, self._starts[1:-1])
+
+    def begin(self, circumstances: dict[str, Any]) -> None:
+        self._provenance = json.dumps(this_run() | circumstances)
+        self.runs.append(self._provenance)
+
+    def record(self, batch: Batch, new: Outcomes) -> None:
+        rows = self._starts[batch.job] + np.array(batch.cells)
+        place = rows[:, None], batch.seeds
+        codes = np.array([self.outcomes.code(text) for text in new.messages], dtype=np.int32)
+        self.outcomes.values[place] = new.values
+        self.outcomes.status[place] = new.status
+        self.outcomes.message[place] = codes[new.message]
+        self.failed += int(np.count_nonzero(new.status > Status.NOT_RUN))
+        if self.store:
+            keys = [self.keys[row] for row in rows]
+            self._unsaved.append(Shard.of(keys, batch.seeds, new, self._provenance))
+        self._succeeded = self._succeeded or bool((new.status < Status.NOT_RUN).any())
+        if not self._succeeded:
+            errors = new.status >= Status.EXCEPTION
+            self._erred[rows] |= errors.any(axis=1)
+            self._tried += len(batch.seeds)
+            if errors.any() and not self._first_error:
+                cell, at = np.argwhere(errors)[0]
+                where = self.jobs[batch.job].describe(batch.cells[cell])
+                cause = new.traceback or list(new.messages)[new.message[cell, at]]
+                self._first_error = f"{where}, seed {batch.seeds[at]}:\n\n{cause.rstrip()}"
+
+    def record_failure(self, batch: Batch, status: Status, message: str) -> None:
+        failure = Outcomes.not_run(len(batch.cells), len(batch.seeds))
+        failure.status[:] = status
+        failure.message[:] = failure.code(message)
+        self.record(batch, failure)
+
+    def stop_if_hopeless(self, *, finished: bool) -> None:
+        """Raise if every cell has met an error and none has given a value."""
+        if self._succeeded or not self._first_error or not self._erred.all():
+            return
+        if finished or self._tried >= FAILURES_TO_STOP:
+            # The cause may lie outside the study, so the next run should try them again.
+            self._unsaved.clear()
+            raise RunError(
+                f"every replication has failed ({self._tried:,} tried), so the run was stopped. "
+                f"The first was {self._first_error}"
+            )
+
+    def save(self, *, at_end: bool = False) -> None:
+        in_doubt = self._first_error and not self._succeeded
+        if self.store and self._unsaved and (at_end or not in_doubt):
+            self.store.append(self._unsaved)
+            self._unsaved = []
+        if self.store and at_end:
+            self.store.compact(at_end=True)

@@ -1,0 +1,75 @@
+"""What computed a result: versions, commit and time."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import platform
+import subprocess
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from karmic_sim._version import __version__
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_LIBRARIES = ("numpy", "scipy", "pandas", "statsmodels", "formulaic", "scikit-learn")
+
+
+@cache
+def versions() -> dict[str, str]:
+    """Of all that bears on the numbers."""
+    found = {"karmic_sim": __version__, "python": platform.python_version()}
+    for name in _LIBRARIES:
+        try:
+            found[name] = metadata.version(name)
+        except metadata.PackageNotFoundError:
+            continue
+    return found
+
+
+def source_digest() -> str:
+    """Tells apart two checkouts of the package that have the same version number."""
+    root = Path(__file__).parents[1]
+    digest = hashlib.sha256()
+    for file in sorted(root.rglob("*.py"), key=Path.as_posix):
+        if file.relative_to(root).parts[0] not in ("_studies", "reporting", "cli", "cli.py"):
+            digest.update(file.read_bytes().replace(b"\r\n", b"\n"))
+    return digest.hexdigest()[:8]
+
+
+def installation() -> dict[str, Any]:
+    return {"source": source_digest(), "versions": versions()}
+
+
+def this_run() -> dict[str, Any]:
+    return {
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "versions": versions(),
+        "platform": f"{platform.system()} {platform.machine()}",
+        **_git_state(),
+    }
+
+
+def with_provenance(results: xr.Dataset, runs: Iterable[str]) -> xr.Dataset:
+    parts = sorted(map(json.loads, dict.fromkeys(runs)), key=lambda run: run["time"])
+    return results.assign_attrs(provenance=json.dumps(parts))
+
+
+def _git_state() -> dict[str, Any]:
+    """Of the repository that holds the working directory."""
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]
+    try:
+        output = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=5)
+        lines = output.stdout.decode(errors="replace").splitlines()
+    except (OSError, subprocess.TimeoutExpired):
+        lines = []
+    commits = [line.split()[-1] for line in lines if line.startswith("# branch.oid")]
+    if not commits or commits == ["(initial)"]:
+        return {"git_commit": None, "git_dirty": None}
+    return {"git_commit": commits[0], "git_dirty": any(line[0] != "#" for line in lines)}
