@@ -158,7 +158,8 @@ def _close(resource: Any) -> None:
 def _restore_environment(saved: dict[str, str]) -> None:
     import dask.config
 
-    for name in dask.config.get("distributed.nanny.pre-spawn-environ", {}):
+    names = dask.config.get("distributed.nanny.pre-spawn-environ", {})
+    for name in [*names, "PYTHONHASHSEED", "__DASK_PARENT_PID"]:
         if name in saved:
             os.environ[name] = saved[name]
         else:

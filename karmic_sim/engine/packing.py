@@ -10,13 +10,13 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 
 from karmic_sim.errors import SpecificationError
 from karmic_sim.simulation.cells import Job
-from karmic_sim.simulation.user_code import imported_user_modules, is_user_namespace
+from karmic_sim.simulation.user_code import imported_user_modules, is_user_module, is_user_namespace
 
 _LOCKS = {
     type(make()): name for name, make in (("Lock", threading.Lock), ("RLock", threading.RLock))
@@ -26,7 +26,7 @@ _IMPORT_STATE = ("__builtins__", "__spec__", "__loader__", "__cached__")
 
 def pack(jobs: Mapping[int, Job]) -> bytes:
     """All in one pickle, so that a large object which many jobs share is there once."""
-    with _user_code_by_value():
+    with _registry_restored():
         try:
             return _dump(dict(jobs))
         except Exception as error:
@@ -76,6 +76,10 @@ class _Pickler(cloudpickle.Pickler):
         self.late: list[ModuleType] = []
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type | FunctionType | TypeVar) and is_user_module(value.__module__):
+            home = sys.modules.get(value.__module__)
+            if home is not None and sys.modules.get(home.__name__) is home:
+                cloudpickle.register_pickle_by_value(home)
         if isinstance(value, ModuleType) and is_user_namespace(vars(value)):
             # A member that cannot travel, such as an open file, may well never be read.
             members = {
@@ -106,20 +110,11 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
 
 
 @contextmanager
-def _user_code_by_value() -> Iterator[None]:
-    already = cloudpickle.list_registry_pickle_by_value()
-    modules = [
-        module
-        for name, module in list(sys.modules.items())
-        if type(module) is ModuleType
-        and module.__name__ == name
-        and name not in already
-        and is_user_namespace(vars(module))
-    ]
-    for module in modules:
-        cloudpickle.register_pickle_by_value(module)
+def _registry_restored() -> Iterator[None]:
+    """The modules that cloudpickle sends by value are a setting of the whole process."""
+    before = cloudpickle.list_registry_pickle_by_value()
     try:
         yield
     finally:
-        for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)
+        for name in cloudpickle.list_registry_pickle_by_value() - before:
+            cloudpickle.unregister_pickle_by_value(ModuleType(name))

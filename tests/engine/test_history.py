@@ -1,0 +1,78 @@
+import numpy as np
+import xarray as xr
+
+from karmic_sim.engine.loading import load
+from karmic_sim.engine.running import run
+
+
+def stored_values(*results):
+    rows = (
+        np.stack([part[name].values.ravel() for name in ("excess", "utility", "threshold")], 1)
+        for part in results
+    )
+    return {tuple(row) for block in rows for row in block if not np.isnan(row[0])}
+
+
+def test_all_declarations_are_joined_and_an_edited_label_is_told_apart(toy, tmp_path):
+    runs = [
+        run(*toy.study({"a": 100, "b": 200}, n=[4, 1], seeds=5), store=tmp_path),
+        run(*toy.study({"a": 300}, n=[2], seeds=2), store=tmp_path),
+        run(*toy.study({"b": 200, "a": 400}, n=[1], seeds=3), store=tmp_path),
+    ]
+    joined = load(tmp_path, everything=True)
+    assert dict(zip(joined.estimator.values, joined.meaning.values, strict=True)) == {
+        "b": 200,
+        "a": 400,
+        "a (earlier 1)": 300,
+        "a (earlier 2)": 100,
+    }
+    assert joined.n.values.tolist() == [1, 2, 4]
+    assert ((joined.excess == toy.expected(joined)) == (joined.status == 0)).all()
+    assert stored_values(joined) == stored_values(*runs)
+
+
+def test_a_split_and_a_root_seed_that_differed_become_dimensions(toy, tmp_path):
+    settings = [(0.5, 0), (0.8, 0), (0.5, 7)]
+    for split, root_seed in settings:
+        run(*toy.study(split=split, root_seed=root_seed), store=tmp_path)
+    joined = load(tmp_path, everything=True)
+    assert not {"split", "root_seed"} & set(joined.attrs)
+    for split, root_seed in settings:
+        part = joined.sel(split=split, root_seed=root_seed)
+        assert (part.utility == split).all() and (part.threshold == root_seed).all()
+    assert (joined.status.sel(split=0.8, root_seed=7) == 2).all()
+
+
+def varied(toy, name, settings):
+    """Two estimators, crossed with a parameter that has the given labels."""
+    parts = [toy.study({"a": 500 + k, "b": 600 + k}) for k in range(len(settings))]
+    layout = toy.study()[1].drop_vars("cell_key")
+    jobs = [job for jobs, _ in parts for job in jobs]
+    shift = xr.DataArray(4 * np.arange(len(settings), dtype=np.int32), {name: settings})
+    for variable in ("excess", "utility", "threshold"):
+        layout[variable] = (layout[variable] + shift).assign_attrs(layout[variable].attrs)
+    return jobs, layout.assign(cell_key=("cell", [key for job in jobs for key in job.keys]))
+
+
+def test_a_parameter_that_only_some_declarations_varied_keeps_a_place_for_the_rest(toy, tmp_path):
+    runs = [
+        run(*toy.study(), store=tmp_path),
+        run(*varied(toy, "prior", [0.3, 0.1]), store=tmp_path),
+        run(*varied(toy, "link", ["logit", "probit", "cloglog"]), store=tmp_path),
+    ]
+    joined = load(tmp_path, everything=True)
+    np.testing.assert_array_equal(joined.prior, [0.1, 0.3, np.nan])
+    assert toy.is_complete(joined.sel(link="as declared", prior=np.nan))
+    assert (joined.excess.sel(link="as declared", prior=0.1) == runs[1].excess.sel(prior=0.1)).all()
+    assert stored_values(joined) == stored_values(*runs)
+
+
+def test_an_edited_measure_keeps_its_earlier_values(toy, tmp_path):
+    for meaning in (700, 800):
+        jobs, layout = toy.study({"a": 100, "measure": meaning})
+        measure = layout.excess.isel(estimator=[1]).values
+        layout = layout.isel(estimator=[0]).assign(l1=(layout.excess.dims, measure, {"column": 0}))
+        run(jobs, layout, store=tmp_path)
+    joined = load(tmp_path, everything=True)
+    assert (joined.l1 - joined.excess == 700).all()
+    assert (joined.l1_earlier_1 - joined.excess == 600).all()
