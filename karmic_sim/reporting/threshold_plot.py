@@ -79,7 +79,7 @@ def _draw_calibration(axes: Axes, tuning: Tuning, reach: float) -> None:
         fmt="o",
         color=_BLUE,
         clip_on=False,
-        label="bins of scores, with 95% limits",
+        label="binned scores, 95% limits",
     )
     axes.axvline(tuning.threshold, color=_ORANGE)
     verdict = "rejected" if tuning.calibration.rejected else "not rejected"

@@ -123,7 +123,7 @@ class Tuning:
         return limits
 
     def diagnosis(self) -> str | None:
-        """What miscalibration costs bisection, and the remedy, if it costs over 1% of the metric."""
+        """The loss from miscalibration, and the remedy, if that is over 1% of the metric."""
         if not (isinstance(self.rule, Bisection) and self.calibration.rejected):
             return None
         reached, best = self.utility(self.threshold), self.utility(self.best_cut)

@@ -140,7 +140,7 @@ class TwoStep:
         column = name if isinstance(self.estimator, ScikitLearn) else RESPONSE
         if column in names_of(features):
             raise DataError(
-                f"your own estimator gets the response as {column!r}: rename the feature {column!r}."
+                f"your own estimator gets the response as {column!r}: rename that feature."
             )
         labelled = features.copy()
         labelled.insert(0, column, labels.astype(np.int64))

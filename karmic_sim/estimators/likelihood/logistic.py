@@ -26,8 +26,9 @@ def quick_logistic(matrix: np.ndarray, labels: np.ndarray, intercept: bool) -> n
     moves some row's linear predictor by at least 1, so the steps never become small.
     """
     rows, columns = len(matrix), matrix.T
-    target = columns.dot(np.where(labels, 1.0, -1.0))
-    gram = _upper_gram(matrix, None)
+    with np.errstate(all="ignore"):
+        target = columns.dot(np.where(labels, 1.0, -1.0))
+        gram = _upper_gram(matrix, None)
     factor, half, failed = dposv(gram, target)
     pivots, squares = factor.diagonal().tolist(), gram.diagonal().tolist()
     if failed or not (min(squares) > 1e-100 and sum(squares) < 1e100):

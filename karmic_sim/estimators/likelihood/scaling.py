@@ -48,7 +48,7 @@ def triangular_factor(matrix: np.ndarray) -> np.ndarray:
     factor, failed = lapack.dpotrf(gram)
     if not failed and (factor.diagonal() ** 2 > 1e-6 * gram.diagonal()).all():
         return factor
-    return np.linalg.qr(matrix, mode="r")
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def _independent(factor: np.ndarray) -> np.ndarray:

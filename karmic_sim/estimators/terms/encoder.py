@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 INTERCEPT = "Intercept"
+_MAX_ENTRIES = 10**9
 
 
 class PlainEncoder:
@@ -114,11 +115,12 @@ class TermEncoder:
         """The matrix, from the variables' values, of which none is missing."""
         layout = self._layout()
         widths = [math.prod(self.codings[v].width - first for v, first in term) for term in layout]
-        if sum(widths) > MAX_COLUMNS:
+        limit = min(MAX_COLUMNS, max(100, _MAX_ENTRIES // max(rows, 1)))
+        if sum(widths) > limit:
             widest = ":".join(map(str, self.terms.terms[int(np.argmax(widths))]))
             raise DataError(
-                f"the formula makes {sum(widths):,} columns, and the limit is {MAX_COLUMNS:,}. "
-                f"The widest term is {widest!r}, with {max(widths):,}."
+                f"the formula makes {sum(widths):,} columns, and the limit is {limit:,} for "
+                f"{rows:,} rows. The widest term is {widest!r}, with {max(widths):,}."
             )
         blocks = {variable: self._block(variable, values[variable]) for variable in self.codings}
         matrix = np.ones((rows, self.intercept + sum(widths)), order="F")
@@ -154,7 +156,8 @@ class TermEncoder:
 
         It is left out when an earlier term holds the rest of the product, and so spans that level.
         """
-        layout, earlier = [], []
+        layout = []
+        earlier: list[set[Variable]] = []
         constant_spanned = self.terms.intercept or self.intercept
         for term in self.terms.terms:
             entry = []
@@ -208,8 +211,8 @@ def coding_of(variable: Variable, values: Any, steps: tuple[Step, ...]) -> Codin
         levels = (False, True)
     elif len(levels) == len(values) > 2:
         raise DataError(
-            f"{variable.label!r} has a different category in every row ({columns.listing(levels, 3)}). "
-            "Convert it to numbers, or leave it out if it is an identifier."
+            f"{variable.label!r} has a different category in every row: "
+            f"{columns.listing(levels, 3)}. Convert it to numbers, or leave an identifier out."
         )
     return Coding(steps, levels, len(levels))
 

@@ -6,6 +6,7 @@ Column names never reach a parser: each is replaced by a numbered placeholder fi
 import ast
 import re
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from karmic_sim.errors import SpecificationError
@@ -191,8 +192,8 @@ def _multiply_out(right: tuple[Variable | str, ...], dot: Term) -> tuple[bool, t
 
     import formulaic
 
-    code = {variable: f"v{at}" for at, variable in enumerate(variables)}
-    words = {**code, ".": f"({_sum([code[v] for v in dot if v in code])})", "%in%": "in"}
+    words: dict[Variable | str, str] = {item: f"v{at}" for at, item in enumerate(variables)}
+    words["."] = f"({_sum([words[item] for item in dot if item in words])})"
     _refuse_explosion(right, len(variables))
     try:
         parsed = formulaic.Formula(" ".join(words.get(item, str(item)) for item in right))
@@ -219,7 +220,7 @@ def _sum(words: list[str]) -> str:
 
 
 def _refuse_explosion(right: tuple[Variable | str, ...], variables: int) -> None:
-    for at, (item, after) in enumerate(zip(right, right[1:], strict=False)):
+    for at, (item, after) in enumerate(pairwise(right)):
         if item in ("^", "**") and isinstance(after, str) and after.isdigit():
             base = 1 if isinstance(right[at - 1], Variable) else variables
             if int(after) > 20 or base ** int(after) > 200 * MAX_COLUMNS:
