@@ -5,12 +5,13 @@ from __future__ import annotations
 import pickle
 import sys
 import time
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, Protocol
 
-from karmic_sim.engine.messages import Done, Reply
+from karmic_sim.engine.messages import Done, Reply, Unfit
 from karmic_sim.engine.planning import Batch
 from karmic_sim.engine.runner import Runner
 from karmic_sim.simulation.cells import Job
@@ -59,17 +60,24 @@ class InProcess(_Serial):
         self._modules = 0
 
     def compute(self, batch: Batch) -> Reply:
-        from threadpoolctl import threadpool_limits
-
         job, request = self._jobs[batch.job], batch.request()
-        job.load_libraries()
-        # One thread, as on workers, for the same last bits. An import may have brought a new pool.
-        if self._modules != len(sys.modules):
-            self._limits.enter_context(threadpool_limits(1))
-            self._modules = len(sys.modules)
+        self._limit_threads()
+        try:
+            job.load_libraries()
+        except Exception:
+            return Unfit(f"cannot run the study:\n\n{traceback.format_exc()}")
+        self._limit_threads()
         start = time.perf_counter()
         outcomes = job.run(request.seeds, request.cells)
         return Done(outcomes, time.perf_counter() - start)
+
+    def _limit_threads(self) -> None:
+        """To one, as on workers, for the same last bits. Any import may bring a new pool."""
+        from threadpoolctl import threadpool_limits
+
+        if self._modules != len(sys.modules):
+            self._limits.enter_context(threadpool_limits(1))
+            self._modules = len(sys.modules)
 
     def close(self) -> None:
         self._limits.close()

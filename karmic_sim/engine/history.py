@@ -15,6 +15,7 @@ from karmic_sim.simulation.layout import LABELLED, cell_keys
 if TYPE_CHECKING:
     import xarray as xr
 
+_SETTINGS = ("split", "root_seed", "integration_points")
 AS_DECLARED = "as declared"
 """Along a parameter that only some declarations varied, the place of the others. NaN in numbers."""
 
@@ -29,7 +30,7 @@ def join_layouts(layouts: Sequence[xr.Dataset]) -> xr.Dataset:
     rows = {key: row for row, key in enumerate(keys)}
     attrs = dict(layouts[0].attrs)
     grid = list(dict.fromkeys(str(dim) for layout in layouts for dim in layout["excess"].dims))
-    for name in ("split", "root_seed"):
+    for name in _SETTINGS:
         if name not in grid and len({layout.attrs.get(name) for layout in layouts}) > 1:
             grid.append(name)
         if name in grid:
@@ -138,7 +139,7 @@ def _same_own_axes(
 def _labels(layout: xr.Dataset, dim: str) -> list[Any]:
     if dim in layout.dims:
         return list(layout[dim].values.tolist())
-    return [layout.attrs.get(dim) if dim in ("split", "root_seed") else None]
+    return [layout.attrs.get(dim) if dim in _SETTINGS else None]
 
 
 def _tell_apart(
