@@ -1,0 +1,94 @@
+"""A fitted kernel estimator."""
+
+from __future__ import annotations
+
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from karmic_sim.estimators.formula import Design
+    from karmic_sim.estimators.kernel.smoother import Smoother
+    from karmic_sim.estimators.table import Table
+
+
+class KernelFit:
+    """The result of `NadarayaWatson.fit` or `LocalPolynomial.fit`.
+
+    Attributes
+    ----------
+    columns
+        The columns that are smoothed over: the formula's, less any that is constant.
+    bandwidth
+        One number for each of them, in its own units.
+    response
+        The response's name and its two levels, the positive one second.
+    n_dropped
+        How many rows were left out for missing values.
+    """
+
+    accepts_tables = True
+
+    def __init__(
+        self,
+        description: str,
+        design: Design,
+        varying: np.ndarray,
+        bandwidth: np.ndarray,
+        smoother: Smoother | None,
+    ) -> None:
+        self._description = description
+        self._encoder = design.encoder
+        self._rows = len(design.labels)
+        self._mean = np.count_nonzero(design.labels) / self._rows
+        self._varying = slice(None) if varying.all() else varying
+        self._constant = [name for name, v in zip(design.columns, varying, strict=True) if not v]
+        self._smoother = smoother
+        self.columns = tuple(name for name, v in zip(design.columns, varying, strict=True) if v)
+        self.bandwidth: tuple[float, ...] = tuple(bandwidth.tolist())
+        self.response = design.response
+        self.n_dropped = design.n_dropped
+
+    def predict(self, frame: pd.DataFrame | Table) -> np.ndarray:
+        """The probability of the positive class in each row; NaN where a feature is missing."""
+        queries = self._encoder.transform(frame).T
+        missing = np.isnan(queries)
+        if not missing.any():
+            return self._probabilities(queries)
+        known = ~missing.any(axis=0)
+        values = np.full(len(known), np.nan)
+        values[known] = self._probabilities(queries[:, known])
+        return values
+
+    def _probabilities(self, queries: np.ndarray) -> np.ndarray:
+        if self._smoother is None:
+            return np.full(queries.shape[1], self._mean)
+        values = self._smoother.predict(queries[self._varying])
+        return np.clip(values, 0.0, 1.0, out=values)
+
+    def _facts(self) -> dict[str, str]:
+        widths = zip(self.columns, self.bandwidth, strict=True)
+        facts = {
+            "Response": str(self.response),
+            "Rows": f"{self._rows:,} used, {self.n_dropped:,} dropped for missing values",
+            "Bandwidth": ", ".join(f"{width:.4g} for {name}" for name, width in widths),
+            "Ignored as constant": ", ".join(self._constant),
+        }
+        return {name: value for name, value in facts.items() if value}
+
+    def __repr__(self) -> str:
+        facts = "".join(f"\n  {name}: {value}" for name, value in self._facts().items())
+        return f"<{self._description}{facts}>"
+
+    def _repr_html_(self) -> str:
+        facts = "".join(
+            f"<li>{name}: {escape(value)}</li>" for name, value in self._facts().items()
+        )
+        # The classes keep a notebook from typesetting a label with dollar signs as mathematics.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p><strong>{escape(self._description)}</strong></p><ul>{facts}</ul></div>"
+        )

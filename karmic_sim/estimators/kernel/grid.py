@@ -1,0 +1,144 @@
+"""Local polynomial regression in one or two dimensions, by binning and interpolation."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from karmic_sim.estimators.kernel.axes import Axis
+from karmic_sim.estimators.kernel.exact import ExactSmoother
+from karmic_sim.estimators.kernel.least_squares import LocalFits, Sums, solve
+
+ROWS_IN_CACHE = 2**14
+
+LEVERAGE_PER_NODE = 0.09
+"""The highest trusted leverage, for each node in a standard deviation of the kernel.
+
+Binning errs in a weight by a share of the spacing, and leverage carries that into the fit.
+"""
+
+MOST_LEVERAGE = 1.0
+
+MOST_BEND = 0.08
+"""The largest trusted second difference, over the range of y. Interpolation errs by an eighth."""
+
+
+class Grid:
+    """Fits at the nodes, from linearly binned data.
+
+    A node whose fit the binning may have distorted holds NaN, and so does all that is
+    interpolated from it: the caller computes those exactly.
+    """
+
+    def __init__(self, data: ExactSmoother, axes: list[Axis]) -> None:
+        self._axes = axes
+        self._shape = tuple(axis.size for axis in axes)
+        self._strides = [math.prod(self._shape[k + 1 :]) for k in range(len(axes))]
+        counts, totals = self._bin(data.points, data.y)
+        fits = solve(
+            self._sums(counts, data, 2 * data.degree),
+            self._sums(totals, data, data.degree),
+            len(axes),
+            data.degree,
+        )
+        self._values = np.where(self._trusted(fits, data), fits.value, np.nan).ravel()
+        self._leverage = fits.leverage.ravel()
+
+    def predict(self, queries: np.ndarray) -> np.ndarray:
+        """The fit at each query, or NaN."""
+        return self._interpolate(self._values, queries)
+
+    def leave_one_out(self, points: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The fit at each datum from all the others, or NaN."""
+        leverage = self._interpolate(self._leverage, points)
+        # Near 1, the division would magnify the error of the grid.
+        leverage[leverage > 0.25] = np.nan
+        return (self.predict(points) - leverage * y) / (1 - leverage)
+
+    def _cells(
+        self, points: np.ndarray, step: int
+    ) -> Iterator[tuple[slice, np.ndarray, list[tuple[int, np.ndarray]]]]:
+        """For runs of points: the lowest node of each, and its share of the next on each axis."""
+        for start in range(0, points.shape[1], step):
+            rows = slice(start, start + step)
+            nodes, shares = [], []
+            for axis, stride, column in zip(self._axes, self._strides, points, strict=True):
+                node, share = axis.locate(column[rows])
+                nodes.append(node if stride == 1 else node * stride)
+                if share is not None:
+                    shares.append((stride, share))
+            yield rows, sum(nodes[1:], nodes[0]), shares
+
+    def _bin(self, points: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        size = math.prod(self._shape)
+        counts, totals = np.zeros(size), np.zeros(size)
+        for rows, node, shares in self._cells(points, max(ROWS_IN_CACHE, size)):
+            counts += _spread(node, None, shares, size)
+            totals += _spread(node, y[rows], shares, size)
+        return counts.reshape(self._shape), totals.reshape(self._shape)
+
+    def _sums(self, masses: np.ndarray, data: ExactSmoother, top: int) -> Sums:
+        """The kernel is a product, so the axes are summed in turn."""
+        last = self._axes[-1].sums(masses.T, data.kernel, top)
+        if len(self._axes) == 1:
+            return {(0,) * power: sums for power, sums in enumerate(last)}
+        return {
+            (0,) * first + (1,) * second: sums
+            for second, partial in enumerate(last)
+            for first, sums in enumerate(self._axes[0].sums(partial.T, data.kernel, top - second))
+        }
+
+    def _trusted(self, fits: LocalFits, data: ExactSmoother) -> np.ndarray:
+        trusted = fits.degree >= 0
+        if spacing := max(axis.spacing for axis in self._axes):
+            nodes = math.sqrt(data.kernel.variance) / spacing
+            trusted &= fits.leverage <= min(LEVERAGE_PER_NODE * nodes, MOST_LEVERAGE)
+
+        # Binning spreads the data a little, which must not be what holds up a term of the fit.
+        for term, pivot in fits.pivots.items():
+            for k in set(term):
+                if self._axes[k].spacing:
+                    parent = term[: term.index(k)] + term[term.index(k) + 1 :]
+                    least = 2 * len(term) * self._axes[k].spacing ** 2 * fits.pivots[parent]
+                    trusted &= (pivot >= least) | (fits.degree < len(term))
+
+        most_bend = MOST_BEND * np.ptp(data.y)
+        for k, axis in enumerate(self._axes):
+            along = trusted.swapaxes(0, k)
+            if axis.spacing:
+                along[1:-1] &= np.abs(np.diff(fits.value.swapaxes(0, k), 2, axis=0)) <= most_bend
+            along[: axis.blind[0]] = False
+            along[axis.size - axis.blind[1] :] = False
+        return trusted
+
+    def _interpolate(self, table: np.ndarray, queries: np.ndarray) -> np.ndarray:
+        out = np.empty(queries.shape[1])
+        for rows, node, shares in self._cells(queries, ROWS_IN_CACHE):
+            out[rows] = _blend(table, node, shares)
+        return out
+
+
+def _spread(
+    node: np.ndarray, mass: np.ndarray | None, shares: list[tuple[int, np.ndarray]], size: int
+) -> np.ndarray:
+    """The mass at each node, once every point's is shared among the corners of its cell."""
+    if not shares:
+        return np.bincount(node, mass, size).astype(float, copy=False)
+    (stride, share), *others = shares
+    result = _spread(node, mass, others, size)
+    moved = _spread(node, share if mass is None else mass * share, others, size)
+    result -= moved
+    result[stride:] += moved[:-stride]
+    return result
+
+
+def _blend(table: np.ndarray, node: np.ndarray, shares: list[tuple[int, np.ndarray]]) -> np.ndarray:
+    """Linear interpolation between the corners of each point's cell."""
+    if not shares:
+        return table.take(node, mode="clip")
+    (stride, share), *others = shares
+    below, result = _blend(table, node, others), _blend(table[stride:], node, others)
+    result -= below
+    result *= share
+    result += below
+    return result
