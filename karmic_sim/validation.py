@@ -34,3 +34,10 @@ def number_between(name: str, value: object, low: float, high: float = math.inf)
         )
         raise SpecificationError(f"{name} must be {limits}, not {value}.")
     return float(value)
+
+
+def one_line(name: str, value: object) -> str:
+    """Printable text that is not blank."""
+    if not isinstance(value, str) or not value.strip() or not value.isprintable():
+        raise SpecificationError(f"{name} must be one line of text, not {value!r}.")
+    return value

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from karmic_sim.distributions.bayes import SAME_THRESHOLD, BayesRule, bayes_rule
-from karmic_sim.distributions.tilted import TiltedMixture
+from karmic_sim.distributions.tilted import TiltedMixture, gauss_panels
 from karmic_sim.links import LinearIndex
 from karmic_sim.metrics.base import Confusion
 from karmic_sim.metrics.registry import MetricLike, metric
@@ -149,8 +149,6 @@ class LogisticLaw(GaussianParameters):
 
     def disagreement_constant(self, threshold: float, columns: int) -> float:
         """K such that E W ≈ K·n₁^(−(1+α)/2) for the logistic MLE on x₁ and columns − 1 others."""
-        from scipy import stats
-
         alpha, boundary = self.margin_exponent(threshold), self.boundary(threshold)
         power = (1 + alpha) / 2
         distance = abs(boundary - self.first.pivot) if alpha == 1 else 1.0
@@ -159,11 +157,12 @@ class LogisticLaw(GaussianParameters):
         variance = point @ np.linalg.solve(information, point)
         spread = variance**power
         if columns > 1:
-            noise = stats.chi2(columns - 1)
-            spread = noise.expect(
-                lambda v: (variance + v / information[0, 0]) ** power,
-                lb=noise.ppf(1e-15),
-                ub=noise.isf(1e-15),
+            # The length of the noise coordinates has a chi law, which is within 9 of its mode.
+            mode = math.sqrt(columns - 2)
+            length, weights = gauss_panels(np.linspace(max(mode - 9, 0), mode + 9, 37), 10)
+            weights *= special.softmax((columns - 2) * np.log(length) - length**2 / 2)
+            spread = np.average(
+                (variance + length**2 / information[0, 0]) ** power, weights=weights
             )
         normal_moment = 2**power * math.gamma(power + 0.5) / math.sqrt(math.pi)
         scale = threshold * (1 - threshold) / ((1 + alpha) * self.separation**alpha)

@@ -8,7 +8,7 @@ import numpy as np
 GROUPS = 8
 DEFAULT_POINTS = 2**14
 _BITS = 30
-_FOCUS_WIDTH = 1e-3
+_FOCUS_WIDTH = 1e-4
 
 
 class Nodes(NamedTuple):

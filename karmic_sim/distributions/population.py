@@ -71,7 +71,7 @@ class Population:
         self._from_uniform = offered(law, "from_uniform")
         self._support = offered(law, "support")
         self.has_linear_forms = offered(law, "linear_shift") is not None
-        self._rules: dict[int, tuple[Metric, BayesRule]] = {}
+        self._boundary_points: dict[float, tuple[Any, float]] = {}
 
     @property
     def is_smooth(self) -> bool:
@@ -83,9 +83,26 @@ class Population:
         return (self._confusion or self._rows.confusion)(threshold)
 
     def bayes_rule(self, metric: Metric) -> BayesRule:
-        if id(metric) not in self._rules:
-            self._rules[id(metric)] = metric, self._find_bayes_rule(metric)
-        return self._rules[id(metric)][1]
+        if self._confusion:
+            return bayes_rule(self._confusion, metric, offered(self.law, "centre"))
+        eta = self._reference[1]
+        if eta.max() == 0 or eta.min() == 1:
+            raise SpecificationError(f"the law {type(self.law).__name__} has only one class.")
+        rule = self._rows.bayes_rule(metric)
+        if self._support:
+            return rule
+        parts = eta.reshape(-1, GROUPS)
+        above = parts > rule.threshold
+        tp, fp, fn, tn = (
+            (share * side).mean(axis=0) for side in (above, ~above) for share in (parts, 1 - parts)
+        )
+        threshold_error, utility_error = (
+            float(np.nan_to_num(np.std(values, ddof=1))) / math.sqrt(GROUPS)
+            for values in (fixed_point(metric, (tp, fp, fn, tn)), metric((tp, fp, fn, tn)))
+        )
+        return BayesRule(
+            rule.threshold, rule.utility, rule.confusion, threshold_error, utility_error
+        )
 
     def nodes(self, count: int, rng: np.random.Generator, bayes: BayesRule | None = None) -> Nodes:
         """Points for integrals over X, which crowd at the boundary of `bayes` if it is given."""
@@ -105,6 +122,18 @@ class Population:
         ranks = (points[:, 0] * (len(eta) // GROUPS)).astype(int).reshape(GROUPS, -1)
         rows = np.take_along_axis(self._ranked, ranks, axis=1).ravel()
         return Nodes(take(features, rows), eta[rows], weights, GROUPS)
+
+    def prepare(self, count: int) -> None:
+        """Do the slow work of a first call of `nodes`."""
+        self.nodes(count, np.random.default_rng(0))
+
+    def boundary_point(self, bayes: BayesRule) -> tuple[Any, float]:
+        """One row of features, always the same, at which η is δ* or nearly; and its η."""
+        if bayes.threshold not in self._boundary_points:
+            nodes = self.nodes(1024, np.random.default_rng(0), bayes)
+            at = int(np.abs(nodes.eta - bayes.threshold).argmin())
+            self._boundary_points[bayes.threshold] = take(nodes.features, [at]), nodes.eta[at]
+        return self._boundary_points[bayes.threshold]
 
     def faces(self, count: int, rng: np.random.Generator) -> Any:
         """Features on the edge of a bounded support, where a smoother errs most; else None."""
@@ -132,25 +161,3 @@ class Population:
         eta = self._reference[1]
         order = np.argsort(eta.reshape(-1, GROUPS).T, kind="stable")
         return order * GROUPS + np.arange(GROUPS)[:, None]
-
-    def _find_bayes_rule(self, metric: Metric) -> BayesRule:
-        if self._confusion:
-            return bayes_rule(self._confusion, metric, offered(self.law, "centre"))
-        eta = self._reference[1]
-        if eta.max() == 0 or eta.min() == 1:
-            raise SpecificationError(f"the law {type(self.law).__name__} has only one class.")
-        rule = self._rows.bayes_rule(metric)
-        if self._support:
-            return rule
-        parts = eta.reshape(-1, GROUPS)
-        above = parts > rule.threshold
-        tp, fp, fn, tn = (
-            (share * side).mean(axis=0) for side in (above, ~above) for share in (parts, 1 - parts)
-        )
-        threshold_error, utility_error = (
-            float(np.nan_to_num(np.std(values, ddof=1))) / math.sqrt(GROUPS)
-            for values in (fixed_point(metric, (tp, fp, fn, tn)), metric((tp, fp, fn, tn)))
-        )
-        return BayesRule(
-            rule.threshold, rule.utility, rule.confusion, threshold_error, utility_error
-        )

@@ -87,7 +87,7 @@ class TiltedMixture:
         edges = np.concatenate([np.broadcast_to(fixed, (*leading, len(fixed))), moving], axis=-1)
         edges.sort()
         offsets, weights = gauss_panels(edges, order)
-        distance = np.abs(offsets)
+        distance = np.maximum(np.abs(offsets), _CORE / 2)
         weights = np.where(distance < _CORE, 0.0, weights * distance ** (self.alpha - 1))
         # The singular core is two atoms, each with the mass and the mean of its side.
         atoms = np.array([-1.0, 1.0]) * _CORE * self.alpha / (self.alpha + 1)

@@ -81,6 +81,16 @@ def is_linear_fractional(metric: Metric, positive_rate: float) -> bool:
     return bool(spectrum[-1] < 1e-10 * spectrum[0])
 
 
+def is_concave(metric: Metric, positive_rate: float) -> bool:
+    """Whether G lies above its chords, among the matrices with this P(Y=1)."""
+    one, other = np.random.default_rng(0).uniform(0.01, 0.99, (2, 2, 500))
+    ends, middle = (
+        metric(_from_rates(rates[0], rates[1], positive_rate))
+        for rates in (np.stack([one, other], axis=1), (one + other) / 2)
+    )
+    return bool((middle >= ends.mean(axis=0) - 1e-12 * np.abs(ends).max()).all())
+
+
 def has_bounded_hessian(metric: Metric, positive_rate: float) -> bool:
     """Whether G's curvature stays bounded towards the edges of the matrices with this P(Y=1)."""
 

@@ -34,6 +34,7 @@ class Bisection:
 
     revision: ClassVar[int] = 1
     kind: ClassVar[str] = "bisection"
+    reads_sample: ClassVar[bool] = True
 
     def choose(self, sample: ScoredSample, metric: Metric) -> float:
         size = max(sample.size, 2)
@@ -61,6 +62,7 @@ class Empirical:
 
     revision: ClassVar[int] = 1
     kind: ClassVar[str] = "empirical"
+    reads_sample: ClassVar[bool] = True
 
     def choose(self, sample: ScoredSample, metric: Metric) -> float:
         thresholds, confusions = sample.cuts

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class ScoredSample:
-    """`scores` (η̂) and bool `labels` of the tuning rows. A rule must not write to them.
+    """`scores` (η̂) and bool `labels` of the tuning rows.
 
     `features` and `rng` are made on first use, by the functions given, since few rules read them.
     """
@@ -49,10 +49,10 @@ class ScoredSample:
         """A generator of the rule's own."""
         return self._make_rng()
 
-    def refresh(self) -> None:
-        """Give the next rule its own features and a generator in its first state."""
-        self.__dict__.pop("rng", None)
-        self.__dict__.pop("features", None)
+    def private_copy(self) -> ScoredSample:
+        """One that a user's rule may change, with a generator in its first state."""
+        scores, labels = self.scores.copy(), self.labels.copy()
+        return ScoredSample(scores, labels, features=self._make_features, rng=self._make_rng)
 
     @property
     def positives(self) -> int:

@@ -1,0 +1,97 @@
+"""What a claim is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import xarray as xr
+
+from karmic_sim.claims.assumptions import Assumption, unmet
+from karmic_sim.claims.decisions import MIN_N, TOLERANCE
+from karmic_sim.claims.findings import Decision, Evidence, Finding
+from karmic_sim.claims.view import Cell
+from karmic_sim.simulation.settings import Setting, Settings
+from karmic_sim.validation import number_between, whole_number
+
+
+@dataclass(frozen=True)
+class Text:
+    """A claim in words, with TeX between dollar signs."""
+
+    title: str
+    statement: str
+    source: str
+    remark: str = ""
+    """What the reader should know beyond the verdicts, such as what is true in the claim's place."""
+    plain: bool = False
+    """Whether these are a user's words, in which a dollar sign is just that."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim(ABC):
+    """A statement that results can contradict."""
+
+    id: ClassVar[str]
+    text: ClassVar[Text]
+    assumptions: ClassVar[tuple[Assumption, ...]] = ()
+    measures: ClassVar[tuple[Any, ...]] = ()
+
+    tolerance: float = TOLERANCE
+    min_n: int = MIN_N
+
+    def __post_init__(self) -> None:
+        number_between("tolerance", self.tolerance, 0)
+        whole_number("min_n", self.min_n, least=0)
+
+    @property
+    def needed_rules(self) -> tuple[Any, ...]:
+        return ()
+
+    def check(self, layout: xr.Dataset) -> None:  # noqa: B027
+        """Refuse a study, known by its labels and facts, on which the claim cannot be judged."""
+
+    def curves(self, settings: Settings) -> dict[str, xr.Variable]:
+        """What the claim computes by quadrature, for `run` to put in the results."""
+        return {}
+
+    @abstractmethod
+    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+        """The findings, from the results alone."""
+
+    def finding(
+        self, cell: Cell, case: str, quantity: str, decision: Decision, evidence: Evidence | None
+    ) -> Finding:
+        lacks = unmet(self.assumptions, cell)
+        return Finding(self.id, case, cell.labels, quantity, decision, lacks, evidence)
+
+    def over_settings(
+        self,
+        settings: Settings,
+        compute: Callable[[Setting], dict[str, Any]],
+        long_names: dict[str, str],
+    ) -> dict[str, xr.Variable]:
+        """Variables `<claim>__<name>` over the laws and metrics, of numbers or of curves."""
+        computed = settings.map(compute).ravel()
+        variables = {}
+        for name, long_name in long_names.items():
+            values = np.array([found[name] for found in computed], dtype=float)
+            dims = (*settings.dims, *[self.own("point")] * (values.ndim - 1))
+            values = values.reshape(*settings.shape, *values.shape[1:])
+            variables[self.own(name)] = xr.Variable(dims, values, {"long_name": long_name})
+        return variables
+
+    def along_points(self, curves: dict[str, tuple[str, Any]]) -> dict[str, xr.Variable]:
+        """The same for curves, given with their long names, that depend on none of the laws."""
+        return {
+            self.own(name): xr.Variable(self.own("point"), values, {"long_name": long_name})
+            for name, (long_name, values) in curves.items()
+        }
+
+    def own(self, name: str) -> str:
+        return f"{self.id}__{name}"
+
+    def stored(self, cell: Cell, *names: str) -> list[np.ndarray]:
+        """The claim's curves at a cell."""
+        return [cell.values(self.own(name), self.own("point")) for name in names]

@@ -1,0 +1,215 @@
+"""The rules that turn estimates into verdicts. `docs/theory.md` gives their reasons."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from karmic_sim.claims.findings import Decision, Finding, Verdict
+from karmic_sim.claims.series import Estimate, Series
+
+TOLERANCE = 0.05
+MIN_N = 256
+MIN_SEEDS = 10
+MIN_SIZES = 3
+MOST_FAILED = 0.1
+FAMILY_LEVEL = 0.05
+
+
+def judge_slope(
+    series: Series,
+    predicted: float,
+    *,
+    log_power: float = 0.0,
+    tolerance: float = TOLERANCE,
+    one_sided: bool = False,
+) -> Decision:
+    """Judge the bound n^predicted·(log n)^log_power. With `one_sided`, all that meet it `hold`."""
+    common = {"predicted": predicted, "n_failed": series.n_failed, "seeds": series.seeds}
+    obstacle = obstacle_to(series, MIN_SIZES)
+    if len(series.sizes) < 2 or not np.isfinite(series.logs).all():
+        return Decision("inconclusive", obstacle, **common)  # type: ignore[arg-type]
+    weights = series.slope_weights()
+    slope = (
+        series.combine(weights)
+        if series.kept.min() > 1
+        else Estimate(weights @ series.logs, math.nan)
+    )
+    low, high = slope.value - slope.margin(), slope.value + slope.margin()
+    found = Decision("inconclusive", obstacle, estimate=slope.value, low=low, high=high, **common)  # type: ignore[arg-type]
+    if math.isnan(predicted):
+        return replace(found, reason="No rate is known here, so nothing is predicted.")
+
+    with_log = predicted + log_power * float(weights @ np.log(np.log(series.sizes)))
+    fast = -math.inf if one_sided else min(predicted, with_log) - tolerance
+    slow = max(predicted, with_log) + tolerance
+    found = replace(found, band=(fast, slow))
+    if obstacle:
+        return found
+    found = replace(found, p_value=slope.p_value(slow) if slope.value > slow else 1.0)
+
+    lower, upper = series.halves()
+    bend, late = series.combine(upper - lower), float(upper @ series.logs)
+    moved_zone = np.digitize(late, (fast, slow)) != np.digitize(slope.value, (fast, slow))
+    if abs(bend.value) - bend.margin(0.99) > tolerance and moved_zone:
+        return replace(
+            found,
+            reason=f"The slope has not settled: it is {late - bend.value:.2f} over the smaller "
+            f"sizes and {late:.2f} over the larger. Add larger n, or raise min_n.",
+        )
+    verdict: Verdict
+    if low > slow:
+        verdict, reason = (
+            "violated",
+            f"The slope is above {slow:.2f}, the most that the claim allows.",
+        )
+    elif high > slow:
+        needed = seeds_to_settle(series.seeds, slope.margin(), slope.value - slow)
+        reason = f"The interval spans {slow:.2f}, the most that the claim allows."
+        return replace(found, reason=reason, seeds_needed=needed)
+    elif one_sided:
+        verdict, reason = "holds", "The ratio does not grow."
+    elif high < fast:
+        verdict, reason = "loose", "The decay is faster than the bound."
+    elif low >= fast:
+        verdict, reason = "tight", "The slope is the predicted one, within the tolerance."
+    else:
+        verdict, reason = "holds", "The decay is as fast as the bound, or faster."
+    return replace(found, verdict=verdict, reason=reason)
+
+
+def judge_limit(
+    series: Series, band: tuple[float, float], inside: Verdict, tolerance: float = TOLERANCE
+) -> Decision:
+    """Judge that a ratio, predicted to be 1, lies in `band` for large n."""
+    common = {"predicted": 1.0, "band": band, "n_failed": series.n_failed, "seeds": series.seeds}
+    obstacle = obstacle_to(series, MIN_SIZES)
+    if not len(series.sizes) or not np.isfinite(series.logs).all() or series.kept.min() < 2:
+        return Decision("inconclusive", obstacle, **common)  # type: ignore[arg-type]
+    last = series.combine(np.eye(len(series.sizes))[-1])
+    value, low, high = np.exp(last.value + last.margin() * np.array([0, -1, 1])).tolist()
+    found = Decision("inconclusive", obstacle, estimate=value, low=low, high=high, **common)  # type: ignore[arg-type]
+    if obstacle:
+        return found
+    edge = min(np.log(band), key=lambda edge: abs(edge - last.value))
+    found = replace(found, p_value=1.0 if band[0] <= value <= band[1] else last.p_value(edge))
+    where = f"At n = {series.sizes[-1]:,.0f} the ratio"
+    limits = f"[{band[0]:g}, {band[1]:g}]"
+    trend = series.combine(series.slope_weights())
+    outwards = math.copysign(1, last.value) * trend.value
+    if low >= band[0] and high <= band[1]:
+        if outwards - trend.margin() > tolerance:
+            return replace(
+                found, reason=f"{where} is in {limits}, but on its way out. Add larger n."
+            )
+        return replace(found, verdict=inside, reason=f"{where} is in {limits}.")
+    if low > band[1] or high < band[0]:
+        if outwards + trend.margin() < 0:
+            return replace(found, reason=f"{where} is still approaching {limits}. Add larger n.")
+        return replace(
+            found, verdict="violated", reason=f"{where} is outside {limits}, and not nearing it."
+        )
+    needed = seeds_to_settle(series.seeds, last.margin(), last.value - edge)
+    return replace(
+        found, reason=f"{where}'s interval spans an edge of {limits}.", seeds_needed=needed
+    )
+
+
+def judge_inequality(value: float, limit: float, error: float, what: str) -> Decision:
+    """Judge value ≤ limit, where `error` bounds the numerical error of the value."""
+    if math.isnan(value):
+        return Decision("inconclusive", f"{what} could not be computed.", limit)
+    broken = value - error > limit
+    return Decision(
+        "violated" if broken else "holds",
+        f"{what} is {value:.3g}, {'above' if broken else 'and the claim allows'} {limit:g}"
+        + (" by more than the numerical error." if broken else "."),
+        limit,
+        value,
+        value - error,
+        value + error,
+        band=(-math.inf, limit),
+    )
+
+
+def judge_exact_slope(
+    scales: np.ndarray, values: np.ndarray, predicted: float, tolerance: float, *, one_sided: bool
+) -> Decision:
+    """Judge the slope of a curve known by quadrature, as `scales` grows.
+
+    The interval spans the slopes of the two halves, which differ until the limit is reached.
+    """
+    if len(scales) < 4:
+        return Decision("inconclusive", "Too few points are above the numerical error.", predicted)
+    exact = Series(scales, np.log(values), np.zeros(len(scales)), np.full(len(scales), 2), 2)
+    slope = float(exact.slope_weights() @ exact.logs)
+    slopes = [slope, *(float(weights @ exact.logs) for weights in exact.halves())]
+    low, high = min(slopes), max(slopes)
+    fast, slow = -math.inf if one_sided else predicted - tolerance, predicted + tolerance
+    verdict: Verdict
+    if math.isnan(predicted):
+        verdict, reason = "inconclusive", "The law states no exponent, so nothing is predicted."
+    elif low > slow:
+        verdict, reason = (
+            "violated",
+            f"The slope is above {slow:.2f}, the most that the claim allows.",
+        )
+    elif high > slow:
+        verdict, reason = "inconclusive", "The slope has not settled."
+    elif high < fast:
+        verdict, reason = "loose", "The decay is faster than the bound."
+    elif low >= fast and not one_sided:
+        verdict, reason = "tight", "The slope is the predicted one, within the tolerance."
+    else:
+        verdict, reason = "holds", "The slope is no more than the claim allows."
+    return Decision(verdict, reason, predicted, slope, low, high, band=(fast, slow))
+
+
+def obstacle_to(series: Series, sizes: int) -> str:
+    """Why the series cannot support a verdict; empty if it can."""
+    if len(series.sizes) < sizes:
+        return f"Too few sizes: {len(series.sizes)} at or above min_n, and a verdict needs {sizes}."
+    worst = int(series.kept.argmin())
+    failed = series.seeds - int(series.kept[worst])
+    if failed > MOST_FAILED * series.seeds:
+        return (
+            f"Too many failed replications: {failed:,} of {series.seeds:,} have no value at "
+            f"n = {series.sizes[worst]:,.0f}, and the rest may not be typical."
+        )
+    if series.kept[worst] < MIN_SEEDS:
+        return f"Too few seeds: {series.kept[worst]}, and a verdict needs {MIN_SEEDS}."
+    if not np.isfinite(series.logs).all():
+        size = series.sizes[~np.isfinite(series.logs)][0]
+        return f"The mean is zero or negative at n = {size:,.0f}, so it has no logarithm."
+    return ""
+
+
+def seeds_to_settle(seeds: int, margin: float, distance: float) -> float:
+    """The seeds at which the interval would clear the edge, if the estimate stayed where it is."""
+    if not distance:
+        return math.nan
+    needed = max(seeds * (margin / distance) ** 2, seeds + 1)
+    unit = 10 ** max(math.floor(math.log10(needed)) - 1, 0)
+    return float(math.ceil(needed / unit) * unit)
+
+
+def control_false_violations(findings: list[Finding]) -> list[Finding]:
+    """Holm's correction over all the statistical tests. It only ever demotes `violated`."""
+    tested = [at for at, found in enumerate(findings) if not math.isnan(found.decision.p_value)]
+    tested.sort(key=lambda at: findings[at].decision.p_value)
+    corrected, rejecting = list(findings), True
+    for rank, at in enumerate(tested):
+        decision, level = findings[at].decision, FAMILY_LEVEL / (len(tested) - rank)
+        rejecting = rejecting and decision.p_value <= level
+        if decision.verdict == "violated" and not rejecting:
+            wanted, reached = (-float(special.ndtri(p / 2)) for p in (level, decision.p_value))
+            demoted = replace(
+                decision,
+                verdict="inconclusive",
+                reason=f"Alone this would be a violation (p = {decision.p_value:.2g}), but not "
+                f"after Holm's correction for {len(tested)} tests.",
+                seeds_needed=seeds_to_settle(decision.seeds, wanted, reached),
+            )
+            corrected[at] = replace(findings[at], decision=demoted)
+    return corrected

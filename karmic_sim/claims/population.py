@@ -1,0 +1,160 @@
+"""Claims on the law and the metric alone, which are checked by quadrature."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy import special
+
+from karmic_sim.claims import assumptions as needs
+from karmic_sim.claims.base import Claim, Text
+from karmic_sim.claims.decisions import judge_exact_slope, judge_inequality
+from karmic_sim.claims.findings import Curve, Evidence, Finding
+from karmic_sim.claims.view import cells
+from karmic_sim.distributions.law import offered
+from karmic_sim.metrics.checks import DIP_TOLERANCE, deepest_dip
+from karmic_sim.simulation.plan import Plan
+from karmic_sim.simulation.settings import Setting, Settings
+
+THRESHOLDS = special.expit(np.linspace(-7, 7, 281))
+_ROW_NOISE = 1e-4
+"""The size of the steps in V where η takes finitely many values, or comes from a sample."""
+
+
+def utility_curve(setting: Setting, thresholds: Any) -> Any:
+    """V(δ)."""
+    return setting.target.metric(setting.population.confusion(thresholds))
+
+
+def utility_curves(plan: Plan, results: xr.Dataset) -> xr.DataArray | None:
+    """V along `delta` for the laws and metrics of the results; None if they are not the plan's."""
+    settings, thresholds = plan.settings, np.union1d(THRESHOLDS[::2], np.linspace(0, 1, 101)[1:-1])
+    values = settings.map(lambda setting: utility_curve(setting, thresholds))
+    known = plan.layout["bayes_utility"]
+    try:
+        labels = {dim: results[dim].values for dim in settings.dims}
+        same = abs(known.sel(labels) - results["bayes_utility"]).max() < 1e-9
+    except KeyError:
+        return None
+    coordinates = {dim: known[dim].values for dim in settings.dims} | {"delta": thresholds}
+    return xr.DataArray(values, coordinates, name="utility").sel(labels) if same else None
+
+
+class BayesThreshold(Claim):
+    id = "bayes_threshold"
+    text = Text(
+        "The Bayes rule is a threshold at a fixed point",
+        r"The best threshold $\delta^*$ solves $H(\delta) = 0$; the utility has the derivative "
+        r"$V'(\delta) = H(\delta)\,p_\eta(\delta)$; and $V$ has a single peak",
+        "Theorems 3.1 and 3.2, Lemma A.1, Proposition 3.1",
+        "MCC is neither linear-fractional nor concave, and on some laws it has several peaks.",
+    )
+    assumptions = (needs.KARMIC, needs.FRACTIONAL_OR_CONCAVE)
+
+    def curves(self, settings: Settings) -> dict[str, xr.Variable]:
+        long_names = {
+            "utility": "V at each threshold",
+            "shortfall": "the maximum of V, found without gradients, less V at the root of H",
+            "derivative_error": "largest relative gap between V' and H times the density of η",
+            "noise": "numerical error of V",
+        }
+        grid = self.along_points({"threshold": ("threshold", THRESHOLDS)})
+        return grid | self.over_settings(settings, _compute, long_names)
+
+    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+        for cell in cells(results, self.own("utility")):
+            thresholds, utility = self.stored(cell, "threshold", "utility")
+            best = (np.array([cell[name]]) for name in ("bayes_threshold", "bayes_utility"))
+            curves = (
+                Curve("quadrature", thresholds, utility),
+                Curve("root of $H$", *best, "predicted"),
+            )
+            evidence = Evidence(r"threshold $\delta$", r"utility $V(\delta)$", curves, False, False)
+            noise = cell[self.own("noise")]
+            checks = {
+                "fixed point": (
+                    cell[self.own("shortfall")],
+                    1e-10,
+                    "The best V less V at the root of H",
+                ),
+                "derivative": (
+                    cell[self.own("derivative_error")],
+                    1e-5,
+                    "The relative error of H·p as V′",
+                ),
+                "single peak": (deepest_dip(utility)[0], noise, "The deepest dip between peaks"),
+            }
+            for case, (value, error, what) in checks.items():
+                if math.isnan(value):
+                    continue
+                decision, peak = judge_inequality(value, 0.0, error, what), case == "single peak"
+                finding = self.finding(cell, case, "gap", decision, evidence if peak else None)
+                yield finding if peak else replace(finding, unmet=needs.unmet([needs.KARMIC], cell))
+
+
+def _compute(setting: Setting) -> dict[str, Any]:
+    utility, smooth = utility_curve(setting, THRESHOLDS), setting.population.is_smooth
+    found = {"utility": utility, "shortfall": math.nan, "derivative_error": math.nan}
+    if not smooth:
+        return found | {"noise": _ROW_NOISE}
+    grid, values = THRESHOLDS, utility
+    for _ in range(8):
+        peak = int(np.nanargmax(values))
+        grid = np.linspace(grid[max(peak - 1, 0)], grid[min(peak + 1, len(grid) - 1)], 21)
+        values = utility_curve(setting, grid)
+    found["shortfall"] = max(float(np.nanmax(values)) - setting.target.bayes.utility, 0.0)
+    if density := offered(setting.law, "density"):
+        # The density may be singular at δ*, where a difference quotient says nothing.
+        at = THRESHOLDS[np.abs(THRESHOLDS - setting.target.bayes.threshold) > 0.01][::4]
+        step = 1e-4 * at * (1 - at)
+        quotient = (utility_curve(setting, at + step) - utility_curve(setting, at - step)) / (
+            2 * step
+        )
+        formula = setting.target.metric.slope(at, setting.population.confusion(at)) * density(at)
+        found["derivative_error"] = np.nanmax(np.abs(quotient - formula)) / np.nanmax(
+            np.abs(formula)
+        )
+    return found | {"noise": DIP_TOLERANCE}
+
+
+class Margin(Claim):
+    id = "margin"
+    text = Text(
+        "The margin condition",
+        r"$P(|\eta - \delta^*| \le t) \asymp t^\alpha$, with $\alpha = 1$ in the Gaussian model",
+        "Lemma 6.2, and the construction of each family",
+        r"The slope is taken in $1/t$, so that a decay is negative as elsewhere.",
+    )
+    assumptions = (needs.MARGIN,)
+
+    def curves(self, settings: Settings) -> dict[str, xr.Variable]:
+        def compute(setting: Setting) -> dict[str, Any]:
+            centre, population = setting.target.bayes.threshold, setting.population
+            widths = min(centre, 1 - centre) * np.geomspace(0.3, 3e-5, 17)
+            below, above = (
+                sum(population.confusion(centre + side * widths)[:2]) for side in (-1, 1)
+            )
+            mass = below - above
+            resolved = mass > (1e-12 if population.is_smooth else 1e-3)
+            return {"width": widths, "mass": np.where(resolved, mass, np.nan)}
+
+        long_names = {"width": "distance t from the Bayes threshold", "mass": "P(|η − δ*| ≤ t)"}
+        return self.over_settings(settings, compute, long_names)
+
+    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+        for cell in cells(results, self.own("mass")):
+            widths, mass = self.stored(cell, "width", "mass")
+            widths, mass = widths[np.isfinite(mass)], mass[np.isfinite(mass)]
+            alpha = cell["margin_exponent"]
+            decision = judge_exact_slope(
+                1 / widths[-8:], mass[-8:], -alpha, self.tolerance, one_sided=False
+            )
+            curves = [Curve("quadrature", widths, mass)]
+            if len(mass) and not math.isnan(alpha):
+                shape = mass[-1] * (widths / widths[-1]) ** alpha
+                curves.append(Curve("predicted rate", widths, shape, "predicted"))
+            evidence = Evidence("distance $t$", r"$P(|\eta - \delta^*| \leq t)$", tuple(curves))
+            yield self.finding(cell, "quadrature", "slope in 1/t", decision, evidence)

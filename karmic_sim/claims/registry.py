@@ -1,0 +1,86 @@
+"""The built-in claims by id, and the judging of several claims together."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import xarray as xr
+
+from karmic_sim.claims import bounds, estimation, linearisation, population, rates
+from karmic_sim.claims.base import Claim
+from karmic_sim.claims.custom import RateClaim
+from karmic_sim.claims.findings import Finding
+from karmic_sim.claims.view import with_all_dimensions
+from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.simulation.items import as_list, default_label, unused_label
+from karmic_sim.simulation.measures import measure
+from karmic_sim.simulation.settings import blamed
+
+CLAIMS: dict[str, type[Claim]] = {
+    kind.id: kind  # type: ignore[type-abstract]
+    for kind in (
+        population.BayesThreshold,
+        population.Margin,
+        rates.EstimationRate,
+        estimation.PointwiseTail,
+        rates.SupNormRate,
+        rates.DisagreementRate,
+        linearisation.ExcessLinearisation,
+        rates.PlugInRate,
+        linearisation.PlugInConstant,
+        rates.ThresholdRate,
+        rates.TwoStepRate,
+        bounds.MatchedMass,
+        bounds.KsBound,
+        bounds.KsSqrtBound,
+        bounds.ConfusionBound,
+        estimation.LogisticLipschitz,
+        estimation.MleNormality,
+    )
+}
+
+
+def claim(id: str, /, **options: Any) -> Claim:
+    """A built-in claim with options.
+
+    All take `tolerance` and `min_n`. The rates of the excess take `rules`, for negative controls.
+    `ks_bound`, `ks_sqrt_bound` and `confusion_bound` take `counterexample=True`.
+    """
+    if not isinstance(id, str) or id not in CLAIMS:
+        raise unknown("claim", id, CLAIMS)
+    accepted = [field.name for field in dataclasses.fields(CLAIMS[id])]
+    for name in options:
+        if name not in accepted:
+            raise unknown(f"option of {id}:", name, accepted)
+    return CLAIMS[id](**options)
+
+
+def read_claims(given: Any, measures: dict[str, Any]) -> tuple[Claim, ...]:
+    """A study's claims, users' own with distinct names. Their functions are added to `measures`."""
+    claims: list[Claim] = []
+    for item in as_list("claims", given):
+        with blamed("claims"):
+            found = item if isinstance(item, Claim) else claim(item)
+            if isinstance(found, RateClaim):
+                found = _named(found, measures, {*CLAIMS, *(other.id for other in claims)})
+        if found in claims:
+            raise SpecificationError(f"claims: {found.id!r} is repeated.")
+        claims.append(found)
+    return tuple(claims)
+
+
+def _named(own: RateClaim, measures: dict[str, Any], taken: set[str]) -> RateClaim:
+    if own.name in taken:
+        raise SpecificationError(f"the name {own.name!r} is taken.")
+    if not isinstance(own.measure, str):
+        known = (label for label, other in measures.items() if other is own.measure)
+        label = next(known, None) or unused_label(default_label(own.measure), measures)
+        measures[label] = measure(own.measure)
+        own = dataclasses.replace(own, measure=label)
+    return dataclasses.replace(own, name=unused_label(own.id, taken))
+
+
+def judge_each(claims: Iterable[Claim], results: xr.Dataset) -> list[Finding]:
+    """The findings of all the claims, before the correction for their number."""
+    whole = with_all_dimensions(results)
+    return [finding for each in claims for finding in each.judge(whole)]

@@ -1,0 +1,126 @@
+"""One cell of the results, with its labels and facts."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from karmic_sim.claims.series import Series
+from karmic_sim.errors import SpecificationError
+from karmic_sim.simulation.design import DIMENSIONS, RULE_VARIABLES
+from karmic_sim.simulation.facts import LONG_NAMES
+from karmic_sim.simulation.items import default_label, is_built_in
+from karmic_sim.thresholds.rules import threshold_rule
+
+
+def with_all_dimensions(results: Any) -> xr.Dataset:
+    """The results, with the dimensions that a selection has dropped put back."""
+    if not isinstance(results, xr.Dataset) or "status" not in results:
+        raise SpecificationError(
+            f"results must be the Dataset that a study's run returns, not {type(results).__name__}."
+        )
+    dropped = [name for name, coordinate in results.coords.items() if coordinate.ndim == 0]
+    if missing := set(DIMENSIONS) - {*dropped, *results.dims}:
+        raise SpecificationError(f"the results have no {min(missing)!r} dimension.")
+    restored = results.drop_vars(dropped)
+    for name, item in results.items():
+        if name in (*RULE_VARIABLES, "status", "message") or "role" in item.attrs:
+            ruled = item.attrs.get("reads_threshold", 1)
+            lost = [dim for dim in dropped if ruled or dim != "threshold_rule"]
+            restored[name] = restored[name].expand_dims(lost)
+    return restored.assign_coords({name: results[name].values[None] for name in dropped})
+
+
+def cell_dimensions(results: xr.Dataset) -> list[str]:
+    """All the grid's dimensions but `n` and `seed`, those of `vary` last."""
+    varied = [str(dim) for dim in results["excess"].dims if dim not in DIMENSIONS]
+    return [dim for dim in DIMENSIONS if dim not in ("n", "seed")] + varied
+
+
+class Cell:
+    """A position on some of the dimensions. It gives values by n and seed, and facts by name."""
+
+    def __init__(self, results: xr.Dataset, position: dict[str, int]) -> None:
+        self.results = results
+        self.position = position
+        self.labels = {
+            dim: results[dim].values[at : at + 1].tolist()[0] for dim, at in position.items()
+        }
+
+    def __getitem__(self, name: str) -> Any:
+        """A fact; NaN if the results do not have it."""
+        if name not in self.results:
+            return math.nan
+        return self._selected(name).values.item()
+
+    def values(self, name: str, *dims: str) -> np.ndarray:
+        """A variable along `dims`, which default to n and seed."""
+        dims = dims or ("n", "seed")
+        return self._selected(name).set_dims(dims).values
+
+    def series(self, name: str, over: str | None = None) -> Series:
+        return Series.of(self.sizes, self.values(name), None if over is None else self.values(over))
+
+    def with_rule(self, position: int) -> "Cell":
+        return Cell(self.results, self.position | {"threshold_rule": position})
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.results["n"].values
+
+    def parameters(self) -> dict[str, Any]:
+        """The parameters of the cell's law and estimator, its facts, and its labels."""
+        found = {"split": self.results.attrs.get("split"), "dim": self["n_features"]}
+        items = json.loads(self.results.attrs.get("items", "{}"))
+        for dim in ("estimator", "distribution"):
+            found |= items.get(dim, {}).get(self.labels[dim], {}).get("parameters", {})
+        for name, variable in self.results.items():
+            if name in LONG_NAMES and set(variable.dims) <= self.position.keys():
+                found[str(name)] = self[str(name)]
+        return (
+            found
+            | {dim.rpartition(".")[2]: label for dim, label in self.labels.items() if "." in dim}
+            | self.labels
+        )
+
+    def _selected(self, name: str) -> xr.Variable:
+        return required(self.results, name).variable.isel(self.position, missing_dims="ignore")
+
+
+def required(results: xr.Dataset, name: str) -> xr.DataArray:
+    if name not in results:
+        raise SpecificationError(
+            f"the results have no {name!r}, which a claim needs. Run the study with that claim."
+        )
+    return results[name]
+
+
+def cells(results: xr.Dataset, name: str, rules: Iterable[Any] | None = None) -> Iterator[Cell]:
+    """The cells of a variable; if it depends on the threshold, those of `rules` or of all."""
+    variable = required(results, name)
+    # Every variable depends on these three, even where a selection has dropped them from it.
+    spanned = {"distribution", "alpha", "metric", *variable.dims}
+    dims = [dim for dim in cell_dimensions(results) if dim in spanned]
+    axes: dict[str, Iterable[int]] = {dim: range(results.sizes[dim]) for dim in dims}
+    if rules is not None and "threshold_rule" in axes:
+        axes["threshold_rule"] = [at for rule in rules for at in rule_positions(results, rule)]
+    for position in product(*axes.values()):
+        yield Cell(results, dict(zip(axes, position, strict=True)))
+
+
+def rule_positions(results: xr.Dataset, specification: Any) -> list[int]:
+    """Where a rule is. A built-in one is known by its facts, whatever its label."""
+    labels = results["threshold_rule"].values
+    try:
+        rule = threshold_rule(specification)
+    except SpecificationError:
+        matches = labels == specification
+    else:
+        kind = getattr(rule, "kind", None) if is_built_in(rule) else "custom"
+        names, kinds = (required(results, name).values for name in ("rule_name", "rule_kind"))
+        matches = np.atleast_1d((names == default_label(rule)) & (kinds == kind))
+    return np.flatnonzero(matches).tolist()

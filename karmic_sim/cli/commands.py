@@ -1,0 +1,178 @@
+"""The commands and their flags."""
+
+from __future__ import annotations
+
+import datetime
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from karmic_sim._version import __version__
+from karmic_sim.cli import study_files
+from karmic_sim.errors import KarmicError, SpecificationError, unknown
+
+MISTAKE = 2
+INTERRUPTED = 130
+
+_target = click.argument("target", metavar="NAME|FILE")
+_out = click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder of the report and the store.  [default: reports/NAME]",
+)
+_quick = click.option(
+    "--quick", is_flag=True, help="The five smallest sizes and 20 seeds, in reports/NAME-quick."
+)
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (KarmicError, OSError) as error:
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(MISTAKE)
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. The same command goes on from what is stored.", err=True)
+            sys.exit(INTERRUPTED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="karmic-sim")
+def main() -> None:
+    """Monte Carlo studies of binary classifiers that are tuned to a metric."""
+    # Messages hold Greek letters, which a redirected stream may be unable to encode.
+    for stream in (sys.stdout, sys.stderr):
+        getattr(stream, "reconfigure", dict)(errors="backslashreplace")
+
+
+@main.command()
+@_target
+@_out
+@click.option("--seeds", type=click.IntRange(min=1), help="Replications of each cell.")
+@_quick
+@click.option(
+    "--workers",
+    type=click.IntRange(min=0),
+    help="Processes of a local cluster; 0 runs in this process.  [default: the usable cores]",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address.")
+@click.option("--scheduler-file", type=click.Path(path_type=Path), help="Or in this file.")
+@click.option("--dashboard", is_flag=True, help="Turn on Dask's dashboard.")
+@click.option("--time-limit", type=float, metavar="SECONDS", help="For one step of a replication.")
+@click.option("--retry", is_flag=True, help="Compute again what raised, was killed or timed out.")
+@click.option("--wait", type=float, metavar="SECONDS", help="For a cluster that has no workers.")
+@click.option("--strict", is_flag=True, help="Exit with 1 on a violation inside the assumptions.")
+def run(
+    target: str, out: Path | None, seeds: int | None, quick: bool, strict: bool, **options: Any
+) -> None:
+    """Run a study, or resume it, and write its report."""
+    from karmic_sim.cli.session import Session
+    from karmic_sim.engine.cluster import usable_cores
+
+    session = Session(target, out, quick)
+    options = {name: value for name, value in options.items() if value is not None}
+    if not options.keys() & {"workers", "scheduler", "scheduler_file"}:
+        options["workers"] = usable_cores()
+    results = session.resized(seeds)._run(store=session.store, progress=True, **options)
+    verdicts = session.report(results)
+    if strict and (verdicts["assumptions_met"] & (verdicts["verdict"] == "violated")).any():
+        sys.exit(1)
+
+
+@main.command()
+@_target
+@_out
+@_quick
+def report(target: str, out: Path | None, quick: bool) -> None:
+    """Write the report again from the stored results. Nothing is simulated."""
+    from karmic_sim.cli.session import Session
+    from karmic_sim.engine.loading import load
+
+    session = Session(target, out, quick)
+    session.report(load(session.store))
+
+
+@main.command(name="list")
+def list_studies() -> None:
+    """List the studies that come with the package."""
+    for name, path in study_files.shipped().items():
+        click.echo(f"{name:<18}{study_files.first_sentence(path)}")
+
+
+@main.command()
+@click.argument("name")
+def new(name: str) -> None:
+    """Write a small, commented study to NAME.py."""
+    path = study_files.start(name)
+    click.echo(f"Wrote {path}. Run it with: karmic-sim run {path}")
+
+
+@main.command()
+@click.argument("target", metavar="NAME|FILE|FOLDER")
+@_out
+@_quick
+def status(target: str, out: Path | None, quick: bool) -> None:
+    """Show how far the last run has got. A result is one cell at one seed."""
+    from karmic_sim.engine.loading import store_status
+
+    folder = Path(target).expanduser()
+    if out is not None or not folder.is_dir():
+        from karmic_sim.cli.session import Session
+
+        folder = Session(target, out, quick).store
+    found = store_status(folder)
+    click.echo(f"done     {found.done:,}\nmissing  {found.missing:,}\nfailed   {found.failed:,}")
+    if not found.running:
+        left = "no run is in progress" if found.missing else "none"
+    elif found.seconds_left is None:
+        left = "running, no estimate yet"
+    else:
+        left = f"about {datetime.timedelta(seconds=round(found.seconds_left))}"
+    click.echo(f"time left: {left}")
+
+
+@main.command()
+@_target
+@click.option("--seed", type=int, required=True)
+@click.option("--n", type=int)
+@click.option("--alpha", type=float)
+@click.option("--distribution", metavar="LABEL")
+@click.option("--estimator", metavar="LABEL")
+@click.option("--threshold-rule", metavar="LABEL")
+@click.option("--metric", metavar="LABEL")
+@click.option("--vary", multiple=True, metavar="NAME=VALUE", help="For each dimension of vary.")
+@click.option("--study", "member", metavar="NAME", help="The study, in a suite.")
+@click.option("--save", type=click.Path(dir_okay=False, path_type=Path), help="A CSV for the data.")
+def replay(
+    target: str,
+    seed: int,
+    vary: tuple[str, ...],
+    member: str | None,
+    save: Path | None,
+    **labels: Any,
+) -> None:
+    """Run one replication in this process, and show its fit or its traceback.
+
+    Give a label on each dimension that has several.
+    """
+    from karmic_sim.cli.replaying import show
+    from karmic_sim.cli.session import Session
+
+    studies = {study.name: study for study in Session(target, None, False).studies}
+    if member is None and len(studies) > 1:
+        raise SpecificationError(f"say which study with --study: {', '.join(studies)}.")
+    if member is not None and member not in studies:
+        raise unknown("study", member, studies)
+    coordinates = {name: label for name, label in labels.items() if label is not None}
+    for pair in vary:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise SpecificationError(f"--vary takes NAME=VALUE, not {pair!r}.")
+        coordinates[name] = value
+    study = studies[member] if member else next(iter(studies.values()))
+    sys.exit(show(study.replay(seed=seed, **coordinates), save))

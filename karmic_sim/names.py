@@ -1,0 +1,14 @@
+"""Users' text as part of a file name."""
+
+import hashlib
+import re
+
+_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)
+
+
+def file_name(text: str) -> str:
+    """The text itself if it is safe on every system; else its safe part and a hash of the whole."""
+    safe = re.sub(r"[^A-Za-z0-9_-]+", "-", text).strip("-")[:60]
+    if safe == text and safe and not _DEVICES.fullmatch(safe):
+        return safe
+    return f"{safe or 'x'}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:6]}"

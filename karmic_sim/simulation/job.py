@@ -1,0 +1,197 @@
+"""All the cells that share a sample, and the loop that runs them and records what goes wrong."""
+
+from __future__ import annotations
+
+import math
+import traceback
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+from karmic_sim.distributions.law import Law
+from karmic_sim.distributions.population import Population
+from karmic_sim.errors import OneClassError, SeparationError
+from karmic_sim.simulation.cells import WIDTH, Outcomes, Status
+from karmic_sim.simulation.items import default_label, is_built_in
+from karmic_sim.simulation.replication import Draw, Fitted, Replication, Target
+from karmic_sim.simulation.streams import Purpose, globals_kept, seed_globals
+
+_POPULATIONS: dict[str, Population] = {}
+_POPULATIONS_KEPT = 12
+
+
+def population_of(law: Law, key: str) -> Population:
+    """The population of the law with this fingerprint. Few are kept, since one can be large."""
+    population = _POPULATIONS.pop(key, None) or Population(law)
+    _POPULATIONS[key] = population
+    if len(_POPULATIONS) > _POPULATIONS_KEPT:
+        del _POPULATIONS[next(iter(_POPULATIONS))]
+    return population
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One fit of a replication."""
+
+    estimator: Any
+    n_train: int
+
+
+@dataclass(frozen=True)
+class Cell:
+    key: str
+    description: str
+    arm: int
+    target: Target
+    rule: Any = None
+    measure: Any = None
+
+
+@dataclass
+class SampleJob:
+    """The `cells.Job` of one law and one n."""
+
+    law: Law
+    law_key: str
+    n: int
+    root_seed: int
+    points: int
+    arms: list[Arm] = field(default_factory=list)
+    cells: list[Cell] = field(default_factory=list)
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(cell.key for cell in self.cells)
+
+    @cached_property
+    def steps(self) -> tuple[tuple[int, ...], ...]:
+        everything = range(len(self.cells))
+        by_arm = (
+            tuple(at for at in everything if self.cells[at].arm == arm)
+            for arm in range(len(self.arms))
+        )
+        return (tuple(everything), *by_arm, *((at,) for at in everything))
+
+    def describe(self, cell: int) -> str:
+        return self.cells[cell].description
+
+    def load_libraries(self) -> None:
+        for arm in self.arms:
+            getattr(arm.estimator, "load_libraries", lambda: None)()
+        population = population_of(self.law, self.law_key)
+        if not (
+            population.has_linear_forms and all(hasattr(a.estimator, "link") for a in self.arms)
+        ):
+            population.prepare(self.points)
+
+    def replay(self, cell: int, seed: int) -> Replication:
+        chosen = self.cells[cell]
+        arm = self.arms[chosen.arm]
+        with globals_kept():
+            draw = self._draw(population_of(self.law, self.law_key), seed)
+        fitted = globals_kept()(partial(Fitted, draw, arm.estimator, arm.n_train, self.points))
+        return Replication(draw, fitted, arm.n_train, chosen.target, chosen.rule)
+
+    def run(
+        self,
+        seeds: Sequence[int],
+        cells: Sequence[int],
+        watch: Callable[[int, int], None] | None = None,
+    ) -> Outcomes:
+        by_arm: dict[int, list[tuple[int, int]]] = {}
+        for row, at in enumerate(cells):
+            by_arm.setdefault(self.cells[at].arm, []).append((row, int(at)))
+        population = population_of(self.law, self.law_key)
+        with globals_kept(), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            # These two depend on the history of the process, not on the replication.
+            warnings.simplefilter("ignore", ResourceWarning)
+            warnings.simplefilter("ignore", ImportWarning)
+            log = _Log(Outcomes.not_run(len(cells), len(seeds)), caught)
+            for log.column, seed in enumerate(map(int, seeds)):
+                self._replicate(population, seed, by_arm, log, watch)
+        return log.outcomes
+
+    def _draw(self, population: Population, seed: int) -> Draw:
+        if not is_built_in(self.law):
+            seed_globals(self.root_seed, self.n, seed, Purpose.DATA)
+        return Draw(population, self.root_seed, self.n, seed)
+
+    def _replicate(
+        self,
+        population: Population,
+        seed: int,
+        by_arm: dict[int, list[tuple[int, int]]],
+        log: _Log,
+        watch: Callable[[int, int], None] | None,
+    ) -> None:
+        if watch:
+            watch(seed, 0)
+        draw = log.attempt(slice(None), self._draw, population, seed)
+        if draw is None:
+            return
+        values, first_cell_step = log.outcomes.values, 1 + len(self.arms)
+        for position, members in by_arm.items():
+            arm = self.arms[position]
+            if watch:
+                watch(seed, 1 + position)
+            rows = [row for row, _ in members]
+            fitted = log.attempt(rows, Fitted, draw, arm.estimator, arm.n_train, self.points)
+            if fitted is None:
+                continue
+            for row, at in members:
+                cell = self.cells[at]
+                if watch:
+                    watch(seed, first_cell_step + at)
+                if cell.measure is None:
+                    found = log.attempt(row, fitted.evaluate, cell.target, cell.rule)
+                else:
+                    about = f"measure {default_label(cell.measure)}: "
+                    found = log.attempt(row, _measured, fitted, arm, cell, about=about)
+                if found is not None:
+                    values[row, log.column] = found
+            fitted.release()
+
+
+def _measured(fitted: Fitted, arm: Arm, cell: Cell) -> tuple[float, ...]:
+    if not is_built_in(cell.measure):
+        seed_globals(*fitted.draw.name, Purpose.MEASURE)
+    replication = Replication(fitted.draw, lambda: fitted, arm.n_train, cell.target, cell.rule)
+    return (float(cell.measure(replication)), *[math.nan] * (WIDTH - 1))
+
+
+class _Log:
+    """Runs steps, and turns their exceptions and warnings into the status of their cells."""
+
+    def __init__(self, outcomes: Outcomes, caught: list[warnings.WarningMessage]) -> None:
+        outcomes.status[:] = Status.CLEAN
+        self.outcomes = outcomes
+        self.column = 0
+        self._caught = caught
+
+    def attempt(self, rows: Any, step: Callable[..., Any], *arguments: Any, about: str = "") -> Any:
+        """The step's result, or None if it raised."""
+        try:
+            result = step(*arguments)
+        except OneClassError as error:
+            self._record(rows, Status.ONE_CLASS, f"{about}{error}")
+        except SeparationError as error:
+            self._record(rows, Status.SEPARATION, f"{about}{error}")
+        except (Exception, SystemExit) as error:
+            self.outcomes.traceback = self.outcomes.traceback or traceback.format_exc()
+            self._record(rows, Status.EXCEPTION, f"{about}{type(error).__name__}: {error}")
+        else:
+            if self._caught:
+                first = self._caught[0]
+                self._record(
+                    rows, Status.WARNED, f"{about}{first.category.__name__}: {first.message}"
+                )
+            return result
+        return None
+
+    def _record(self, rows: Any, status: Status, message: str) -> None:
+        self._caught.clear()
+        self.outcomes.status[rows, self.column] = status
+        self.outcomes.message[rows, self.column] = self.outcomes.code(message)

@@ -1,0 +1,15 @@
+"""The two-step algorithm with a logistic model, under three margin exponents."""
+
+import karmic_sim as km
+
+study = km.Study(
+    name="gaussian_margin",
+    distributions=[km.GaussianMargin(separation=2.0, prior=0.3, dim=5)],
+    estimators=[km.GLM("y ~ .")],
+    threshold_rules=["bisection", "oracle"],
+    metrics=["accuracy", "f1", "g_mean"],
+    n=[2**k for k in range(8, 17)],
+    alpha=[0.5, 1, 2],
+    seeds=300,
+    claims=["plug_in_rate", "two_step_rate", "ks_bound"],
+)
