@@ -48,7 +48,11 @@ def main():
         ("results not run", f"{int((results.status == 2).sum()):,}", "0"),
         (f"computing, workers={options.workers}", f"{computing:.0f} s", ""),
         ("result arrays", f"{arrays_mb:.0f} MB", ""),
-        ("peak memory of driver and scheduler", f"{peak_mb:.0f} MB", f"{500 + 3 * arrays_mb:.0f} MB"),
+        (
+            "peak memory of driver and scheduler",
+            f"{peak_mb:.0f} MB",
+            f"{500 + 3 * arrays_mb:.0f} MB",
+        ),
         ("store", f"{sum(shards) / 1e6:.0f} MB in {len(shards)} shards", ""),
         ("`km.load`", f"{loading:.2f} s, {loading / computing:.2%} of computing", "5%"),
         ("`study.run` again", f"{resuming:.2f} s, {resuming / computing:.2%} of computing", "5%"),

@@ -35,6 +35,7 @@ class Ledger:
             status[status >= Status.EXCEPTION] = Status.NOT_RUN
         self._succeeded = bool((status < Status.NOT_RUN).any())
         self._erred = np.asarray((status >= Status.EXCEPTION).any(axis=1))
+        self._spared = np.zeros(len(self.keys), dtype=bool)
         self._tried = 0
         self._first_error = ""
         self._unsaved: list[Shard] = []
@@ -63,6 +64,7 @@ class Ledger:
         if not self._succeeded:
             errors = new.status >= Status.EXCEPTION
             self._erred[rows] |= errors.any(axis=1)
+            self._spared[rows] = ~self._erred[rows]
             self._tried += len(batch.seeds)
             if errors.any() and not self._first_error:
                 cell, at = np.argwhere(errors)[0]
@@ -89,7 +91,9 @@ class Ledger:
             )
 
     def save(self, *, at_end: bool = False) -> None:
-        in_doubt = self._first_error and not self._succeeded
+        # Failures are held back for as long as the study may yet be given up.
+        failing = self._first_error and not self._succeeded
+        in_doubt = failing and (self._tried < FAILURES_TO_STOP or not self._spared.any())
         if self.store and self._unsaved and (at_end or not in_doubt):
             self.store.append(self._unsaved)
             self._unsaved = []

@@ -16,6 +16,7 @@ import cloudpickle
 
 from karmic_sim.errors import SpecificationError
 from karmic_sim.simulation.cells import Job
+from karmic_sim.simulation.library_objects import is_single_dispatch
 from karmic_sim.simulation.user_code import imported_user_modules, is_user_module, is_user_namespace
 
 _LOCKS = {
@@ -88,7 +89,18 @@ class _Pickler(cloudpickle.Pickler):
                 if self.whole_modules and name not in _IMPORT_STATE and _can_pickle(member)
             }
             return _module, (value.__name__,), members
-        if isinstance(value, FunctionType) and is_user_namespace(value.__globals__):
+        if isinstance(value, FunctionType) and is_single_dispatch(value):
+            if is_user_module(value.__module__):
+                registry = dict(vars(value)["registry"])
+                return (
+                    functools.singledispatch,
+                    (registry[object],),
+                    registry,
+                    None,
+                    None,
+                    _register,
+                )
+        elif isinstance(value, FunctionType) and is_user_namespace(value.__globals__):
             self.late.extend(imported_user_modules(value).values())
         elif isinstance(value, functools._lru_cache_wrapper):
             if is_user_namespace(getattr(value.__wrapped__, "__globals__", vars(functools))):
@@ -107,6 +119,11 @@ def _module(name: str) -> ModuleType:
 
 def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
+
+
+def _register(function: Any, registry: dict[type, Callable[..., Any]]) -> None:
+    for kind, implementation in registry.items():
+        function.register(kind, implementation)
 
 
 @contextmanager

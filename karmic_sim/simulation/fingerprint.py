@@ -10,17 +10,23 @@ from __future__ import annotations
 import copyreg
 import dataclasses
 import hashlib
-import itertools
 import sys
-import threading
 from collections.abc import Iterable, Mapping
-from functools import cached_property, partial
-from types import CellType, FunctionType, MappingProxyType, MethodType, ModuleType
+from functools import cached_property
+from types import FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from karmic_sim.errors import SpecificationError
+from karmic_sim.simulation.library_objects import (
+    BOOKKEEPING,
+    defining_parts,
+    is_importable,
+    is_single_dispatch,
+    is_unfitted_estimator,
+    public_name,
+)
 from karmic_sim.simulation.user_code import (
     imported_user_modules,
     is_user_module,
@@ -30,9 +36,6 @@ from karmic_sim.simulation.user_code import (
 )
 
 _IMMUTABLE_TYPE = 1 << 8
-_LOCKS = (type(threading.Lock()), type(threading.RLock()))
-# What Python and libraries note on a class or an instance for their own use.
-_BOOKKEEPING = {"_abc_impl", "_is_protocol", "_cache", "_sklearn_version", "_value2member_map_"}
 
 
 def fingerprint(*objects: object) -> str:
@@ -78,6 +81,8 @@ class _Walk:
         self.say("end")
 
     def add(self, value: Any) -> None:
+        if isinstance(value, np.longdouble):
+            value = float(value) if float(value) == value else repr(value)
         if isinstance(value, np.number | np.bool_ | np.str_) and value.dtype.kind != "m":
             value = str(value) if isinstance(value, np.str_) else value.item()
         kind = type(value)
@@ -121,7 +126,7 @@ class _Walk:
             self.say("module")
             user = is_user_namespace(vars(value))
             self.named(_members(value) if user else [(value.__name__, None)])
-        elif (parts := _parts(value)) is not None:
+        elif (parts := defining_parts(value)) is not None:
             self.say(kind.__name__)
             self.add(parts)
         else:
@@ -150,8 +155,11 @@ class _Walk:
     def function(self, function: FunctionType) -> None:
         code, namespace = function.__code__, function.__globals__
         user = is_user_namespace(namespace)
-        if not user and _is_importable(function) and not is_user_module(function.__module__):
-            self.say("function", _public_name(function))
+        if not user and is_importable(function) and not is_user_module(function.__module__):
+            self.say("function", public_name(function))
+            return
+        if is_single_dispatch(function):
+            self.add(vars(function)["registry"])
             return
         self.say("code", meaning(code))
         self.trail.append(f"{function.__name__}()")
@@ -169,9 +177,9 @@ class _Walk:
         if _is_built_in(kind):
             self.say("built-in", kind.__name__, getattr(kind, "revision", None))
         elif kind.__flags__ & _IMMUTABLE_TYPE or (
-            not is_user_module(kind.__module__) and _is_importable(kind)
+            not is_user_module(kind.__module__) and is_importable(kind)
         ):
-            self.say("class", _public_name(kind))
+            self.say("class", public_name(kind))
         else:
             self.say("class", kind.__name__)
             self.add(kind.__bases__)
@@ -188,7 +196,7 @@ class _Walk:
                 for field in dataclasses.fields(value)
                 if field.compare and not self.is_default(getattr(value, field.name), field)
             )
-        elif _is_unfitted_estimator(value):
+        elif is_unfitted_estimator(value):
             self.named(value.get_params(deep=False).items())
         else:
             self.state(value)
@@ -208,7 +216,7 @@ class _Walk:
         except Exception as error:
             raise self.refusal(f"an object of type {kind.__name__}") from error
         if isinstance(reduced, str):
-            self.say("global", _public_name(value, reduced))
+            self.say("global", public_name(value, reduced))
             return
         build, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
         self.add((build, arguments, list(items or ()), list(pairs or ())))
@@ -216,7 +224,7 @@ class _Walk:
             self.named(
                 (name, item)
                 for name, item in state.items()
-                if name not in _BOOKKEEPING
+                if name not in BOOKKEEPING
                 and not isinstance(getattr(kind, name, None), cached_property)
             )
         elif state is None:
@@ -225,38 +233,11 @@ class _Walk:
             self.add(state)
 
 
-def _parts(value: Any) -> tuple[Any, ...] | None:
-    """What defines one of the wrappers and singletons that pickle cannot see into."""
-    if isinstance(value, CellType):
-        return () if value == CellType() else (value.cell_contents,)
-    if isinstance(value, MethodType):
-        return (value.__func__, value.__self__)
-    if isinstance(value, partial):
-        return (value.func, value.args, sorted(value.keywords.items()))
-    if isinstance(value, property):
-        return (value.fget, value.fset)
-    if isinstance(value, cached_property):
-        return (value.func,)
-    if isinstance(value, np.vectorize):
-        return (value.pyfunc, value.otypes, value.signature, value.excluded)
-    if isinstance(value, staticmethod | classmethod) or (
-        # A cache, a compiler or the like from a library, around a function.
-        callable(value)
-        and "__wrapped__" in getattr(value, "__dict__", ())
-        and not is_user_module(type(value).__module__)
-    ):
-        return (value.__wrapped__,)
-    # SciPy's distributions hold NumPy's global generator, which each replication seeds anew.
-    if isinstance(value, _LOCKS) or value is np.random.mtrand._rand:
-        return ()
-    return None
-
-
 def _members(owner: Any) -> list[tuple[str, Any]]:
     """What the user wrote in a class or module, or set on a function."""
 
     def written(name: str, value: Any) -> bool:
-        if name in _BOOKKEEPING or type(value).__name__ in ("member_descriptor", "_tuplegetter"):
+        if name in BOOKKEEPING or type(value).__name__ in ("member_descriptor", "_tuplegetter"):
             return False
         if not (name.startswith("__") and name.endswith("__")):
             return True
@@ -293,25 +274,3 @@ def _default(field: dataclasses.Field[Any]) -> tuple[Any, ...]:
 
 def _is_built_in(kind: type) -> bool:
     return str(kind.__module__).partition(".")[0] == "karmic_sim"
-
-
-def _is_importable(value: Any) -> bool:
-    found: Any = sys.modules.get(value.__module__)
-    for name in value.__qualname__.split("."):
-        found = getattr(found, name, None)
-    return getattr(found, "__func__", found) is value
-
-
-def _is_unfitted_estimator(value: Any) -> bool:
-    """A fitted one, such as a law's η, counts by its whole state."""
-    if not str(type(value).__module__).startswith("sklearn.") or not hasattr(value, "get_params"):
-        return False
-    return set(vars(value)) <= set(value.get_params(deep=False))
-
-
-def _public_name(value: Any, name: str | None = None) -> str:
-    """Without the private modules, between which libraries move their code."""
-    path = str(getattr(value, "__module__", None)).split(".")
-    inner = itertools.takewhile(lambda part: not part.startswith("_"), path[1:])
-    package = [path[0]] if path[0] == "karmic_sim" else [path[0], *inner]
-    return ".".join([*package, name or value.__qualname__])

@@ -15,9 +15,12 @@ import numpy as np
 
 from karmic_sim.simulation.user_code import is_user_module
 
-BOOKKEEPING = {"_abc_impl", "_is_protocol", "_value2member_map_", "_cache", "_sklearn_version"}
-"""What Python and libraries note on a class or an instance for their own use."""
-BOOKKEEPING |= {"cv_results_", "refit_time_"}  # They hold timings.
+BOOKKEEPING = {
+    *("_abc_impl", "_is_protocol", "_value2member_map_"),
+    *("_cache", "_tmp_like_exog"),
+    *("_sklearn_version", "cv_results_", "refit_time_"),
+}
+"""Caches, scratch space and timings that Python, statsmodels and scikit-learn keep on objects."""
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
 
 

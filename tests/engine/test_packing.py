@@ -35,7 +35,15 @@ class Own:
         with LOCK:
             return self.table, self.shift(1), square(3), packed_helper.cube(2), late(), Mode(1).name
 
-job = Own(lambda x: x + 1)
+@functools.singledispatch
+def following(x):
+    return x + 1
+
+@following.register
+def _(x: str):
+    return following(int(x))
+
+job = Own(lambda x: following(str(x)))
 """,
     "packed_helper.py": """
 import functools, packed_cycle

@@ -67,7 +67,16 @@ class Model(Base):
         known = [name in NAMES and name in {"p", "q"} for name in x]
         return cached(1), even(2), helper.used(x), np.sin(x), second, Mode.FAST, Pair(), known
 
-subject = [Model(), shifted(22), functools.partial(max, 23), np.vectorize(lambda x: x + 24)]
+@functools.singledispatch
+def generic(x):
+    return x
+
+@generic.register
+def _(x: int):
+    return 28
+
+subject = [Model(), shifted(22), functools.partial(max, 23)]
+subject += [np.vectorize(lambda x: x + 24), generic]
 """
 FILES = {
     "study": STUDY,
@@ -106,7 +115,7 @@ def subject(tmp_path_factory, monkeypatch):
         ('"c"', '"d"'),
         ('"q"', '"r"'),
         ("np.sin", "np.cos"),
-        *((str(number), "99") for number in (11, 12, 13, 14, 15, *range(17, 26), 27)),
+        *((str(number), "99") for number in (11, 12, 13, 14, 15, *range(17, 26), 27, 28)),
     ],
 )
 def test_an_edit_to_anything_that_is_read_is_noticed(subject, old, new, source):
@@ -220,6 +229,16 @@ def test_scikit_learn_estimators_count_by_parameters_and_by_what_they_learnt():
     x = [[0], [1], [2]]
     assert fingerprint(model()) == fingerprint(model(1)) != fingerprint(model(2))
     assert fingerprint(model().fit(x, [0, 1, 1])) != fingerprint(model().fit(x, [0, 0, 1]))
+
+
+def test_predicting_does_not_change_a_fitted_model():
+    from sklearn.neighbors import KNeighborsClassifier
+
+    x = np.arange(100.0)[:, None]
+    model = KNeighborsClassifier().fit(x, x[:, 0] > 30)
+    before = fingerprint(model)
+    model.predict_proba(x)
+    assert fingerprint(model) == before
 
 
 def test_cyclic_data_is_hashed():
