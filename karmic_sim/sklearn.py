@@ -81,7 +81,7 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         estimator = as_estimator(self.estimator)
         goal, rule = metric(self.metric), rule_for_real_data(self.threshold_rule)
         share = number_between("split", self.split, 0, 1)
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        rng = _generator(self.random_state)
         validate_data(self, X, y, skip_check_array=True)
         X, y = indexable(X, column_or_1d(y, warn=True))
         if not hasattr(X, "shape") and not isinstance(X, list):
@@ -97,7 +97,10 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             model.fit(first, target)
         else:
             formula, frame = formula_of(estimator), _frame(first)
-            frame.insert(0, formula.response if formula else RESPONSE, target)
+            response = formula.response if formula else RESPONSE
+            if response in frame:
+                raise DataError(f"X has a column {response!r}, which is the model's name for y.")
+            frame.insert(0, response, target)
             model = estimator.fit(frame, rng=rng)
         self._takes_frames = not isinstance(estimator, ScikitLearn)
         tuning = Tuning(
@@ -139,6 +142,13 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             for name in ("sparse", "allow_nan", "positive_only", "string", "categorical"):
                 setattr(tags.input_tags, name, getattr(inner, name))
         return tags
+
+
+def _generator(random_state: Any) -> np.random.Generator:
+    """As everywhere in scikit-learn, None draws from NumPy's global state."""
+    if isinstance(random_state, np.random.Generator):
+        return random_state
+    return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
 
 
 def _two_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

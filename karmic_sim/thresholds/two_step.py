@@ -129,15 +129,15 @@ class TwoStep:
         )
 
     def _labelled_rows(self, frame: pd.DataFrame) -> _Rows:
-        name = self.response or getattr(self.estimator, "response", RESPONSE)
+        # A user's estimator sees what it would in a study, so that one class serves for both.
+        column = self.estimator.response if isinstance(self.estimator, ScikitLearn) else RESPONSE
+        name = column if self.response is None else self.response
         if name not in names_of(frame):
             raise DataError(
                 f"there is no column {name!r}. Name the column of labels with response=."
             )
         response, labels, kept = read_response(name, frame)
         features = without(frame.loc[kept], name)
-        # A user's estimator sees what it would in a study, so that one class serves for both.
-        column = name if isinstance(self.estimator, ScikitLearn) else RESPONSE
         if column in names_of(features):
             raise DataError(
                 f"your own estimator gets the response as {column!r}: rename that feature."

@@ -245,6 +245,7 @@ def test_rows_where_a_function_is_undefined_are_dropped_with_a_warning(frame):
         ("y ~ poly(k, 2)", {}, "less than the number of distinct values"),
         ("y ~ bs(k, df = 6)", {}, "knots must lie strictly inside"),
         ("y ~ poly(x, z)", {}, "poly takes one column"),
+        ("y ~ factor(k)", {"k": [2**60, 2**60 + 1] * 6}, "cannot be told apart"),
         ("y ~ mean(x)", {}, "one value for each row"),
         ("y ~ x", {"x": [[1]] * 12}, "neither real numbers nor categories"),
         ("y ~ bs(x, df = 99):bs(z, df = 99)", {"z": range(12)}, "the limit is 5,000"),
@@ -283,6 +284,7 @@ def test_unusable_new_data_get_an_error_that_names_the_cause(frame, change, mess
         *("", "y", "~ x", "y ~", "y ~ x ~ z", "y ~ x +", "y ~ (x", "y ~ x)", "y ~ log(x", None),
         *("y ~ my var", "y ~ `x", "y ~ x | z", "y ~ 2:x", "y ~ x + 2", "y ~ x > 1", "y ~ y + x"),
         *("y ~ x^z", "y ~ x^0.5", "y ~ x^99999", "y ~ I(x[0])", "y ~ log()", "y ~ ()", "1 ~ x"),
+        *("y ~ poly(x, degre = 2)", "y ~ scale(x = z)"),
         *("y ~ offset(x)", "y ~ exec('1')", "y ~ np.load(x)", "y ~ I(1 < x < 2)", "y ~ log(.)"),
     ],
 )

@@ -244,6 +244,16 @@ def test_a_wild_value_on_the_wrong_side_still_gives_the_maximum(engine):
     assert_allclose(params, best.x, atol=1e-5)
 
 
+def test_heavy_tailed_features_are_fitted_alike_and_without_a_warning():
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        frame = pd.DataFrame(rng.standard_cauchy(size=(200, 2)))
+        frame["y"] = rng.random(200) < special.expit(2 * frame[0] - frame[1])
+        fit = GLM().fit(frame)
+        assert_allclose(fit.params, GLM(engine="newton").fit(frame).params, rtol=0, atol=1e-8)
+        assert_allclose((frame.y - fit.predict(frame)) @ frame[[0, 1]], 0, atol=1e-6)
+
+
 @links
 def test_an_ordinary_fit_solves_no_linear_programme(link, monkeypatch):
     monkeypatch.setattr(newton, "separating_direction", lambda *_: pytest.fail("it was called"))

@@ -43,6 +43,7 @@ def fit_from(start: np.ndarray, matrix: np.ndarray, labels: np.ndarray, link: st
             start_params=start,
             method="newton",
             optim_hessian="eim",
+            cov_type="eim",
             maxiter=1,
             ridge_factor=0,
             warn_convergence=False,

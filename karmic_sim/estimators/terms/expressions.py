@@ -1,6 +1,7 @@
 """The value of one variable of a formula, such as `x` or `poly(log(x), 2)`."""
 
 import ast
+import inspect
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -75,10 +76,21 @@ def check_syntax(tree: ast.expr, label: str) -> None:
         if not isinstance(node, _NODES) or (isinstance(node, ast.Compare) and len(node.ops) > 1):
             raise SpecificationError(f"cannot read {label!r}.")
         if isinstance(node, ast.Call):
-            name = ast.unparse(node.func)
-            if name not in LEARNERS and _function(name) is None:
-                choices = (known.replace("_", ".") for known in (*FUNCTIONS, *LEARNERS))
-                raise unknown("function", name, sorted(choices, key=str.lower))
+            _check_call(node, label)
+
+
+def _check_call(call: ast.Call, label: str) -> None:
+    name = ast.unparse(call.func)
+    function = LEARNERS.get(name) or _function(name)
+    if function is None:
+        choices = (known.replace("_", ".") for known in (*FUNCTIONS, *LEARNERS))
+        raise unknown("function", name.replace("_", "."), sorted(choices, key=str.lower))
+    try:
+        inspect.signature(function).bind(*call.args, **{str(one.arg): 0 for one in call.keywords})
+    except TypeError as error:
+        raise SpecificationError(f"{label}: {error}.") from None
+    if not call.args:
+        raise SpecificationError(f"{label}: give the first argument without a name.")
 
 
 def learn(variable: Variable, data: Mapping[str, Any]) -> tuple[Any, tuple[Step, ...]]:

@@ -28,6 +28,8 @@ def _log(x: Any, base: float | None = None) -> np.ndarray:
 
 
 def _factor(x: Any, levels: Any = None) -> Any:
+    if isinstance(x, np.ndarray) and x.dtype.kind == "f" and (np.abs(x) >= 2**53).any():
+        raise ValueError("codes of over 15 digits cannot be told apart; convert the column to text")
     return as_categories(x) if levels is None else as_categories(x).set_categories(list(levels))
 
 

@@ -45,6 +45,8 @@ def two_classes(name: str, values: pd.Categorical) -> tuple[Response, np.ndarray
     """The response and its labels as bools, from values of which none is missing."""
     present = np.flatnonzero(np.bincount(values.codes))
     levels = values.categories[present].tolist()
+    if not levels:
+        raise DataError(f"the response {name!r} has no values.")
     if len(levels) == 1:
         raise one_class(name, levels[0])
     if len(levels) != 2:
