@@ -4,50 +4,86 @@ from functools import cache
 
 import numpy as np
 
-from karmic_sim.estimators.kernel.smoother import Smoother
+from karmic_sim.estimators.kernel.exact import ExactSmoother
+from karmic_sim.estimators.kernel.grid import Grid
+from karmic_sim.estimators.kernel.layout import lay_out
 from karmic_sim.estimators.kernel.weights import Kernel
 
-WIDEST = 8.0
+WIDEST = 4.0
 """The kernel's standard deviation, over the data's, at which the fit is all but global."""
 
 HALVINGS = 20
 
 PATIENCE = 200
-"""The search ends once narrowing has cost the error of this many parameters, and gained nothing.
-
-Stopping at the first rise would miss a signal that only a narrower window resolves.
+"""The search goes on until the data span this many windows, and until narrowing has cost the
+error of as many parameters. Stopping at the first rise would miss a signal that oscillates.
 """
 
-MOST_ROWS_WITHOUT_GRID = 2000
+LEAST_PAIRS = 10**7
+PAIRS_PER_ROW = 500
+"""With the above, the exact work that one bandwidth may take."""
+
+
+class _TooSlow(Exception):
+    """Too many rows, with too many neighbours, are out of the grid's reach."""
 
 
 def cross_validate(points: np.ndarray, y: np.ndarray, kernel: Kernel, degree: int) -> np.ndarray:
-    """One bandwidth for each coordinate, a common multiple of its spread. None is constant."""
+    """One bandwidth for each coordinate, a common multiple of its spread. None is constant.
+
+    Where the cost would grow as the square of the rows, it uses a subsample, and shrinks the
+    result at the rate of the best bandwidth.
+    """
     dim, size = points.shape
-    unit = _spread(points) / np.sqrt(kernel.variance)
-    shrinkage = 1.0
-    if dim > 2 and size > MOST_ROWS_WITHOUT_GRID:
-        # A fixed draw, since every k-th row could follow a pattern in the rows' order.
-        rows = np.random.default_rng(0).choice(size, MOST_ROWS_WITHOUT_GRID, replace=False)
-        points, y = points[:, rows], y[rows]
-        order_of_bias = 2 * (degree // 2 + 1)
-        shrinkage = (len(y) / size) ** (1 / (2 * order_of_bias + dim))
+    widest = WIDEST * _spread(points) / np.sqrt(kernel.variance)
+    order_of_bias = 2 * (degree // 2 + 1)
+    while True:
+        try:
+            halvings = _best_halvings(points, y, widest, kernel, degree)
+        except _TooSlow:
+            # A fixed draw, since every second row could follow a pattern in the rows' order.
+            rows = np.random.default_rng(0).permutation(len(y))[: len(y) // 2]
+            points, y = points.take(rows, axis=1), y[rows]
+        else:
+            return widest * 0.5**halvings * (len(y) / size) ** (1 / (2 * order_of_bias + dim))
+
+
+def leave_one_out(data: ExactSmoother) -> np.ndarray:
+    """The fit at each datum, from all the others."""
+    size = len(data.y)
+    values = np.full(size, np.nan)
+    if axes := lay_out(data):
+        values = Grid(data, axes, careful=False).leave_one_out(data.points, data.y)
+    rows = np.flatnonzero(np.isnan(values))
+    if len(rows):
+        if data.pairs_around(rows) > max(LEAST_PAIRS, PAIRS_PER_ROW * size):
+            raise _TooSlow
+        values[rows] = data.leave_one_out(rows)
+    return values
+
+
+def _best_halvings(
+    points: np.ndarray, y: np.ndarray, widest: np.ndarray, kernel: Kernel, degree: int
+) -> float:
+    dim, size = points.shape
 
     @cache
     def error(halvings: float) -> float:
-        smoother = Smoother(points, y, WIDEST * 0.5**halvings * unit, kernel, degree)
-        predicted = np.clip(smoother.leave_one_out(), y.min(), y.max())
-        return float(np.mean((y - predicted) ** 2))
+        predicted = leave_one_out(ExactSmoother(points, y, widest * 0.5**halvings, kernel, degree))
+        return float(np.mean((y - np.clip(predicted, y.min(), y.max())) ** 2))
 
     best = 0.0
     for halvings in range(1, HALVINGS + 1):
-        if error(halvings) < error(best):
+        windows = (2**halvings / WIDEST) ** dim
+        if error(best) > error(halvings):
             best = halvings
-        elif error(halvings) > error(best) * (1 + PATIENCE / len(y)):
+        elif windows >= size or (
+            windows >= PATIENCE and error(halvings) > error(best) * (1 + PATIENCE / size)
+        ):
             break
     for step in (1 / 2, 1 / 4, 1 / 8):
         best = min((best, max(best - step, 0), best + step), key=error)
-    return WIDEST * 0.5**best * unit * shrinkage
+    return best
 
 
 def _spread(points: np.ndarray) -> np.ndarray:

@@ -5,14 +5,14 @@ from functools import cached_property
 import numpy as np
 
 from karmic_sim.estimators.kernel.least_squares import Sums, Term, solve, terms
-from karmic_sim.estimators.kernel.neighbours import Slab, Tree, search_for
+from karmic_sim.estimators.kernel.neighbours import Neighbours
 from karmic_sim.estimators.kernel.weights import Kernel
 
 NUMBERS_IN_MEMORY = 2**22
 
 
 class ExactSmoother:
-    """One weighted least-squares fit for each query. Coordinates are in rows, here and in queries."""
+    """One weighted least-squares fit for each query. All coordinates are in rows."""
 
     def __init__(
         self, points: np.ndarray, y: np.ndarray, bandwidth: np.ndarray, kernel: Kernel, degree: int
@@ -34,9 +34,15 @@ class ExactSmoother:
         means = (self.y.sum() - self.y[rows]) / (len(self.y) - 1)
         return self._fit(self.points[:, rows], rows, means)
 
+    def pairs_around(self, rows: np.ndarray) -> float:
+        """About how many pairs the fits at these data would take."""
+        probes = self.points[:, rows[:: len(rows) // 64 + 1]]
+        found = sum(len(pairs.data) for pairs in self._search.pairs(self._in_windows(probes)))
+        return found * len(rows) / probes.shape[1]
+
     @cached_property
-    def _search(self) -> Slab | Tree:
-        return search_for(self._in_windows(self.points))
+    def _search(self) -> Neighbours:
+        return Neighbours(self._in_windows(self.points))
 
     def _in_windows(self, points: np.ndarray) -> np.ndarray:
         return (points - self.low[:, None]) / (self.kernel.reach * self.bandwidth[:, None])

@@ -27,10 +27,11 @@ class Grid:
     """Fits at the nodes, from linearly binned data.
 
     A node whose fit the binning may have distorted holds NaN, and so does all that is
-    interpolated from it: the caller computes those exactly.
+    interpolated from it: the caller computes those exactly. Unless `careful`, only sparse data
+    count as a distortion, which is enough to rank bandwidths.
     """
 
-    def __init__(self, data: ExactSmoother, axes: list[Axis]) -> None:
+    def __init__(self, data: ExactSmoother, axes: list[Axis], *, careful: bool = True) -> None:
         self._axes = axes
         self._shape = tuple(axis.size for axis in axes)
         self._strides = [math.prod(self._shape[k + 1 :]) for k in range(len(axes))]
@@ -41,8 +42,11 @@ class Grid:
             len(axes),
             data.degree,
         )
-        self._values = np.where(self._trusted(fits, data), fits.value, np.nan).ravel()
-        self._leverage = fits.leverage.ravel()
+        trusted = self._dense(fits, data)
+        if careful:
+            trusted &= self._regular(fits, data)
+        self._values = np.where(trusted, fits.value, np.nan).ravel()
+        self._leverage = np.where(trusted, fits.leverage, np.nan).ravel()
 
     def predict(self, queries: np.ndarray) -> np.ndarray:
         """The fit at each query, or NaN."""
@@ -88,28 +92,33 @@ class Grid:
             for first, sums in enumerate(self._axes[0].sums(partial.T, data.kernel, top - second))
         }
 
-    def _trusted(self, fits: LocalFits, data: ExactSmoother) -> np.ndarray:
-        trusted = fits.degree >= 0
+    def _dense(self, fits: LocalFits, data: ExactSmoother) -> np.ndarray:
+        """The nodes whose windows were binned whole, and hold enough data."""
+        dense = fits.degree >= 0
         if spacing := max(axis.spacing for axis in self._axes):
             nodes = math.sqrt(data.kernel.variance) / spacing
-            trusted &= fits.leverage <= min(LEVERAGE_PER_NODE * nodes, MOST_LEVERAGE)
-
-        # Binning spreads the data a little, which must not be what holds up a term of the fit.
-        for term, pivot in fits.pivots.items():
-            for k in set(term):
-                if self._axes[k].spacing:
-                    parent = term[: term.index(k)] + term[term.index(k) + 1 :]
-                    least = 2 * len(term) * self._axes[k].spacing ** 2 * fits.pivots[parent]
-                    trusted &= (pivot >= least) | (fits.degree < len(term))
-
-        most_bend = MOST_BEND * np.ptp(data.y)
+            dense &= fits.leverage <= min(LEVERAGE_PER_NODE * nodes, MOST_LEVERAGE)
         for k, axis in enumerate(self._axes):
-            along = trusted.swapaxes(0, k)
-            if axis.spacing:
-                along[1:-1] &= np.abs(np.diff(fits.value.swapaxes(0, k), 2, axis=0)) <= most_bend
+            along = dense.swapaxes(0, k)
             along[: axis.blind[0]] = False
             along[axis.size - axis.blind[1] :] = False
-        return trusted
+        return dense
+
+    def _regular(self, fits: LocalFits, data: ExactSmoother) -> np.ndarray:
+        """The nodes where the fit bends gently, and owes no term to the spread of binning."""
+        regular = np.ones(self._shape, dtype=bool)
+        most_bend = MOST_BEND * np.ptp(data.y)
+        for k, axis in enumerate(self._axes):
+            if not axis.spacing:
+                continue
+            bend = np.diff(fits.value.swapaxes(0, k), 2, axis=0)
+            regular.swapaxes(0, k)[1:-1] &= np.abs(bend) <= most_bend
+            for term, pivot in fits.pivots.items():
+                if k in term:
+                    parent = term[: term.index(k)] + term[term.index(k) + 1 :]
+                    least = 2 * len(term) * axis.spacing**2 * fits.pivots[parent]
+                    regular &= (pivot >= least) | (fits.degree < len(term))
+        return regular
 
     def _interpolate(self, table: np.ndarray, queries: np.ndarray) -> np.ndarray:
         out = np.empty(queries.shape[1])

@@ -16,7 +16,7 @@ FINEST = 32.0
 CHEAP_NODES = {1: 2**12, 2: 2**14}
 """By dimension: a grid this small costs less than the predictions of one replication."""
 
-LEAST_NODES = 32
+LEAST_NODES = 128
 """Across the data, however wide the bandwidth."""
 
 TAILS = (0.0, 0.001, 0.01, 0.05)
@@ -38,7 +38,7 @@ def lay_out(data: ExactSmoother) -> list[Axis] | None:
         if tail:
             low, high = np.quantile(data.points, [tail, 1 - tail], axis=1)
         widths = ((high - low) / (deviation * data.bandwidth))[even]
-        if not np.all(widths > 1e-9):
+        if not np.all(widths > 1e-12):
             return None
         cheap = CHEAP_NODES[max(len(widths), 1)] / widths.prod()
         density = min(cheap ** (1 / max(len(widths), 1)), FINEST)

@@ -37,12 +37,3 @@ class Smoother:
         if len(rows):
             values[rows] = self._exact.predict(queries[:, rows])
         return values
-
-    def leave_one_out(self) -> np.ndarray:
-        """The fit at each datum, from all the others."""
-        if self._grid is None:
-            return self._exact.leave_one_out(np.arange(len(self._exact.y)))
-        values = self._grid.leave_one_out(self._exact.points, self._exact.y)
-        rows = np.flatnonzero(np.isnan(values))
-        values[rows] = self._exact.leave_one_out(rows)
-        return values
