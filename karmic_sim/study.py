@@ -25,6 +25,7 @@ from karmic_sim.simulation.items import labelled
 from karmic_sim.simulation.measures import measure
 from karmic_sim.simulation.plan import Plan
 from karmic_sim.simulation.replication import Replication
+from karmic_sim.simulation.skeleton import layout_of
 from karmic_sim.source import declaring_source
 from karmic_sim.validation import one_line
 
@@ -79,7 +80,7 @@ class Study:
         )
         plan = Plan(design)
         for claim in claims:
-            claim.check(plan.layout)
+            claim.check(plan)
         object.__setattr__(self, "_claims", claims)
         object.__setattr__(self, "_planned", (fingerprint(design), plan))
 
@@ -152,7 +153,8 @@ class Study:
 
     def _overview(self) -> dict[str, str]:
         design = self._planned[1].design
-        axes = design.coordinates | {"seeds": [design.seeds], "measures": list(design.measures)}
+        axes: dict[str, list[Any]] = design.coordinates
+        axes |= {"seeds": [design.seeds], "measures": list(design.measures)}
         axes["claims"] = [claim.id for claim in self._claims]
         return {name: ", ".join(map(str, labels)) for name, labels in axes.items() if labels}
 
@@ -166,7 +168,7 @@ class Study:
 
     def _run(self, **options: Any) -> xr.Dataset:
         plan = self._plan
-        layout = plan.layout.assign_attrs(name=self.name, source=self._source)
+        layout = layout_of(plan).assign_attrs(name=self.name, source=self._source)
         for claim in self._claims:
             layout = layout.assign(claim.curves(plan.settings))
         return running.run(plan.jobs, layout, **options)

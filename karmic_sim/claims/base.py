@@ -12,6 +12,7 @@ from karmic_sim.claims.assumptions import Assumption, unmet
 from karmic_sim.claims.decisions import MIN_N, TOLERANCE
 from karmic_sim.claims.findings import Decision, Evidence, Finding
 from karmic_sim.claims.view import Cell
+from karmic_sim.simulation.plan import Plan
 from karmic_sim.simulation.settings import Setting, Settings
 from karmic_sim.validation import number_between, whole_number
 
@@ -24,7 +25,7 @@ class Text:
     statement: str
     source: str
     remark: str = ""
-    """What the reader should know beyond the verdicts, such as what is true in the claim's place."""
+    """What to know beyond the verdicts, such as what is true in the claim's place."""
     plain: bool = False
     """Whether these are a user's words, in which a dollar sign is just that."""
 
@@ -49,8 +50,8 @@ class Claim(ABC):
     def needed_rules(self) -> tuple[Any, ...]:
         return ()
 
-    def check(self, layout: xr.Dataset) -> None:  # noqa: B027
-        """Refuse a study, known by its labels and facts, on which the claim cannot be judged."""
+    def check(self, plan: Plan) -> None:  # noqa: B027
+        """Refuse a study on which the claim cannot be judged."""
 
     def curves(self, settings: Settings) -> dict[str, xr.Variable]:
         """What the claim computes by quadrature, for `run` to put in the results."""

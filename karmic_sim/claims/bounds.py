@@ -67,12 +67,12 @@ class LinearBound(DistanceBound):
             if decision.verdict == "violated":
                 growth = f"from {distance[0] / l1[0]:.3g} to {distance[-1] / l1[-1]:,.0f}"
                 decision = replace(decision, reason=f"The ratio grows {growth} as ε shrinks.")
-            curves = (
+            lines = (
                 Curve("counterexample", l1, distance),
                 Curve("linear bound", l1, l1 * distance[0] / l1[0], "predicted"),
                 *self.true_bound(l1),
             )
-            evidence = Evidence("$L_1$ error", self.symbol, curves)
+            evidence = Evidence("$L_1$ error", self.symbol, lines)
             yield Finding(
                 self.id, "counterexample", {}, "slope of the ratio", decision, (), evidence
             )

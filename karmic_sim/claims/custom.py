@@ -7,14 +7,14 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any
 
-import xarray as xr
-
 from karmic_sim.claims.base import Text
 from karmic_sim.claims.rates import Rate
 from karmic_sim.claims.view import Cell
 from karmic_sim.errors import SpecificationError, unknown
 from karmic_sim.simulation.items import as_list, default_label
+from karmic_sim.simulation.plan import Plan
 from karmic_sim.simulation.settings import blamed
+from karmic_sim.simulation.skeleton import layout_of
 from karmic_sim.validation import number_between
 
 
@@ -87,9 +87,9 @@ class RateClaim(Rate):
     def needed_rules(self) -> tuple[Any, ...]:
         return () if self.rules is None else tuple(as_list("rules", self.rules))
 
-    def check(self, layout: xr.Dataset) -> None:
+    def check(self, plan: Plan) -> None:
         with blamed(f"claims: the exponent of {self.id!r}"):
-            for cell in self.cells(layout):
+            for cell in self.cells(layout_of(plan)):
                 self.bound(cell)
 
     def bound(self, cell: Cell) -> tuple[float, float]:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from karmic_sim.claims.findings import Decision, Finding, Verdict
-from karmic_sim.claims.series import Estimate, Series
+from karmic_sim.claims.series import Series
 
 TOLERANCE = 0.05
 MIN_N = 256
@@ -26,18 +26,14 @@ def judge_slope(
     one_sided: bool = False,
 ) -> Decision:
     """Judge the bound n^predicted·(log n)^log_power. With `one_sided`, all that meet it `hold`."""
-    common = {"predicted": predicted, "n_failed": series.n_failed, "seeds": series.seeds}
-    obstacle = obstacle_to(series, MIN_SIZES)
+    found = _undecided(series, predicted)
+    obstacle = found.reason
     if len(series.sizes) < 2 or not np.isfinite(series.logs).all():
-        return Decision("inconclusive", obstacle, **common)  # type: ignore[arg-type]
+        return found
     weights = series.slope_weights()
-    slope = (
-        series.combine(weights)
-        if series.kept.min() > 1
-        else Estimate(weights @ series.logs, math.nan)
-    )
+    slope = series.combine(weights)
     low, high = slope.value - slope.margin(), slope.value + slope.margin()
-    found = Decision("inconclusive", obstacle, estimate=slope.value, low=low, high=high, **common)  # type: ignore[arg-type]
+    found = replace(found, estimate=slope.value, low=low, high=high)
     if math.isnan(predicted):
         return replace(found, reason="No rate is known here, so nothing is predicted.")
 
@@ -58,39 +54,42 @@ def judge_slope(
             reason=f"The slope has not settled: it is {late - bend.value:.2f} over the smaller "
             f"sizes and {late:.2f} over the larger. Add larger n, or raise min_n.",
         )
-    verdict: Verdict
-    if low > slow:
-        verdict, reason = (
-            "violated",
-            f"The slope is above {slow:.2f}, the most that the claim allows.",
+    verdict, reason = _zone(low, high, fast, slow)
+    if verdict == "inconclusive":
+        found = replace(
+            found, seeds_needed=seeds_to_settle(series.seeds, slope.margin(), slope.value - slow)
         )
-    elif high > slow:
-        needed = seeds_to_settle(series.seeds, slope.margin(), slope.value - slow)
-        reason = f"The interval spans {slow:.2f}, the most that the claim allows."
-        return replace(found, reason=reason, seeds_needed=needed)
-    elif one_sided:
-        verdict, reason = "holds", "The ratio does not grow."
-    elif high < fast:
-        verdict, reason = "loose", "The decay is faster than the bound."
-    elif low >= fast:
-        verdict, reason = "tight", "The slope is the predicted one, within the tolerance."
-    else:
-        verdict, reason = "holds", "The decay is as fast as the bound, or faster."
     return replace(found, verdict=verdict, reason=reason)
+
+
+def _zone(low: float, high: float, fast: float, slow: float) -> tuple[Verdict, str]:
+    """Where an interval for a slope lies against the band of the prediction."""
+    if low > slow:
+        return "violated", f"The slope is above {slow:.2f}, the most that the claim allows."
+    if high > slow:
+        return "inconclusive", f"The interval spans {slow:.2f}, the most that the claim allows."
+    if math.isinf(fast):
+        return "holds", "The ratio does not grow."
+    if high < fast:
+        return "loose", "The decay is faster than the bound."
+    if low >= fast:
+        return "tight", "The slope is the predicted one, within the tolerance."
+    return "holds", "The decay is as fast as the bound, or faster."
 
 
 def judge_limit(
     series: Series, band: tuple[float, float], inside: Verdict, tolerance: float = TOLERANCE
 ) -> Decision:
     """Judge that a ratio, predicted to be 1, lies in `band` for large n."""
-    common = {"predicted": 1.0, "band": band, "n_failed": series.n_failed, "seeds": series.seeds}
-    obstacle = obstacle_to(series, MIN_SIZES)
-    if not len(series.sizes) or not np.isfinite(series.logs).all() or series.kept.min() < 2:
-        return Decision("inconclusive", obstacle, **common)  # type: ignore[arg-type]
+    found = replace(_undecided(series, 1.0), band=band)
+    if not len(series.sizes) or not np.isfinite(series.logs).all():
+        return found
     last = series.combine(np.eye(len(series.sizes))[-1])
-    value, low, high = np.exp(last.value + last.margin() * np.array([0, -1, 1])).tolist()
-    found = Decision("inconclusive", obstacle, estimate=value, low=low, high=high, **common)  # type: ignore[arg-type]
-    if obstacle:
+    value, low, high = np.exp(
+        [last.value, last.value - last.margin(), last.value + last.margin()]
+    ).tolist()
+    found = replace(found, estimate=value, low=low, high=high)
+    if found.reason:
         return found
     edge = min(np.log(band), key=lambda edge: abs(edge - last.value))
     found = replace(found, p_value=1.0 if band[0] <= value <= band[1] else last.p_value(edge))
@@ -147,23 +146,18 @@ def judge_exact_slope(
     slopes = [slope, *(float(weights @ exact.logs) for weights in exact.halves())]
     low, high = min(slopes), max(slopes)
     fast, slow = -math.inf if one_sided else predicted - tolerance, predicted + tolerance
-    verdict: Verdict
+    verdict, reason = _zone(low, high, fast, slow)
     if math.isnan(predicted):
         verdict, reason = "inconclusive", "The law states no exponent, so nothing is predicted."
-    elif low > slow:
-        verdict, reason = (
-            "violated",
-            f"The slope is above {slow:.2f}, the most that the claim allows.",
-        )
-    elif high > slow:
-        verdict, reason = "inconclusive", "The slope has not settled."
-    elif high < fast:
-        verdict, reason = "loose", "The decay is faster than the bound."
-    elif low >= fast and not one_sided:
-        verdict, reason = "tight", "The slope is the predicted one, within the tolerance."
-    else:
-        verdict, reason = "holds", "The slope is no more than the claim allows."
     return Decision(verdict, reason, predicted, slope, low, high, band=(fast, slow))
+
+
+def _undecided(series: Series, predicted: float) -> Decision:
+    """Its reason is empty if the series can support a verdict."""
+    obstacle = obstacle_to(series, MIN_SIZES)
+    return Decision(
+        "inconclusive", obstacle, predicted, n_failed=series.n_failed, seeds=series.seeds
+    )
 
 
 def obstacle_to(series: Series, sizes: int) -> str:

@@ -40,7 +40,8 @@ class ExcessLinearisation(Claim):
         "Lemma 5.1",
         r"It holds for linear-fractional metrics, where the ratio tends to 1. For a curved metric "
         r"the second-order term is of order $W^{2\alpha/(1+\alpha)}$, not $W^2$, so it matters for "
-        r"$\alpha \le 1$. The case “shift” takes $\hat\eta = \eta - t$ as $t \to 0$, by quadrature.",
+        r"$\alpha \le 1$. The case “shift” takes $\hat\eta = \eta - t$ as $t \to 0$, "
+        "by quadrature.",
     )
     assumptions = (needs.KARMIC, needs.BOUNDED_HESSIAN)
     measures = ("disagreement",)

@@ -33,14 +33,17 @@ def utility_curves(plan: Plan, results: xr.Dataset) -> xr.DataArray | None:
     """V along `delta` for the laws and metrics of the results; None if they are not the plan's."""
     settings, thresholds = plan.settings, np.union1d(THRESHOLDS[::2], np.linspace(0, 1, 101)[1:-1])
     values = settings.map(lambda setting: utility_curve(setting, thresholds))
-    known = plan.layout["bayes_utility"]
+    axes = {dim: plan.coordinates[dim] for dim in settings.dims}
+    known = xr.DataArray(plan.facts["bayes_utility"].values, axes, settings.dims)
     try:
         labels = {dim: results[dim].values for dim in settings.dims}
         same = abs(known.sel(labels) - results["bayes_utility"]).max() < 1e-9
     except KeyError:
         return None
-    coordinates = {dim: known[dim].values for dim in settings.dims} | {"delta": thresholds}
-    return xr.DataArray(values, coordinates, name="utility").sel(labels) if same else None
+    curves = xr.DataArray(
+        values, axes | {"delta": thresholds}, (*settings.dims, "delta"), "utility"
+    )
+    return curves.sel(labels) if same else None
 
 
 class BayesThreshold(Claim):
@@ -67,10 +70,10 @@ class BayesThreshold(Claim):
     def judge(self, results: xr.Dataset) -> Iterator[Finding]:
         for cell in cells(results, self.own("utility")):
             thresholds, utility = self.stored(cell, "threshold", "utility")
-            best = (np.array([cell[name]]) for name in ("bayes_threshold", "bayes_utility"))
+            root, best = np.array([[cell["bayes_threshold"]], [cell["bayes_utility"]]])
             curves = (
                 Curve("quadrature", thresholds, utility),
-                Curve("root of $H$", *best, "predicted"),
+                Curve("root of $H$", root, best, "predicted"),
             )
             evidence = Evidence(r"threshold $\delta$", r"utility $V(\delta)$", curves, False, False)
             noise = cell[self.own("noise")]

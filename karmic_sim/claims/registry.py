@@ -17,7 +17,7 @@ from karmic_sim.simulation.measures import measure
 from karmic_sim.simulation.settings import blamed
 
 CLAIMS: dict[str, type[Claim]] = {
-    kind.id: kind  # type: ignore[type-abstract]
+    kind.id: kind
     for kind in (
         population.BayesThreshold,
         population.Margin,

@@ -54,8 +54,8 @@ class Series:
             )
             logs = np.where((means[0] > 0) & (means[1] > 0), np.log(means[0] / means[1]), np.nan)
         order = np.argsort(sizes)
-        parts = (np.asarray(sizes, float), logs, variances, kept)
-        return cls(*(part[order] for part in parts), seeds=values.shape[1])  # type: ignore[misc]
+        ordered = np.asarray(sizes, float)[order]
+        return cls(ordered, logs[order], variances[order], kept[order], values.shape[1])
 
     def root(self, power: float) -> "Series":
         return replace(self, logs=self.logs / power, variances=self.variances / power**2)
@@ -74,7 +74,7 @@ class Series:
     def combine(self, weights: np.ndarray) -> Estimate:
         """A linear combination of the logs, with Satterthwaite's degrees of freedom."""
         terms = weights**2 * self.variances
-        spread = float((terms**2 / (self.kept - 1)).sum())
+        spread = float((terms**2 / np.maximum(self.kept - 1, 1)).sum())
         freedom = terms.sum() ** 2 / spread if spread else math.inf
         return Estimate(float(weights @ self.logs), math.sqrt(terms.sum()), freedom)
 

@@ -112,7 +112,7 @@ class LinearComparison(Comparison):
             return law.boundary(np.clip(self._link.to_probability(index), 1e-15, 1 - 1e-15))
 
         reach = law.separation / 2 + 4
-        found = [np.linspace(-reach, reach, 2 * math.ceil(2 * reach) - 1)]
+        found: list[Any] = [np.linspace(-reach, reach, 2 * math.ceil(2 * reach) - 1)]
         spread = math.hypot(self._slope, self._noise)
         if spread < 0.5 * law.separation:  # η̂ varies little, so its law is steep where it sits.
             found.append(boundary_of(self._intercept + max(spread, 1e-9) * np.arange(-4.0, 5)))

@@ -58,7 +58,7 @@ class Dual(np.lib.mixins.NDArrayOperatorsMixin):
             return NotImplemented
         if ufunc in _COMPARISONS:
             return ufunc(*values)
-        rules = (_DERIVATIVES[ufunc],) if ufunc in _DERIVATIVES else _PAIRS.get(ufunc)
+        rules: Any = (_DERIVATIVES[ufunc],) if ufunc in _DERIVATIVES else _PAIRS.get(ufunc)
         if rules is None:
             raise TypeError(f"no derivative is known for {ufunc.__name__}")
         terms = [

@@ -41,7 +41,7 @@ def replaced(item: Any, changes: Mapping[str, Any]) -> Any:
     if dataclasses.is_dataclass(item) and not isinstance(item, type):
         return dataclasses.replace(item, **changes)
     values = parameters(item) | dict(changes)
-    taken = {name for name in inspect.signature(type(item)).parameters} - {"args", "kwargs"}
+    taken = set(inspect.signature(type(item)).parameters) - {"args", "kwargs"}
     if taken & changes.keys():
         if missing := taken - values.keys():
             raise SpecificationError(

@@ -44,7 +44,7 @@ class Settings:
     at: dict[tuple[int, ...], Setting]
 
     def map(self, compute: Callable[[Setting], Any]) -> np.ndarray:
-        """What `compute` gives at each position, with its own axes last. Equal settings share it."""
+        """What `compute` gives at each position, its own axes last. Equal settings share it."""
         distinct = {id(setting): setting for setting in self.at.values()}
         computed = {key: compute(setting) for key, setting in distinct.items()}
         values = np.array([computed[id(self.at[position])] for position in np.ndindex(self.shape)])

@@ -39,7 +39,7 @@ def read_vary(
     """The dimensions of a `vary` dict, given the study's distributions and estimators."""
     if not isinstance(given, Mapping):
         raise SpecificationError(f"vary must be a dict of parameter → values, not {given!r}.")
-    found = []
+    found: list[Varied] = []
     for name, values in given.items():
         owner, parameter = _owner(name, owners)
         if name in reserved:

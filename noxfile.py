@@ -1,0 +1,90 @@
+"""Run `nox -l` for the sessions. Environments are made by uv, once."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import nox
+
+nox.needs_version = ">=2025.2.9"
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.reuse_venv = "yes"
+nox.options.sessions = ["lint", "typecheck", "tests"]
+
+ROOT = Path(__file__).parent.resolve()
+PROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
+BENCHMARKS = ("throughput", "kernels", "growth", "scaling")
+
+
+def install(session: nox.Session, *groups: str, extras: str = "sklearn") -> None:
+    # Without bytecode, every new worker would compile SciPy again where Python may not cache it.
+    session.install(
+        "--editable",
+        f".[{extras}]",
+        *nox.project.dependency_groups(PROJECT, *groups),
+        env={"UV_COMPILE_BYTECODE": "1"},
+    )
+
+
+@nox.session
+def study(session: nox.Session) -> None:
+    """Run a study: nox -s study -- gaussian_margin --quick."""
+    install(session)
+    session.chdir(session.invoked_from)
+    session.run("karmic-sim", "run", *session.posargs)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests. Arguments go to pytest."""
+    install(session, "tests", extras="sklearn,jobqueue,dashboard")
+    if session.posargs:
+        session.chdir(session.invoked_from)
+    session.run("pytest", *(session.posargs or ["--numprocesses=2", "--dist=worksteal"]))
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check the style of all code."""
+    session.install(*nox.project.dependency_groups(PROJECT, "lint"))
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+
+
+@nox.session
+def typecheck(session: nox.Session) -> None:
+    """Check the types of the package."""
+    install(session, "typecheck")
+    session.run("mypy")
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Time the package beside its peers: nox -s bench, or nox -s bench -- NAME [ARGUMENTS]."""
+    install(session)
+    for name, *arguments in [session.posargs] if session.posargs else [[n] for n in BENCHMARKS]:
+        session.run("python", f"benchmarks/{name}.py", *arguments)
+
+
+@nox.session
+def audit(session: nox.Session) -> None:
+    """Run the audit of the paper, and put its verdicts in reports/README.md."""
+    install(session)
+    session.run("karmic-sim", "run", "paper_audit", *session.posargs)
+    shutil.copyfile("reports/paper_audit/verdicts.md", "reports/README.md")
+
+
+@nox.session(reuse_venv=False)
+@nox.parametrize("source", ["wheel", "git"])
+def installed(session: nox.Session, source: str) -> None:
+    """Run a study outside the checkout, from a built wheel and from the last commit."""
+    with tempfile.TemporaryDirectory() as folder:
+        if source == "wheel":
+            session.install("pip")
+            session.run("pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", folder, ".")
+            package = str(next(Path(folder).glob("*.whl")))
+        else:
+            package = f"git+{ROOT.as_uri()}"
+        session.install(package, env={"UV_COMPILE_BYTECODE": "1"})
+        with session.chdir(folder):
+            session.run("karmic-sim", "run", "gaussian_margin", "--quick")
