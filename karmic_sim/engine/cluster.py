@@ -113,6 +113,7 @@ def _start(stack: ExitStack, workers: int, dashboard: bool) -> Client:
                 # The memory is used by the workers' children, which Dask does not watch.
                 memory_limit=0,
                 silence_logs=logging.CRITICAL,
+                preload=["karmic_sim.engine.worker"],
             )
     except (RuntimeError, OSError) as error:
         raise RunError(f"the workers did not start ({error}). Note that {_GUARD}") from error
@@ -151,8 +152,13 @@ def _address_in(file: Path, seconds: float) -> str:
 
 def _close(resource: Any) -> None:
     # The results are safe by now, and a dead scheduler must not hide the error that it caused.
-    with suppress(Exception):
-        resource.close(timeout=5)
+    logger = logging.getLogger("distributed.client")
+    disabled, logger.disabled = logger.disabled, True
+    try:
+        with suppress(Exception):
+            resource.close(timeout=5)
+    finally:
+        logger.disabled = disabled
 
 
 def _restore_environment(saved: dict[str, str]) -> None:

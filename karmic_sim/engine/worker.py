@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+import signal
 import threading
 import time
 from dataclasses import dataclass, field
@@ -26,6 +27,11 @@ class _Run:
 
 _runs: dict[str, _Run] = {}
 _lock = threading.Lock()
+
+
+def dask_setup(worker: object) -> None:
+    """Dask calls this in a local cluster's workers. Ctrl-C is for the driver, which closes them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def run_batch(

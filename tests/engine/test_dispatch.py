@@ -77,6 +77,24 @@ def test_a_crash_and_a_hang_spare_a_worker_that_has_no_nanny(toy, shared_cluster
     assert (results.excess == toy.expected(results)).sum() == 38
 
 
+def test_a_hung_step_ends_when_its_driver_is_killed(shared_cluster, processes, tmp_path, until):
+    script = f"""
+import os, pathlib, signal, toy
+from karmic_sim.engine.running import run
+
+def hang(*_):
+    pathlib.Path({str(tmp_path)!r}, str(os.getpid())).touch()
+    signal.pause()
+
+run(*toy.study(n=[1], seeds=1, hook=hang), scheduler={shared_cluster.address!r})
+"""
+    driver = processes.python("-c", script, cwd=Path(__file__).parent)
+    until(lambda: any(tmp_path.iterdir()))
+    (hung,) = (psutil.Process(int(path.name)) for path in tmp_path.iterdir())
+    driver.kill()
+    until(lambda: not hung.is_running())
+
+
 def test_a_replication_that_kills_whole_workers_is_narrowed_down(toy, processes):
     def hook(n, seed, step):
         if (seed, step) == (2, 2):

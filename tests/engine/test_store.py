@@ -1,6 +1,7 @@
 import json
 import resource
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from karmic_sim.engine.loading import (
 )
 from karmic_sim.engine.running import run
 from karmic_sim.errors import StoreError
+from karmic_sim.simulation.layout import failures
 
 
 def contents(folder):
@@ -201,3 +203,15 @@ def test_a_shard_can_be_read_with_numpy_alone(toy, tmp_path):
         keys = np.array(json.loads(shard["tables"].tobytes())["keys"])[shard["cell"]]
         wanted = (keys == toy.key(200, 2, 0.5, 0)) & (shard["seed"] == 7)
         assert shard["values"][wanted, 0].tolist() == [toy.value(200, 2, 7)]
+
+
+def test_a_store_written_in_format_1_stays_readable():
+    """The folder was written by version 0.1.0, which printed these values. Never regenerate it."""
+    folder = Path(__file__).with_name("format_1")
+    results = load(folder)
+    cell = results.sel(estimator="Größe α", n=256, seed=1)
+    assert (cell.excess.item(), cell.l1.item()) == (0.017777255547483106, 0.04438413212398991)
+    assert failures(results).message.str.startswith("the classes are separated").sum() == 4
+    assert json.loads(results.provenance)[0]["versions"]["karmic_sim"] == "0.1.0"
+    earlier = load(folder, everything=True).sel(distribution="gaussian (earlier 1)", n=256)
+    assert earlier.status.values.ravel().tolist() == [0, 0, 2, 2]
