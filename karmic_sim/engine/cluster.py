@@ -66,8 +66,7 @@ def cluster_client(
         if scheduler is None:
             client = _start(stack, usable_cores() if workers is None else workers, dashboard)
         else:
-            client = _connect(scheduler, seconds)
-        stack.callback(_close, client)
+            client = _connect(stack, scheduler, seconds)
         if dashboard:
             print(f"Dask dashboard: {client.dashboard_link}", file=sys.stderr, flush=True)
         yield client
@@ -118,23 +117,30 @@ def _start(stack: ExitStack, workers: int, dashboard: bool) -> Client:
     except (RuntimeError, OSError) as error:
         raise RunError(f"the workers did not start ({error}). Note that {_GUARD}") from error
     stack.callback(_close, cluster)
-    return Client(cluster, set_as_default=False)
+    client = Client(cluster, set_as_default=False)
+    stack.callback(_close, client)
+    return client
 
 
-def _connect(address: str, seconds: float) -> Client:
+def _connect(stack: ExitStack, address: str, seconds: float) -> Client:
     from distributed import Client
 
+    # In two steps, to close one that fails to start. Left alone, it hangs when Python exits.
+    client = Client.__new__(Client)
+    stack.callback(_close, client)
     try:
-        return Client(address, timeout=seconds, set_as_default=False)
+        Client.__init__(client, address, timeout=seconds, set_as_default=False)
     except OSError as error:
-        cause = f" ({error.__cause__})" if str(error.__cause__ or "") else ""
+        cause = str(error.__cause__ or "").split(">: ")[-1]
         raise RunError(
-            f"no scheduler answered at {address} within {seconds:g} s{cause}."
+            f"no scheduler answered at {address} within {seconds:g} s. {cause}".rstrip()
         ) from error
-    except (ValueError, TypeError, RuntimeError, AssertionError) as error:
+    except Exception as error:
         raise RunError(
-            f"cannot connect to {address!r}: {error}. An address looks like tcp://host:8786."
+            f"cannot connect to {address!r}: {error}. An address looks like tcp://host:8786; "
+            "one with tls:// needs the settings in docs/cluster.md."
         ) from error
+    return client
 
 
 def _address_in(file: Path, seconds: float) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,14 +24,16 @@ def to_bytes(dataset: xr.Dataset) -> memoryview:
     # In memory, because HDF5 does not recover from a full disk. An encoding kept from an earlier
     # file would cut longer labels short.
     buffer = io.BytesIO()
-    dataset.drop_encoding().to_netcdf(buffer, engine="h5netcdf")
+    with _without_cluster():
+        dataset.drop_encoding().to_netcdf(buffer, engine="h5netcdf")
     return buffer.getbuffer()
 
 
 def from_bytes(content: bytes) -> xr.Dataset:
     import xarray as xr
 
-    dataset = xr.load_dataset(io.BytesIO(content), engine="h5netcdf", decode_timedelta=False)
+    with _without_cluster():
+        dataset = xr.load_dataset(io.BytesIO(content), engine="h5netcdf", decode_timedelta=False)
     dataset = dataset.drop_encoding()
     owners: list[Any] = [dataset, *dataset.variables.values()]
     for owner in owners:
@@ -39,3 +42,10 @@ def from_bytes(content: bytes) -> xr.Dataset:
             for name, value in owner.attrs.items()
         }
     return dataset
+
+
+def _without_cluster() -> AbstractContextManager[Any]:
+    """Given an active client, xarray would take its lock on the scheduler, which may be dead."""
+    import dask.config
+
+    return dask.config.set(scheduler="synchronous")

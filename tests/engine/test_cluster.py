@@ -55,3 +55,16 @@ def test_a_missing_guard_is_one_error_and_the_script_runs_once(tmp_path):
 def test_an_if_that_guards_nothing_gets_the_same_advice(tmp_path):
     done = execute(tmp_path, "if sys.argv:\n    main(workers=1, store='store')")
     assert 'under `if __name__ == "__main__":`' in done.stderr.splitlines()[-1]
+
+
+def test_an_address_that_cannot_work_is_one_message(tmp_path):
+    text = """
+from karmic_sim.errors import RunError
+for address in ("tls://127.0.0.1:1", "pigeon://127.0.0.1:1", "tcp://127.0.0.1:x"):
+    try:
+        main(scheduler=address, wait=1)
+    except RunError as error:
+        print(address in str(error))
+"""
+    done = execute(tmp_path, text)
+    assert (done.stdout.split(), done.stderr) == (["top", "True", "True", "True"], "")

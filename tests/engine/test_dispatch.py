@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from distributed import Client
 
 import karmic_sim
 from karmic_sim.engine.cluster import cluster_client
-from karmic_sim.engine.loading import store_status
+from karmic_sim.engine.loading import load, store_status
 from karmic_sim.engine.running import run
 from karmic_sim.errors import RunError
 from karmic_sim.simulation.layout import failures
@@ -33,13 +34,16 @@ def once_stored(until, tmp_path):
     return later
 
 
-def test_a_cluster_is_reached_by_address_by_file_and_as_the_active_client(toy, shared_cluster):
+def test_a_cluster_is_reached_by_address_by_file_and_as_the_active_client(
+    toy, shared_cluster, tmp_path
+):
     here = os.getpid()
     study = toy.study(seeds=300, hook=lambda *_: os.getpid() == here)
     assert toy.is_complete(run(*study, scheduler=shared_cluster.address))
     assert toy.is_complete(run(*study, scheduler_file=shared_cluster.file))
-    with cluster_client(scheduler=shared_cluster.address) as client, client.as_current():
-        assert toy.is_complete(run(*study))
+    with Client(shared_cluster.address):
+        assert toy.is_complete(run(*study, store=tmp_path))
+        assert toy.is_complete(load(tmp_path))
         assert not toy.is_complete(run(*study, workers=0))
 
 
