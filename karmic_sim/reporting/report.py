@@ -1,17 +1,68 @@
-"""Writes a report's folder."""
+"""Writes a report's folder, and the list of the reports in a folder."""
 
+import io
 from pathlib import Path
 
+import xarray as xr
+
+from karmic_sim.engine import netcdf
+from karmic_sim.engine.files import write_whole
+from karmic_sim.names import file_name
+from karmic_sim.reporting import documents
+from karmic_sim.reporting.contents import Contents
+from karmic_sim.reporting.drawing.formats import figure_files
+from karmic_sim.reporting.drawing.layout import draw
+from karmic_sim.reporting.publishing import PAGE, publish, read_manifest
 from karmic_sim.reporting.subject import Subject
+from karmic_sim.reporting.tables import to_booktabs, to_csv
+
+_LISTING_MARK = b'<meta name="generator" content="karmic_sim listing">'
 
 
 def write_report(subject: Subject, folder: str | Path) -> Path:
     """The path of the page."""
-    page = Path(folder) / "index.html"
-    page.parent.mkdir(parents=True, exist_ok=True)
-    page.write_text(subject.verdicts.to_html(), encoding="utf-8")
-    return page
+    contents, files, svgs, sizes = Contents(subject), {}, {}, {}
+    for name, chart in contents.figures.items():
+        figure = draw(chart)
+        saved = figure_files(figure)
+        files |= {f"figures/{name}.{extension}": content for extension, content in saved.items()}
+        svgs[name], sizes[name] = saved["svg"], (figure.get_figwidth(), figure.get_figheight())
+    texts = {
+        PAGE: documents.page(contents, svgs, sizes),
+        "verdicts.md": documents.markdown(contents),
+        "tables/methods.tex": documents.latex_methods(contents),
+        "tables/article.tex": documents.latex_article(contents, sizes),
+    }
+    for name, table in contents.tables.items():
+        texts[f"tables/{name}.tex"] = to_booktabs(table, documents.latex_key(subject, name))
+        files[f"tables/{name}.csv"] = to_csv(table.data)
+    files |= {name: text.encode(errors="replace") for name, text in texts.items()}
+    files |= {"verdicts.csv": to_csv(subject.verdicts), "results.nc": _netcdf(subject)}
+
+    about = {"name": subject.name, "description": subject.description}
+    folder = Path(folder).expanduser()
+    publish(folder, files, about | {"summary": documents.summary(subject)})
+    return folder / PAGE
 
 
 def write_listing(folder: str | Path) -> None:
-    """List the reports that are in a folder."""
+    """List the reports that are in a folder, unless it has a page of another kind."""
+    page = Path(folder) / PAGE
+    if page.is_dir() or (page.exists() and _LISTING_MARK not in page.read_bytes()):
+        return
+    found = {
+        path.parent.name: read_manifest(path.parent) for path in Path(folder).glob(f"*/{PAGE}")
+    }
+    reports = {name: found[name] for name in sorted(found) if found[name]}
+    text = documents.template("listing.html").render(reports=reports)
+    write_whole(page, text.encode(errors="replace"))
+
+
+def _netcdf(subject: Subject) -> bytes:
+    """For a suite, with one group a study."""
+    if not subject.is_suite:
+        return bytes(netcdf.to_bytes(subject.parts[0].results))
+    groups = {file_name(part.name): part.results.drop_encoding() for part in subject.parts}
+    buffer = io.BytesIO()
+    xr.DataTree.from_dict(groups).to_netcdf(buffer, engine="h5netcdf")
+    return buffer.getvalue()

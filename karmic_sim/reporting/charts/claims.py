@@ -1,0 +1,161 @@
+"""The charts of findings: a claim's evidence, the forest of slopes, and the exponents over α."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from karmic_sim.claims.findings import Finding
+from karmic_sim.names import file_name
+from karmic_sim.reporting.charts.model import MAX_PANELS, Chart, Panel, Trace, faceted
+from karmic_sim.reporting.markup import from_tex, literal
+from karmic_sim.reporting.wording import cell_name, label, left_out, levels, varying
+
+_VERDICT_STYLES = {"tight": 0, "holds": 2, "loose": 4, "inconclusive": 1, "violated": 3}
+_FOREST_ROWS = 40
+
+
+def evidence(claim: str, title: str, findings: Sequence[Finding]) -> Iterator[Chart]:
+    """One chart for each pair of axes that the claim's findings use."""
+    groups: dict[tuple[str, str, bool, bool], list[Finding]] = {}
+    for finding in findings:
+        if finding.claim == claim and (shown := finding.evidence):
+            axes = (shown.x_label, shown.y_label, shown.x_log, shown.y_log)
+            groups.setdefault(axes, []).append(finding)
+    for at, ((x_label, y_label, x_log, y_log), group) in enumerate(groups.items()):
+        curves = [curve for found in group if found.evidence for curve in found.evidence.curves]
+        case = group[0].case
+        caption = title + (f" ({case})." if len(groups) > 1 else ".")
+        if any(curve.low is not None for curve in curves):
+            caption += " Bands are 95% Monte Carlo limits."
+        if group[0].quantity.startswith("slope") and any(c.role == "predicted" for c in curves):
+            caption += " A dashed line has the claimed slope; only its height is fitted."
+        if any(curve.role == "constant" for curve in curves):
+            caption += " A dotted line is the theory's asymptote, with nothing fitted."
+        if case == "simulated":
+            caption += left_out(sum(found.decision.n_failed for found in group))
+        name = file_name(claim) + (f"-{file_name(case)}" if at else "")
+        yield faceted(
+            Chart(name, caption, from_tex(x_label), from_tex(y_label), []),
+            [(found.cell, found) for found in group],
+            _traces,
+            hue=("alpha", "estimator", "threshold_rule"),
+            overlay=sum(curve.role == "measured" for curve in curves) <= len(group),
+            x_log=x_log,
+            y_log=y_log,
+        )
+
+
+def _traces(finding: Finding) -> Iterator[Trace]:
+    measured = 0
+    for curve in finding.evidence.curves if finding.evidence else ():
+        yield replace(Trace.of(curve), style=measured if curve.role == "measured" else None)
+        measured += curve.role == "measured"
+
+
+def slopes_in_n(findings: Sequence[Finding]) -> list[Finding]:
+    return [
+        found
+        for found in findings
+        if found.case == "simulated"
+        and found.quantity.startswith("slope")
+        and math.isfinite(found.decision.estimate)
+    ]
+
+
+def forest(findings: Sequence[Finding], *, judged: bool = True) -> Iterator[Chart]:
+    """A panel for each claim and a row for each cell."""
+    claims: dict[str, list[Finding]] = {}
+    for found in slopes_in_n(findings):
+        claims.setdefault(found.claim, []).append(found)
+    # Claims on one rule share their rows; a claim on several has rows, and so a chart, of its own.
+    layouts: dict[tuple[str, ...], list[str]] = {}
+    for claim, group in claims.items():
+        layouts.setdefault(tuple(varying(found.cell for found in group)), []).append(claim)
+    caption = "Slopes in $n$ on log-log axes, with 95% limits."
+    if judged:
+        caption += " Grey bars span the slopes that agree with the claim. A hollow point is"
+        caption += " outside the claim's assumptions."
+    for dims, members in layouts.items():
+        group = [found for claim in members for found in claims[claim]]
+        names = list(dict.fromkeys(cell_name(found.cell, dims) for found in group))
+        note = left_out(sum(found.decision.n_failed for found in group))
+        for start in range(0, len(names), _FOREST_ROWS):
+            rows = names[start : start + _FOREST_ROWS]
+            panels = [
+                Panel(literal(claim), _intervals(claims[claim], dims, rows, judged), False, False)
+                for claim in members
+            ]
+            panels = [panel for panel in panels if not panel.is_empty]
+            yield Chart(
+                "forest",
+                caption + note,
+                "slope",
+                "",
+                panels[:MAX_PANELS],
+                columns=2 if len(panels) == 4 else 3,
+                share_x=False,
+                rows=tuple(row or "all" for row in rows),
+                unshown=len(panels[MAX_PANELS:]),
+            )
+
+
+def _intervals(
+    findings: list[Finding], dims: Sequence[str], rows: list[str], judged: bool
+) -> list[Trace]:
+    kinds: dict[tuple[str, bool], list[tuple[float, ...]]] = {}
+    guides = []
+    for found in findings:
+        if (name := cell_name(found.cell, dims)) in rows:
+            it, row = found.decision, rows.index(name)
+            kind = (it.verdict, bool(found.unmet)) if judged else ("fitted slope", False)
+            kinds.setdefault(kind, []).append((it.estimate, row, it.low, it.high))
+            guides.append((it.predicted, row, *it.band))
+    if not guides:
+        return []
+    predicted, y, fast, slow = np.transpose(guides)
+    traces = []
+    for (verdict, outside), points in kinds.items():
+        x, at, low, high = np.transpose(points)
+        style = _VERDICT_STYLES.get(verdict, 0)
+        traces.append(Trace(verdict, x, at, "interval", low, high, style, outside))
+    if np.isfinite(predicted).any():
+        traces += [Trace("", predicted, y, "band", fast, slow)] * judged
+        traces.append(Trace("predicted", predicted, y, "mark"))
+    return traces
+
+
+def exponents(findings: Sequence[Finding]) -> Iterator[Chart]:
+    series: dict[tuple[object, ...], list[Finding]] = {}
+    rates = [found for found in slopes_in_n(findings) if found.quantity == "slope"]
+    for found in rates:
+        rest = [item for item in found.cell.items() if item[0] != "alpha"]
+        series.setdefault((found.claim, *rest), []).append(found)
+    items = []
+    for group in series.values():
+        # A rule that is a claim's only one tells nothing more than the claim's name.
+        rules = varying(found.cell for found in rates if found.claim == group[0].claim)
+        cell = {"case": group[0].claim} | {
+            dim: value
+            for dim, value in group[0].cell.items()
+            if dim != "alpha" and (dim != "threshold_rule" or dim in rules)
+        }
+        if "alpha" in varying(found.cell for found in group):
+            items.append((cell, group))
+
+    def traces(group: list[Finding]) -> Iterator[Trace]:
+        rows = [(found.cell["alpha"], found.decision) for found in group]
+        alpha, estimate, low, high, predicted = np.transpose(
+            sorted((at, it.estimate, it.low, it.high, it.predicted) for at, it in rows)
+        )
+        yield Trace("measured", alpha, estimate, low=low, high=high)
+        yield Trace("predicted", alpha, predicted, "predicted")
+
+    if items:
+        caption = r"The measured exponent of $n$, with 95% limits, and the predicted one, over α."
+        caption += left_out(sum(found.decision.n_failed for _, group in items for found in group))
+        ticks = {at: label(at) for at in sorted(levels(found.cell for found in rates)["alpha"])}
+        chart = Chart("exponents", caption, "margin exponent α", "exponent", [], x_ticks=ticks)
+        hue = ("metric", "threshold_rule", "estimator", "distribution")
+        yield faceted(chart, items, traces, hue=hue, x_log=False, y_log=False)

@@ -1,0 +1,197 @@
+"""The charts of the excess, which need no claim."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import xarray as xr
+from scipy import special
+
+from karmic_sim.claims.findings import Finding
+from karmic_sim.claims.rates import PlugInRate, Rate, TwoStepRate
+from karmic_sim.claims.series import Series
+from karmic_sim.claims.view import Cell, cell_dimensions, cells, rule_positions
+from karmic_sim.names import file_name
+from karmic_sim.reporting.charts.model import N_LABEL, Chart, Trace, faceted
+from karmic_sim.reporting.markup import literal
+from karmic_sim.reporting.summaries import moments
+from karmic_sim.reporting.wording import Labels, label, left_out
+from karmic_sim.simulation.design import DIMENSIONS
+
+_THEORY = {"oracle": PlugInRate(), "bisection": TwoStepRate()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ExcessRate(Rate):
+    """The rate of one cell, with the paper's prediction if there is one for its rule."""
+
+    id = "excess"
+    cell: Cell
+
+    def cells(self, results: xr.Dataset) -> Iterator[Cell]:
+        yield self.cell
+
+    def bound(self, cell: Cell) -> tuple[float, float]:
+        theory = _THEORY.get(cell["rule_kind"])
+        return theory.bound(cell) if theory else (math.nan, 0.0)
+
+    def constant(self, cell: Cell) -> float:
+        return _THEORY["oracle"].constant(cell)
+
+
+def excess_rate(cell: Cell) -> Finding:
+    return next(_ExcessRate(cell=cell).judge(cell.results))
+
+
+def labelled_cells(results: xr.Dataset, name: str = "excess") -> list[tuple[Labels, Cell]]:
+    return [(cell.labels, cell) for cell in cells(results, name)]
+
+
+def absent(values: xr.DataArray) -> str:
+    return left_out(int((~np.isfinite(values.values)).sum()))
+
+
+def at_largest_n(results: xr.Dataset) -> tuple[xr.Dataset, str]:
+    sizes = results["n"].values
+    return results.isel(n=[sizes.argmax()]), f"$n$ = {sizes.max():,}"
+
+
+def mean_trace(name: str, x: np.ndarray, values: np.ndarray, style: int | None = None) -> Trace:
+    """Means over the last axis, with 95% limits."""
+    order = np.argsort(x)
+    mean, error, used = moments(values[order])
+    margin = special.stdtrit(used - 1.0, 0.975) * error
+    return Trace(name, x[order], mean, low=mean - margin, high=mean + margin, style=style)
+
+
+def rates(results: xr.Dataset) -> Iterator[Chart]:
+    def traces(cell: Cell) -> Iterator[Trace]:
+        shown = excess_rate(cell).evidence
+        curves = shown.curves if shown else ()
+        return map(Trace.of, curves if results.sizes["n"] > 1 else curves[:1])
+
+    chart = Chart(
+        "rates", "The mean excess, with 95% Monte Carlo limits.", N_LABEL, "mean excess", []
+    )
+    chart = faceted(chart, labelled_cells(results), traces)
+    roles = {t.role for panel in chart.panels for t in panel.traces if np.isfinite(t.y).any()}
+    note = " A dashed line has the paper's slope and a fitted height." * ("predicted" in roles)
+    note += " A dotted line is the asymptote, with nothing fitted." * ("constant" in roles)
+    if hidden := int((moments(results["excess"].transpose(..., "seed").values)[0] <= 0).sum()):
+        note += f" Means that are not positive, and so not drawn: {hidden:,}."
+    yield replace(chart, caption=chart.caption + note + absent(results["excess"]))
+
+
+def local_slopes(results: xr.Dataset) -> Iterator[Chart]:
+    def traces(cell: Cell) -> Iterator[Trace]:
+        series = cell.series("excess")
+        steps, middles = (
+            np.diff(np.log(series.sizes)),
+            np.sqrt(series.sizes[1:] * series.sizes[:-1]),
+        )
+        slopes = np.diff(series.logs) / steps
+        quantile = special.stdtrit(np.minimum(series.kept[1:], series.kept[:-1]) - 1.0, 0.975)
+        margin = quantile * np.sqrt(series.variances[1:] + series.variances[:-1]) / steps
+        yield Trace("measured", middles, slopes, low=slopes - margin, high=slopes + margin)
+        exponent = _ExcessRate(cell=cell).bound(cell)[0]
+        yield Trace("predicted exponent", middles, np.full(len(middles), exponent), "predicted")
+
+    if results.sizes["n"] > 2:
+        caption = "The slope of the mean excess between neighbouring sizes, with 95% limits."
+        chart = Chart(
+            "local_slopes", caption + absent(results["excess"]), N_LABEL, "local slope", []
+        )
+        yield faceted(chart, labelled_cells(results), traces, y_log=False)
+
+
+def distribution(results: xr.Dataset) -> Iterator[Chart]:
+    def traces(cell: Cell) -> Iterator[Trace]:
+        values = cell.values("excess")[0]
+        values = np.sort(values[np.isfinite(values)])
+        at = np.unique(np.linspace(0, len(values) - 1, min(len(values), 80)).astype(int))
+        yield Trace("simulated", values[at], (at + 1) / max(len(values), 1))
+
+    results, size = at_largest_n(results)
+    caption = (
+        f"The distribution of the excess over seeds, at {size}. A curve starts at the smallest "
+        f"positive value.{absent(results['excess'])}"
+    )
+    chart = Chart("distribution", caption, "excess", "share of seeds at or below", [])
+    yield faceted(chart, labelled_cells(results), traces, y_log=False)
+
+
+def decomposition(results: xr.Dataset) -> Iterator[Chart]:
+    oracles = rule_positions(results, "oracle")
+    items = [item for item in labelled_cells(results) if item[1]["rule_kind"] != "oracle"]
+    if not oracles or not items:
+        return
+
+    def traces(cell: Cell) -> Iterator[Trace]:
+        total, estimation = cell.values("excess"), cell.with_rule(oracles[0]).values("excess")
+        search = mean_trace("", cell.sizes, total - estimation)
+        paired = np.where(np.isfinite(total), estimation, np.nan)
+        yield mean_trace("estimation part", cell.sizes, paired, 0)
+        yield replace(search, label="threshold part: a cost", role="points", style=1)
+        gain = (-search.y, "points", -search.high, -search.low, 2)
+        yield Trace("threshold part: a gain", search.x, *gain, hollow=True)
+
+    caption = (
+        "The mean excess in two parts, with 95% limits. The estimation part is the excess at δ*. "
+        "The threshold part is what the chosen threshold adds on the same data; it is a gain where "
+        f"that threshold makes up for an error of the estimate.{absent(results['excess'])}"
+    )
+    chart = Chart("decomposition", caption, N_LABEL, "size of the part", [])
+    yield faceted(chart, items, traces, overlay=False)
+
+
+def vary(results: xr.Dataset) -> Iterator[Chart]:
+    results, size = at_largest_n(results)
+    for dim in cell_dimensions(results):
+        if dim not in DIMENSIONS and results.sizes[dim] > 1:
+            yield _effect(results, dim, size)
+
+
+def _effect(results: xr.Dataset, dim: str, size: str) -> Chart:
+    values = results[dim].values
+    numeric = values.dtype.kind in "iuf"
+    x = values.astype(float) if numeric else np.arange(len(values), dtype=float)
+
+    def traces(cell: Cell) -> Iterator[Trace]:
+        whole = Cell(results, {name: at for name, at in cell.position.items() if name != dim})
+        yield mean_trace("simulated", x, whole.values("excess", "n", dim, "seed")[0])
+
+    items = [
+        ({name: at for name, at in labels.items() if name != dim}, cell)
+        for labels, cell in labelled_cells(results)
+        if cell.position[dim] == 0
+    ]
+    caption = f"The effect of {literal(dim)} on the mean excess at {size}, with 95% limits."
+    chart = Chart(
+        f"vary-{file_name(dim)}",
+        caption + absent(results["excess"]),
+        literal(dim),
+        "mean excess",
+        [],
+        x_ticks=dict(sorted(zip(x, map(label, values.tolist()), strict=True))),
+    )
+    return faceted(chart, items, traces, x_log=bool(numeric and 0 < 8 * x.min() <= x.max()))
+
+
+def ratios(results: xr.Dataset, dim: str, baseline: int) -> Iterator[Chart]:
+    """Each method's mean excess over the baseline's."""
+    name = label(results[dim].values.tolist()[baseline])
+
+    def traces(cell: Cell) -> Iterator[Trace]:
+        base = Cell(results, cell.position | {dim: baseline}).values("excess")
+        yield Trace.of(Series.of(cell.sizes, cell.values("excess"), base).curve())
+        yield Trace(f"equal to {name}", np.sort(cell.sizes), np.ones(len(cell.sizes)), "bound")
+
+    items = [item for item in labelled_cells(results) if item[1].position[dim] != baseline]
+    rival = "each method" if results.sizes[dim] > 2 else label(items[0][0][dim])
+    caption = (
+        f"The mean excess of {rival} over that of {name}, on the same samples, with 95% limits. "
+        f"Above 1, {name} is the better.{absent(results['excess'])}"
+    )
+    chart = Chart(f"comparison-{dim}", caption, N_LABEL, "ratio of mean excess", [])
+    yield faceted(chart, items, traces, hue=(dim, "alpha"))

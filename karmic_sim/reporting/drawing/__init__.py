@@ -1,0 +1,1 @@
+"""From charts to matplotlib figures, in the one style."""

@@ -1,0 +1,96 @@
+"""The traces of one panel, and their keys in the legend."""
+
+from typing import Any
+
+import numpy as np
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Polygon
+
+from karmic_sim.reporting.charts.model import Panel, Trace
+from karmic_sim.reporting.drawing.scales import Scale
+from karmic_sim.reporting.drawing.style import COLOURS, DASHES, INK, MARKERS
+
+_MOST_MARKERS = 18
+
+
+def draw_panel(axes: Axes, panel: Panel, x_scale: Scale, y_scale: Scale) -> None:
+    for trace in panel.traces:
+        x, y = _drawable(trace.x, x_scale), _drawable(trace.y, y_scale)
+        shown = np.isfinite(x + y)
+        if not shown.any():
+            continue
+        look = _look(trace, lone=shown.sum() == 1)
+        if trace.low is not None:
+            across = trace.role in ("interval", "band")
+            limits = np.clip([trace.low, trace.high], *(x_scale if across else y_scale).limits)
+            _draw_limits(axes, trace, x, y, np.where(shown, limits, np.nan), look["color"])
+        if len(x) > _MOST_MARKERS and trace.role == "measured":
+            look["markevery"] = (2 * (trace.style or 0), len(x) // 6)
+        if trace.role == "measured" and shown.all():
+            sns.lineplot(x=x, y=y, estimator=None, sort=False, legend=False, ax=axes, **look)
+        elif trace.role != "band":  # seaborn would join the points on either side of a gap.
+            axes.add_line(Line2D(x, y, **look))
+
+
+def legend_keys(panels: list[Panel]) -> dict[str, Line2D]:
+    """Series first, in the order of their styles, then the lines from the theory."""
+    found: dict[str, tuple[int, Line2D]] = {}
+    for trace in (trace for panel in panels for trace in panel.traces):
+        y = np.asarray(trace.y, float)
+        drawn = np.isfinite(np.asarray(trace.x, float) + y) & ((y > 0) | (not panels[0].y_log))
+        if trace.label and trace.label not in found and drawn.any():
+            guide = trace.role in (*DASHES, "mark")
+            look = _look(trace, lone=len(y) == 1) | ({"color": INK} if guide else {})
+            if trace.role == "interval":
+                look["markerfacecolor"] = look["color"]
+            found[trace.label] = (100 if guide else trace.style or 0, Line2D([], [], **look))
+    return {name: key for name, (_, key) in sorted(found.items(), key=lambda item: item[1][0])}
+
+
+def _drawable(values: Any, scale: Scale) -> np.ndarray:
+    values = np.asarray(values, float)
+    return np.where(np.isfinite(values) & ((values > 0) | (not scale.log)), values, np.nan)
+
+
+def _look(trace: Trace, lone: bool) -> dict[str, Any]:
+    colour = INK if trace.style is None else COLOURS[trace.style % len(COLOURS)]
+    if trace.role in DASHES:
+        # Darker than the series, which it often covers.
+        look = {"color": tuple(0.5 * np.array(colour)), "zorder": 3, "linewidth": 0.8}
+        if lone:
+            return look | {"marker": "x", "markersize": 5, "linestyle": "none"}
+        return look | {
+            "linestyle": DASHES[trace.role],
+            "linewidth": 0.8 + 0.4 * (trace.role == "constant"),
+        }
+    if trace.role == "mark":
+        return {"color": INK, "marker": "|", "markersize": 7, "linestyle": "none", "zorder": 1.8}
+    if trace.role in ("curve", "band"):
+        return {"color": colour}
+    return {
+        "color": colour,
+        "marker": "X" if trace.style is None else MARKERS[trace.style % len(MARKERS)],
+        "markeredgecolor": colour,
+        "markeredgewidth": 0.7,
+        "markerfacecolor": "white" if trace.hollow else colour,
+        "linestyle": "-" if trace.role == "measured" else "none",
+    }
+
+
+def _draw_limits(
+    axes: Axes, trace: Trace, x: np.ndarray, y: np.ndarray, limits: np.ndarray, colour: Any
+) -> None:
+    known = np.isfinite(limits).all(axis=0)
+    if trace.role == "measured" and known.sum() > 1 and known.all():
+        outline = np.column_stack([np.r_[x, x[::-1]], np.r_[limits[0], limits[1, ::-1]]])
+        axes.add_artist(Polygon(outline, facecolor=colour, alpha=0.2, linewidth=0))
+        return
+    across = trace.role in ("interval", "band")
+    bars = np.vstack([limits, np.full(len(x), np.nan)]).T.ravel()
+    points = (bars, np.repeat(y, 3)) if across else (np.repeat(x, 3), bars)
+    look: dict[str, Any] = {"color": colour, "linewidth": 1.0 if across else 0.6, "zorder": 1.9}
+    if trace.role == "band":
+        look = {"color": "0.87", "linewidth": 7, "zorder": 1}
+    axes.add_artist(Line2D(*points, solid_capstyle="butt", **look))

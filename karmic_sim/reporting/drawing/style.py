@@ -1,0 +1,99 @@
+"""The one style. Series differ in marker as well as in colour, so they also read in grey."""
+
+import io
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any
+
+import matplotlib.style
+import seaborn as sns
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
+
+from karmic_sim.reporting.markup import to_figure
+
+ONE_COLUMN, TWO_COLUMNS = 3.25, 6.75
+"""Widths in inches, those of ICML's page."""
+FONT_SIZE, TICK_SIZE = 8.0, 7.0
+LINE_HEIGHT = 1.25 * FONT_SIZE / 72
+
+INK = (0.13, 0.13, 0.13)
+COLOURS = [sns.color_palette("colorblind")[at] for at in (0, 1, 2, 3, 4, 9)]
+MARKERS = "os^Dv<"
+DASHES = {"predicted": (0, (4, 2)), "constant": (0, (1, 1.3)), "bound": (0, (6, 1.5, 1, 1.5))}
+
+_SETTINGS: dict[Any, Any] = {
+    **sns.axes_style("ticks"),
+    **sns.plotting_context("paper"),
+    **dict.fromkeys(
+        ("font.size", "axes.labelsize", "axes.titlesize", "legend.fontsize"), FONT_SIZE
+    ),
+    **dict.fromkeys(("xtick.labelsize", "ytick.labelsize"), TICK_SIZE),
+    **dict.fromkeys(("xtick.major.size", "ytick.major.size", "xtick.major.pad"), 2.5),
+    **dict.fromkeys(("xtick.major.width", "ytick.major.width", "axes.linewidth"), 0.6),
+    "ytick.major.pad": 2,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "font.family": "DejaVu Sans",
+    "lines.linewidth": 1.0,
+    "lines.markersize": 3.4,
+    "lines.markeredgewidth": 0.7,
+    "pdf.fonttype": 42,  # Many venues refuse Type 3 fonts, which are matplotlib's default.
+    "savefig.dpi": 200,
+    "svg.hashsalt": "karmic_sim",
+}
+del _SETTINGS["image.cmap"]
+
+
+def styled() -> AbstractContextManager[None]:
+    """The style in place of the user's settings, which come back afterwards."""
+    return matplotlib.style.context(["default", _SETTINGS])
+
+
+class PaperFigure(Figure):
+    """A figure that keeps its style when it is saved, and that a notebook shows without pyplot."""
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        with styled():
+            super().savefig(*args, **kwargs)
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", dpi=120)
+        return buffer.getvalue()
+
+
+@cache
+def text_width(text: str, size: float = FONT_SIZE) -> float:
+    """Of one line, in inches."""
+    font, mathematics = FontProperties("DejaVu Sans", size=size), "$" in text
+    shown = to_figure(text) if mathematics else to_figure(text).replace(r"\$", "$")
+    return text_to_path.get_text_width_height_descent(shown, font, mathematics)[0] * 1.03 / 72
+
+
+def fitted(text: str, width: float, lines: int = 1, size: float = FONT_SIZE) -> str:
+    """The text broken into lines of that width. What is still too long loses its middle."""
+    if text_width(text, size) <= width:
+        return text
+    words = [""]
+    for piece in text.split(" "):  # A formula is one word.
+        if words[-1].count("$") % 2:
+            words[-1] += " " + piece
+        else:
+            words.append(piece)
+    rows = words[1:2]
+    for word in words[2:]:
+        if len(rows) < lines and text_width(f"{rows[-1]} {word}", size) > width:
+            rows.append(word)
+        else:
+            rows[-1] += " " + word
+    return "\n".join(_elided(row, width, size) for row in rows)
+
+
+def _elided(text: str, width: float, size: float) -> str:
+    shown, keep = text, min(len(text) // 2, 100)
+    while "$" not in text and keep > 1 and text_width(shown, size) > width:
+        keep -= 1
+        shown = f"{text[:keep]}…{text[-keep:]}"
+    return shown

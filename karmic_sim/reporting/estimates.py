@@ -1,0 +1,41 @@
+"""The tables of means."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+import xarray as xr
+
+from karmic_sim.names import file_name
+from karmic_sim.reporting.markup import literal
+from karmic_sim.reporting.summaries import simulated_names, summarize
+from karmic_sim.reporting.tables import MAX_ROWS, Table, labelled_table
+from karmic_sim.reporting.wording import Labels, number, with_error
+
+
+def labels_of(table: pd.DataFrame) -> list[Labels]:
+    """The cell of each row of a summary or a comparison."""
+    return table.loc[:, :"n"].to_dict("records")
+
+
+def mean_tables(results: xr.Dataset) -> Iterator[Table]:
+    """One for the excess, the threshold and each measure."""
+    for name in simulated_names(results):
+        if name in ("utility", "excess_error"):
+            continue
+        summary = summarize(results, name)
+        shown = summary.head(MAX_ROWS)
+        columns = {
+            "mean (s.e.)": list(map(with_error, shown["mean"], shown["se"])),
+            "5%": list(map(number, shown["q05"])),
+            "median": list(map(number, shown["median"])),
+            "95%": list(map(number, shown["q95"])),
+            "left out": [f"{count:,}" for count in shown["n_failed"]],
+        }
+        meaning = literal(results[name].attrs.get("long_name", name))
+        caption = (
+            f"{literal(name)} ({meaning.removeprefix('excess: ')}): the mean over "
+            f"{results.sizes['seed']:,} seeds with its Monte Carlo standard error, and quantiles."
+        )
+        yield labelled_table(
+            f"mean-{file_name(name)}", caption, labels_of(summary), columns, summary
+        )

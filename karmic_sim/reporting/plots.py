@@ -1,0 +1,124 @@
+"""The report's figures, one at a time, from Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import xarray as xr
+
+from karmic_sim.claims.decisions import control_false_violations
+from karmic_sim.claims.registry import CLAIMS, claim, judge_each
+from karmic_sim.claims.view import cells
+from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.reporting.charts import claims, distances, excess, thresholds
+from karmic_sim.reporting.charts.model import MAX_PANELS, Chart
+from karmic_sim.reporting.comparison import baselines
+from karmic_sim.reporting.drawing.layout import draw
+from karmic_sim.reporting.subject import Part
+from karmic_sim.reporting.summaries import Results, select
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Kind:
+    charts: Callable[[Part], Iterable[Chart]]
+    needs: str
+
+
+def _of_slopes(part: Part, charts: Callable[..., Iterable[Chart]], **unjudged: Any) -> Any:
+    """Of the claims' slopes, or where there are none, of the slopes of the excess."""
+    if claims.slopes_in_n(part.findings):
+        return charts(part.findings)
+    return charts([excess.excess_rate(cell) for cell in cells(part.results, "excess")], **unjudged)
+
+
+def _comparisons(part: Part) -> Iterable[Chart]:
+    for dim, baseline in baselines(part.results).items():
+        yield from excess.ratios(part.results, dim, baseline)
+
+
+_TWO_SIZES = "positive means at two sizes from n = 256"
+KINDS = {
+    "rates": Kind(lambda part: excess.rates(part.results), "a positive mean excess"),
+    "local_slopes": Kind(lambda part: excess.local_slopes(part.results), "three sizes"),
+    "exponents": Kind(
+        lambda part: _of_slopes(part, claims.exponents), f"two values of alpha, and {_TWO_SIZES}"
+    ),
+    "forest": Kind(lambda part: _of_slopes(part, claims.forest, judged=False), _TWO_SIZES),
+    "distribution": Kind(lambda part: excess.distribution(part.results), "a positive excess"),
+    "decomposition": Kind(
+        lambda part: excess.decomposition(part.results), "the oracle rule and another"
+    ),
+    "utility": Kind(
+        lambda part: thresholds.utility(part.results, part.utility_curves),
+        "study=, the study that gave these results, for its laws",
+    ),
+    "ks": Kind(lambda part: distances.ks_against_l1(part.results), "the measures 'ks' and 'l1'"),
+    "vary": Kind(lambda part: excess.vary(part.results), "a `vary` parameter with two values"),
+    "comparison": Kind(_comparisons, "two threshold rules or two estimators"),
+}
+
+
+def plot(results: Results, kind: str = "rates", *, study: Any = None, **selection: Any) -> Figure:
+    """One figure of the report. It is not registered with pyplot: save it with its `savefig`.
+
+    Parameters
+    ----------
+    kind
+        "rates", "local_slopes", "exponents", "forest", "distribution", "decomposition", "utility",
+        "ks", "vary", "comparison", or a claim's id. Where the report has several figures of a kind
+        this gives the first, and "kind:2" the second.
+    study
+        The study that gave the results. It is needed for "utility", for verdicts in "forest", and
+        for claims with options or of one's own. It also picks from a suite's results.
+    selection
+        A label or a list of labels for any dimension, such as `metric="f1"`.
+    """
+    if study is not None and not hasattr(study, "_part"):
+        raise SpecificationError(
+            f"study must be a Study, not {type(study).__name__}. Of a suite, give one of its studies."
+        )
+    results = select(_one_study(results, study), selection)
+    own = study._claims if study else ()
+    choices = list(dict.fromkeys([*KINDS, *(each.id for each in own), *CLAIMS]))
+    name, _, ordinal = (kind, "", "") if kind in choices else str(kind).rpartition(":")
+    if name not in choices or not (ordinal or "1").isdecimal() or int(ordinal or 1) < 1:
+        raise unknown("kind of plot", kind, choices)
+
+    if name in KINDS:
+        judged = own if name in ("forest", "exponents") else ()
+    else:
+        options = {"counterexample": True} if f"{name}__epsilon" in results else {}
+        judged = tuple(each for each in own if each.id == name) or (claim(name, **options),)
+    findings = control_false_violations(judge_each(judged, results))
+    part = study._part(results, findings) if study else Part("", "", results, (), findings, None)
+    charts = KINDS[name].charts(part) if name in KINDS else claims.evidence(name, "", findings)
+    drawable = list(islice((chart for chart in charts if chart.panels), int(ordinal or 1)))
+    if not drawable:
+        needs = KINDS[name].needs if name in KINDS else "cells to which it applies, with values"
+        raise SpecificationError(f"there is nothing to draw: {name!r} needs {needs}.")
+    if len(drawable) < int(ordinal or 1):
+        raise SpecificationError(f"there is no {kind!r}: the last is '{name}:{len(drawable)}'.")
+    if drawable[-1].unshown:
+        raise SpecificationError(
+            f"the figure would have more than {MAX_PANELS} panels. Select labels, such as "
+            f"metric={results['metric'].values.tolist()[0]!r}."
+        )
+    return draw(drawable[-1])
+
+
+def _one_study(results: Any, study: Any) -> Any:
+    if isinstance(results, xr.Dataset) or not isinstance(results, Mapping):
+        return results
+    if study is not None and study.name in results:
+        return results[study.name]
+    if study is None and len(results) == 1:
+        return next(iter(results.values()))
+    raise SpecificationError(
+        f"these are a suite's results. Give results[name], with one of: {', '.join(results)}."
+    )

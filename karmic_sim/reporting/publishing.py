@@ -1,0 +1,83 @@
+"""Puts a report's files in a folder that may also hold an earlier report, and users' files."""
+
+import json
+import re
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from karmic_sim.engine.files import checksum
+from karmic_sim.errors import StoreError
+
+MANIFEST = "karmic-report.json"
+PAGE = "index.html"
+
+_DRAFT = ".karmic-draft-"
+_OWN_NAME = re.compile(r"((figures|tables)/)?[\w-]+\.\w+")
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """Empty if there is none, or if it is not one of ours."""
+    with suppress(OSError, ValueError):
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if isinstance(manifest, dict) and isinstance(manifest.get("files"), dict):
+            return manifest
+    return {}
+
+
+def publish(folder: Path, files: dict[str, bytes], about: dict[str, Any]) -> None:
+    """Replace the earlier report. Nothing of it changes until every new file is on the disk."""
+    listed = read_manifest(folder).get("files", {})
+    earlier = {name: digest for name, digest in listed.items() if _OWN_NAME.fullmatch(name)}
+    for name in files.keys() - earlier.keys():
+        if (folder / name).exists():
+            raise StoreError(
+                f"{folder / name} is not from an earlier report, and a report would replace it. "
+                "Move it, or choose another folder. Nothing was changed."
+            )
+    digests = {name: checksum(content) for name, content in files.items()}
+    stale = {name: digest for name, digest in earlier.items() if name not in files}
+
+    def manifest(names: dict[str, str]) -> bytes:
+        return json.dumps(about | {"files": names}, indent=1).encode()
+
+    # The first manifest claims old and new files alike, in case the process dies among the renames.
+    steps = [
+        (MANIFEST, manifest(stale | digests)),
+        *sorted(files.items(), key=lambda item: item[0] == PAGE),
+    ]
+    try:
+        _replace_all(folder, steps)
+        for name, digest in stale.items():
+            with suppress(FileNotFoundError):
+                if checksum((folder / name).read_bytes()) == digest:  # Else the user has edited it.
+                    (folder / name).unlink()
+        _replace_all(folder, [(MANIFEST, manifest(digests))])
+    except OSError as error:
+        raise StoreError(
+            f"cannot write the report in {folder}: {error.strerror or error}. Mend that and run again."
+        ) from error
+
+
+def _replace_all(folder: Path, contents: list[tuple[str, bytes]]) -> None:
+    moves = [((folder / name).with_name(_DRAFT + uuid.uuid4().hex), name) for name, _ in contents]
+    parents = {draft.parent for draft, _ in moves}
+    try:
+        for parent in parents:
+            parent.mkdir(parents=True, exist_ok=True)
+        for (draft, _), (_, content) in zip(moves, contents, strict=True):
+            draft.write_bytes(content)
+        try:
+            for draft, name in moves:
+                draft.replace(folder / name)
+        except KeyboardInterrupt:
+            # The renames take a moment, and stopping among them would mix two reports.
+            for draft, name in moves:
+                if draft.exists():
+                    draft.replace(folder / name)
+            raise
+    finally:
+        for parent in parents:
+            for draft in parent.glob(_DRAFT + "*"):
+                draft.unlink(missing_ok=True)

@@ -1,0 +1,111 @@
+"""A table, and its forms as CSV and booktabs LaTeX."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from karmic_sim.reporting.markup import to_latex
+from karmic_sim.reporting.wording import Labels, cell_name, dimension_name, label, levels
+
+MAX_ROWS = 400
+"""In the page and in LaTeX. The CSV has them all."""
+
+_ROWS_A_FLOAT = 45
+_LONGEST_TEXT = 70
+
+
+@dataclass(frozen=True)
+class Table:
+    """The caption, the header and the rows are `markup`; `data` holds every digit."""
+
+    name: str
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+    data: pd.DataFrame
+    numeric: range
+    """The columns that are set flush right."""
+    bold: set[tuple[int, int]] = field(default_factory=set)
+
+
+def labelled_table(
+    name: str,
+    caption: str,
+    cells: Sequence[Labels],
+    columns: dict[str, Sequence[str]],
+    data: pd.DataFrame,
+    *,
+    words: int = 0,
+) -> Table:
+    """A row a cell. Labels that all share go in the caption. The last `words` columns are text."""
+    found = levels(cells)
+    dims = [dim for dim, values in found.items() if len(values) > 1]
+    shared = {dim: at[0] for dim, at in found.items() if all(c.get(dim) == at[0] for c in cells)}
+    if shared:
+        caption += f" Throughout: {cell_name(shared)}."
+    if len(cells) > MAX_ROWS:
+        caption += f" These are the first {MAX_ROWS} of {len(cells):,} rows; the CSV has them all."
+    rows = [
+        [*(label(cell.get(dim)) for dim in dims), *values]
+        for cell, *values in zip(cells[:MAX_ROWS], *columns.values(), strict=False)
+    ]
+    header = [*map(dimension_name, dims), *columns]
+    first = len(dims) - (dims[-1:] == ["n"])
+    return Table(name, caption, header, rows, data, range(first, len(header) - words))
+
+
+def to_csv(data: pd.DataFrame) -> bytes:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def inert(value: object) -> object:
+        risky = isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value)
+        return f"'{value}" if risky else value
+
+    texts = {name: data[name].map(inert) for name in data if data[name].dtype.kind == "O"}
+    safe = data.copy()
+    for name, column in texts.items():
+        safe[name] = column
+    return safe.rename(columns=inert).to_csv(index=False, lineterminator="\n").encode()
+
+
+def to_booktabs(table: Table, key: str) -> str:
+    """Floats of at most a page each, since longtable cannot be set in two columns."""
+    header = " & ".join(_entry(name) for name in table.header)
+    align = "".join("r" if at in table.numeric else "l" for at in range(len(table.header)))
+    lines = [
+        " & ".join(_entry(text, (row, at) in table.bold) for at, text in enumerate(texts)) + r" \\"
+        for row, texts in enumerate(table.rows)
+    ]
+    letters = sum(
+        max(map(len, column)) + 2 for column in zip(table.header, *table.rows, strict=True)
+    )
+    kind = "table*" if letters > 55 else "table"
+    floats = ["% Needs the packages amssymb, booktabs and graphicx."]
+    for start in range(0, len(lines), _ROWS_A_FLOAT):
+        caption = f"Table~\\ref{{tab:{key}}}, continued." if start else to_latex(table.caption)
+        floats += [
+            f"\\begin{{{kind}}}[tp]",
+            r"\centering\small",
+            f"\\caption{{{caption}}}" + ("" if start else f"\\label{{tab:{key}}}"),
+            r"\smallskip",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            f"\\begin{{tabular}}{{{align}}}",
+            r"\toprule",
+            header + r" \\",
+            r"\midrule",
+            *lines[start : start + _ROWS_A_FLOAT],
+            r"\bottomrule",
+            r"\end{tabular}}",
+            f"\\end{{{kind}}}",
+        ]
+    return "\n".join(floats) + "\n"
+
+
+def _entry(text: str, bold: bool = False) -> str:
+    if len(text) > _LONGEST_TEXT and "$" not in text:
+        text = f"{text[: _LONGEST_TEXT // 2]}…{text[-_LONGEST_TEXT // 2 :]}"
+    # A bracket after a rule would be read as booktabs' trimming.
+    latex = re.sub(r"^\(", "{(}", to_latex(text))
+    return f"{{\\bfseries\\boldmath {latex}}}" if bold else latex

@@ -1,0 +1,229 @@
+"""Each claim's verdicts, over all the studies of a report, in sentences and as a table."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import get_args
+
+import pandas as pd
+
+from karmic_sim.claims.base import Text
+from karmic_sim.claims.findings import Finding, Verdict
+from karmic_sim.claims.registry import CLAIMS
+from karmic_sim.names import file_name
+from karmic_sim.reporting.markup import literal
+from karmic_sim.reporting.subject import Subject
+from karmic_sim.reporting.tables import MAX_ROWS, Table, labelled_table
+from karmic_sim.reporting.wording import (
+    ABSENT,
+    Labels,
+    Sentence,
+    cell_name,
+    counted,
+    left_out,
+    listed,
+    number,
+    varying,
+    where,
+    with_limits,
+)
+
+PAPER = "Yan, Koyejo, Zhong and Ravikumar (ICML 2018)"
+CAVEAT = (
+    f"The assumptions are reconstructed from the proofs in the supplement of {PAPER}; the main "
+    "paper may state more. A violation outside them is no error of the paper's."
+)
+_UPHELD = ("tight", "loose", "holds")
+
+Check = tuple[Labels, Finding]
+
+
+@dataclass(frozen=True)
+class Docket:
+    """One claim with all its findings. Its words are `markup`."""
+
+    id: str
+    text: Text
+    assumptions: tuple[str, ...]
+    checks: list[Check]
+    rows: pd.DataFrame
+    """Its part of the verdict table, in the same order."""
+
+    @property
+    def anchor(self) -> str:
+        return f"claim-{file_name(self.id)}"
+
+    @property
+    def name(self) -> str:
+        return self.text.title if self.text.plain else f"{self.text.title} ({self.text.source})"
+
+    def among(self, *verdicts: str, inside: bool | None = None) -> list[Check]:
+        return [
+            (labels, found)
+            for labels, found in self.checks
+            if (not verdicts or found.decision.verdict in verdicts)
+            and inside in (None, not found.unmet)
+        ]
+
+    @property
+    def standing(self) -> str:
+        """The claim's one verdict, which only the checks inside its assumptions decide."""
+        if self.among("violated", inside=True):
+            return "violated"
+        if self.among(*_UPHELD, inside=True):
+            return "upheld"
+        return "inconclusive" if self.among(inside=True) else "untested"
+
+    def tally(self, inside: bool) -> str:
+        return tally(found for _, found in self.among(inside=inside)) or ABSENT
+
+    def sentences(self) -> Iterator[Sentence]:
+        """Where it fails, where it holds, and where that is not known."""
+        if broken := self.among("violated", inside=True):
+            yield Sentence(
+                "Violated inside its assumptions", self._failure(broken), tone="violated"
+            )
+        for inside, lead in ((True, "Upheld"), (False, "Holds even outside its assumptions")):
+            if upheld := self.among(*_UPHELD, inside=inside):
+                text = f"{self.place(upheld)}: {tally(found for _, found in upheld)}."
+                yield Sentence(lead, text, tone="upheld")
+        if self.among("violated", inside=False):
+            yield Sentence("Fails outside its assumptions", self.outside(), tone="outside")
+        if undecided := self.among("inconclusive"):
+            reasons = Counter(found.decision.reason for _, found in undecided)
+            which = "" if len(reasons) == 1 else "For example: "
+            text = f"{self.place(undecided)}. {which}{literal(reasons.most_common(1)[0][0])}"
+            yield Sentence("Inconclusive", text, tone="inconclusive")
+        if not self.checks:
+            yield Sentence("Untested:", "these results have no cell to which it applies.")
+
+    def reasons(self) -> Iterator[Sentence]:
+        dims = varying(labels for labels, _ in self.checks)
+        for labels, found in self.checks[:MAX_ROWS]:
+            needed = found.decision.seeds_needed
+            seeds = f" About {needed:,.0f} seeds would settle it." if needed > 0 else ""
+            lead = f"{cell_name(labels, dims)}: {found.decision.verdict}.".removeprefix(": ")
+            yield Sentence(lead, literal(found.reason) + seeds)
+
+    def place(self, chosen: list[Check]) -> str:
+        """Such as "in 3 of 9 checks (α = 0.5)"."""
+        if len(chosen) == len(self.checks):
+            return "in its one check" if len(chosen) == 1 else f"in all {len(chosen):,} checks"
+        taken = {id(found) for _, found in chosen}
+        others = [labels for labels, found in self.checks if id(found) not in taken]
+        place = where([labels for labels, _ in chosen], others)
+        return f"in {len(chosen):,} of {len(self.checks):,} checks" + f" ({place})" * bool(place)
+
+    def outside(self) -> str:
+        broken = self.among("violated", inside=False)
+        lacks = dict.fromkeys(lack for _, found in broken for lack in found.unmet)
+        return f"{self.place(broken)}, where {listed(map(literal, lacks), 'or')}."
+
+    def _failure(self, broken: list[Check]) -> str:
+        found = broken[0][1]
+        it, detail = found.decision, literal(found.decision.reason)
+        if found.quantity.startswith("slope") and found.case == "simulated":
+            estimate, limits = with_limits(it.estimate, it.low, it.high)
+            detail = f"The {found.quantity} is {estimate} {limits}, against {number(it.predicted)}."
+        return f"{self.place(broken)}. {'In the first: ' * (len(broken) > 1)}{detail}"
+
+    def table(self) -> Table:
+        findings = [found for _, found in self.checks]
+        decisions = [found.decision for found in findings]
+        estimates = [with_limits(it.estimate, it.low, it.high) for it in decisions]
+        columns = {
+            "predicted": [number(it.predicted) for it in decisions],
+            "estimate": [estimate for estimate, _ in estimates],
+            "limits": [limits for _, limits in estimates],
+            "left out": [f"{it.n_failed:,}" for it in decisions],
+            "verdict": [it.verdict for it in decisions],
+            "assumptions": ["not met" if found.unmet else "met" for found in findings],
+        }
+        quantities = listed(dict.fromkeys(found.quantity for found in findings), "or")
+        caption = (
+            f"{self.name}. The estimate is the {quantities}, with 95% Monte Carlo limits, or with "
+            "its numerical error where nothing is drawn."
+        )
+        if not any(it.n_failed for it in decisions):
+            del columns["left out"]
+            caption += left_out(0)
+        cells = [labels for labels, _ in self.checks]
+        name = f"verdicts-{file_name(self.id)}"
+        return labelled_table(name, caption, cells, columns, self.rows, words=2)
+
+
+def tally(findings: Iterable[Finding]) -> str:
+    counts = Counter(found.decision.verdict for found in findings)
+    return ", ".join(f"{counts[name]:,} {name}" for name in get_args(Verdict) if counts[name])
+
+
+def dockets(subject: Subject) -> list[Docket]:
+    """In the paper's order, and then users' own."""
+    claims = {claim.id: claim for part in subject.parts for claim in part.claims}
+    checks = [
+        ({"study": part.name} if subject.is_suite else {}, found)
+        for part in subject.parts
+        for found in part.findings
+    ]
+    made = []
+    for name in dict.fromkeys([*(name for name in CLAIMS if name in claims), *claims]):
+        text = claims[name].text
+        if text.plain:
+            words = map(literal, (text.title, text.statement, text.source, text.remark))
+            text = Text(*words, plain=True)  # type: ignore[misc, arg-type]
+        own = [(at | {"case": f.case} | f.cell, f) for at, f in checks if f.claim == name]
+        rows = subject.verdicts[subject.verdicts["claim"] == name]
+        made.append(Docket(name, text, tuple(a.text for a in claims[name].assumptions), own, rows))
+    return made
+
+
+def headlines(claims: list[Docket]) -> Iterator[Sentence]:
+    """What was found, with violations inside the assumptions first."""
+    standing: dict[str, list[Docket]] = {}
+    for claim in claims:
+        standing.setdefault(claim.standing, []).append(claim)
+    for claim in standing.get("violated", []):
+        first, *rest = claim.sentences()
+        upheld = "".join(f" It is upheld {s.text}" for s in rest if s.lead == "Upheld")
+        inside = " inside its assumptions" * bool(claim.assumptions)
+        text = f"This is violated{inside} {first.text}{upheld} {claim.text.remark}"
+        yield Sentence(f"{claim.name}.", text, claim.anchor, "violated")
+    for name, tone, verb in (
+        ("upheld", "upheld", "Upheld"),
+        ("inconclusive", "inconclusive", "Inconclusive"),
+        ("untested", "inconclusive", "Not tested"),
+    ):
+        group = standing.get(name, [])
+        if len(claims) > 6 and len(group) > 1:
+            names = "; ".join(claim.name for claim in group)
+            lead = f"{verb} inside the assumptions: {counted(len(group), 'claim')}."
+            yield Sentence(lead, f"{names}.", tone=tone)
+            continue
+        for claim in group:
+            text = verb + " inside its assumptions" * bool(claim.assumptions)
+            if claim.among(inside=True):
+                text += f", {claim.place(claim.among(inside=True))}: {claim.tally(True)}"
+            yield Sentence(f"{claim.name}.", f"{text}.", claim.anchor, tone)
+    for claim in claims:
+        if claim.among("violated", inside=False):
+            lead = f"Outside the assumptions: {claim.text.source}."
+            text = f"Its conclusion fails {claim.outside()} The claim does not cover that."
+            yield Sentence(lead, text, claim.anchor, "outside")
+
+
+def overview(claims: list[Docket]) -> Table:
+    header = ["claim", "source", "verdict", "inside the assumptions", "outside them"]
+    rows = [
+        [
+            literal(claim.id),
+            claim.text.source,
+            claim.standing,
+            claim.tally(True),
+            claim.tally(False),
+        ]
+        for claim in claims
+    ]
+    data = pd.DataFrame(rows, columns=["claim", "source", "verdict", "inside", "outside"])
+    data["claim"] = [claim.id for claim in claims]
+    caption = "A verdict on each claim, decided by the checks that meet its assumptions."
+    return Table("claims", caption, header, rows, data, range(0))

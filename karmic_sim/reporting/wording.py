@@ -1,0 +1,153 @@
+"""Numbers, labels and sets of cells, in words."""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+from typing import Any, NamedTuple
+
+from karmic_sim.reporting.markup import literal, superscript
+
+Labels = dict[str, Any]
+
+ABSENT = "–"
+_SYMBOLS = {"alpha": "α", "threshold_rule": "rule"}
+_SELF_EVIDENT = ("study", "case", "distribution", "estimator", "threshold_rule", "metric")
+_MOST_PHRASES = 4
+
+
+class Sentence(NamedTuple):
+    """A bold lead and what follows it, both `markup`."""
+
+    lead: str
+    text: str
+    anchor: str = ""
+    tone: str = ""
+
+
+def number(value: float, digits: int = 3) -> str:
+    if math.isnan(value):
+        return ABSENT
+    if math.isinf(value):
+        return "∞" if value > 0 else "−∞"
+    mantissa, _, exponent = f"{value + 0.0:.{digits}g}".partition("e")
+    if exponent and 0 < int(exponent) < 6:
+        mantissa, exponent = f"{float(f'{mantissa}e{exponent}'):,.0f}", ""
+    return mantissa.replace("-", "−") + _power(int(exponent or 0))
+
+
+def with_error(mean: float, error: float) -> str:
+    """The standard error to two digits in brackets, and the mean to the same place."""
+    if not (math.isfinite(mean) and error > 1e-12 * abs(mean)):
+        return number(mean) + ("" if math.isnan(mean) else " (0)" if error >= 0 else f" ({ABSENT})")
+    magnitude = math.floor(math.log10(max(abs(mean), error)))
+    power = 0 if -2 <= magnitude < 5 else magnitude
+    places = _places(error / 10.0**power)
+    return f"{_fixed(mean / 10.0**power, places)} ({_fixed(error / 10.0**power, places)})" + _power(
+        power
+    )
+
+
+def with_limits(value: float, low: float, high: float) -> tuple[str, str]:
+    """An estimate and its interval, to the place of the second digit of its half width."""
+    if not high - low > 2e-4 or math.isinf(high - low):
+        limits = f"[{number(low, 4)}, {number(high, 4)}]" if math.isinf(high - low) else ABSENT
+        return number(value, 4), limits
+    places = min(_places((high - low) / 2), 4)
+    return _fixed(value, places), f"[{_fixed(low, places)}, {_fixed(high, places)}]"
+
+
+def _places(error: float) -> int:
+    return 1 - int(f"{error:.1e}".partition("e")[2])
+
+
+def _fixed(value: float, places: int) -> str:
+    return f"{round(value, places) + 0.0:,.{max(places, 0)}f}".replace("-", "−")
+
+
+def _power(exponent: int) -> str:
+    return f"×10{superscript(exponent)}" if exponent else ""
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Iterable[str], word: str = "and") -> str:
+    *first, last = list(items) or [""]
+    return f"{', '.join(first)} {word} {last}" if first else last
+
+
+def dimension_name(dim: str) -> str:
+    return _SYMBOLS.get(dim, literal(dim))
+
+
+def label(value: Any) -> str:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.12g}"
+    return "" if value is None else f"{value:,}" if type(value) is int else literal(value)
+
+
+def setting(dim: str, *values: Any) -> str:
+    """Such as "f1", or "α = 0.5 or 1"."""
+    labels = listed(map(label, values), "or")
+    return labels if dim in _SELF_EVIDENT else f"{dimension_name(dim)}\u00a0=\u00a0{labels}"
+
+
+def cell_name(labels: Labels, dims: Iterable[str] | None = None) -> str:
+    return ", ".join(
+        setting(d, labels[d]) for d in (labels if dims is None else dims) if d in labels
+    )
+
+
+def levels(cells: Iterable[Labels]) -> dict[str, list[Any]]:
+    """The labels of each dimension, in the order in which they first appear."""
+    found: dict[str, dict[Any, None]] = {}
+    for cell in cells:
+        for dim, value in cell.items():
+            found.setdefault(dim, {})[value] = None
+    return {dim: list(values) for dim, values in found.items()}
+
+
+def varying(cells: Iterable[Labels]) -> list[str]:
+    return [dim for dim, values in levels(cells).items() if len(values) > 1]
+
+
+def where(chosen: Sequence[Labels], others: Sequence[Labels]) -> str:
+    """A few conditions, each met by none of the `others`, that cover the `chosen` cells."""
+    dims = varying([*chosen, *others])
+    if not others or not dims:
+        return ""
+    left = {tuple(map(cell.get, dims)): None for cell in chosen}
+    outside = {tuple(map(cell.get, dims)) for cell in others} - left.keys()
+    conditions: list[dict[str, list[Any]]] = []
+    deepest = len(dims) if len(left) + len(outside) < 5_000 else 2
+    for depth in range(1, deepest + 1):
+        for axes in combinations(range(len(dims)), depth) if left else ():
+            barred = {tuple(cell[at] for at in axes) for cell in outside}
+            keys = {cell: tuple(cell[at] for at in axes) for cell in left}
+            pure = {key: None for key in keys.values() if key not in barred and None not in key}
+            conditions += _merged([[[v] for v in key] for key in pure], [dims[at] for at in axes])
+            left = {cell: None for cell, key in keys.items() if key not in pure}
+    phrases = [
+        ", ".join(setting(dim, *values) for dim, values in condition.items())
+        for condition in conditions[:_MOST_PHRASES]
+    ]
+    more = ["and others"] if phrases and (left or len(conditions) > _MOST_PHRASES) else []
+    return "; ".join(phrases + more)
+
+
+def _merged(boxes: list[list[list[Any]]], dims: list[str]) -> list[dict[str, list[Any]]]:
+    """Conditions that differ on one dimension alone are joined."""
+    for at in reversed(range(len(dims))):
+        joined: dict[str, list[list[Any]]] = {}
+        for box in boxes:
+            first = joined.setdefault(repr(box[:at] + box[at + 1 :]), box)
+            if first is not box:
+                first[at] += box[at]
+        boxes = list(joined.values())
+    return [dict(zip(dims, box, strict=True)) for box in boxes]
+
+
+def left_out(count: int) -> str:
+    """The sentence that ends a caption."""
+    return f" Replications left out for having no value: {f'{count:,}' if count else 'none'}."
