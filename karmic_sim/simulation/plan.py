@@ -99,7 +99,7 @@ class Plan:
                 yield label, at | {"estimator": row}, variant
 
     def _outputs(self, setting: Setting) -> Iterator[tuple[str, Position, list[str], Cell]]:
-        """What is computed from each fit: its variable, its rule's place, keys, and a blank cell."""
+        """What each fit gives: the variable, the rule's place, keys, and a blank cell."""
         blank = Cell("", "", 0, setting.target)
         rules = []
         for column, (label, rule) in enumerate(self.design.threshold_rules.items()):

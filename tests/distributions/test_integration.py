@@ -1,0 +1,196 @@
+"""Each route to the excess, L1 and KS, against one that shares nothing with it."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import integrate, optimize, special, stats
+from sklearn.linear_model import LogisticRegression
+
+import karmic_sim as km
+from karmic_sim.distributions.comparison import Comparison
+from karmic_sim.distributions.linear import LinearComparison
+from karmic_sim.distributions.population import Population
+from karmic_sim.links import LINKS, LinearIndex
+
+F1 = km.metric("f1")
+
+
+def by_adaptive_quadrature(alpha, pivot, intercept, slope, noise, threshold, metric):
+    """The excess of a linear rule, in the variable s = |x₁ − pivot|^α."""
+    offset = intercept - special.logit(threshold)
+    crossing = -offset / slope - pivot
+    turns = np.abs(crossing + noise / slope * np.array([-10, -3, 0, 3, 10])) ** alpha
+
+    def integral(weight, label):
+        def integrand(s, side):
+            x = pivot + side * s ** (1 / alpha)
+            share, mean = (0.3, 1) if label else (0.7, -1)
+            return share * math.exp(-((x - mean) ** 2) / 2) * weight(x, side)
+
+        edges = np.unique([0, *turns, 1, 3**alpha, 12**alpha])
+        return sum(
+            integrate.quad(integrand, low, high, (side,), epsabs=1e-17, epsrel=1e-10)[0]
+            for side in (-1, 1)
+            for low, high in zip(edges[:-1], edges[1:], strict=True)
+        )
+
+    def change(x, side):
+        return -side * special.ndtr(-side * (offset + slope * x) / noise)
+
+    best = np.array([integral(lambda x, side, s=s: side == s, y) for s in (1, -1) for y in (1, 0)])
+    tp, fp = integral(change, 1), integral(change, 0)
+    return metric(best / best.sum()) - metric((best + np.array([tp, fp, -tp, -fp])) / best.sum())
+
+
+@pytest.mark.filterwarnings("ignore::scipy.integrate.IntegrationWarning")
+@pytest.mark.parametrize("alpha", [0.5, 1, 3])
+@pytest.mark.parametrize("n", [256, 2**20])
+@pytest.mark.parametrize("name", ["f1", "g_mean"])
+def test_a_linear_rules_excess_equals_adaptive_quadrature(declare, alpha, n, name):
+    family = km.GaussianMargin(2, 0.3, 5)
+    study = declare(distributions=[family], alpha=[alpha], n=[n], metrics=[name])
+    run = study.replay(seed=0)
+    intercept, slope, *others = run.fit.params
+    pivot = (special.logit(run.bayes_threshold) - special.logit(0.3)) / 2
+    expected = by_adaptive_quadrature(
+        alpha, pivot, intercept, slope, math.hypot(*others), run.threshold, km.metric(name)
+    )
+    assert run.excess == pytest.approx(expected, rel=1e-4)
+
+
+def comparisons(law, intercept, slopes, link="logit", points=2**18):
+    population = Population(law)
+    index = LinearIndex(intercept, dict(zip(population.columns, slopes, strict=True)), link)
+    parts = (
+        population,
+        lambda X: LINKS[link].to_probability(intercept + X @ slopes),
+        lambda: np.random.default_rng(0),
+        points,
+    )
+    return LinearComparison(*parts, index), Comparison(*parts)
+
+
+@pytest.mark.parametrize(
+    ("alpha", "intercept", "slopes", "link"),
+    [
+        (1, -0.6, [1.7, 0.2], "logit"),
+        (0.5, -0.8, [2.1, 0.05], "logit"),
+        (0.5, -0.7, [2.2], "logit"),
+        (2, -0.5, [1.1, 0.1], "probit"),
+        (1, -1.2, [1.4], "cloglog"),
+        (1, -0.8, [0.0, 0.05], "logit"),
+        (2, -0.8, [0.0], "logit"),
+        (1, 0.3, [-1.0, 2.0], "logit"),
+    ],
+)
+def test_closed_forms_and_sobol_points_agree(alpha, intercept, slopes, link):
+    law = km.GaussianMargin(2, 0.3, len(slopes)).at(alpha, F1)
+    exact, general = comparisons(law, intercept, np.array(slopes), link)
+    bayes = law.bayes_rule(F1)
+    for threshold in (0.0, 0.3, bayes.threshold, 1.0):
+        theirs, error = general.assess(threshold, bayes, F1)
+        assert F1(exact.assess(threshold, bayes, F1)[0]) == pytest.approx(
+            F1(theirs), abs=5 * error + 2e-6
+        )
+    assert exact.l1 == pytest.approx(general.l1, rel=1e-3)
+    assert exact.ks == pytest.approx(general.ks, rel=2e-3, abs=1.5e-4)
+    assert exact.confusion_gap == pytest.approx(general.confusion_gap, rel=2e-3, abs=2e-4)
+
+
+def test_ks_on_the_gaussian_model_equals_a_direct_search():
+    exact, _ = comparisons(km.Gaussian(2, 0.3, 2), -0.84, np.array([2.02, 0.01]))
+
+    def gap(t):
+        def cdf(intercept, slope, scale):
+            return sum(
+                w * stats.norm.cdf(t, intercept + m * slope, scale)
+                for w, m in ((0.3, 1), (0.7, -1))
+            )
+
+        return -abs(cdf(-0.84, 2.02, math.hypot(2.02, 0.01)) - cdf(special.logit(0.3), 2, 2))
+
+    assert exact.ks == pytest.approx(-gap(np.linspace(-12, 12, 100_001)).min(), rel=2e-4)
+
+
+@pytest.mark.parametrize("alpha", [0.5, 2])
+def test_integrals_on_the_holder_family_equal_those_of_a_known_estimate(alpha):
+    law = km.HolderMargin(2).at(alpha, F1)
+    bayes = law.bayes_rule(F1)
+
+    def estimate(X):
+        return np.clip(law.eta(X) + 0.03 * (X[:, 1] - 0.3), 0, 1)
+
+    found = Comparison(Population(law), estimate, lambda: np.random.default_rng(0), 2**14)
+    confusion, error = found.assess(bayes.threshold, bayes, F1)
+    # Along each line x₂ = const the rule is a threshold on η, whose matrix is in closed form.
+    expected, _ = integrate.quad_vec(
+        lambda x2: np.array(law.confusion(bayes.threshold - 0.03 * (x2 - 0.3))), 0, 1, points=[0.3]
+    )
+    assert abs(F1(confusion) - F1(expected)) < 4 * error < 0.05 * (bayes.utility - F1(expected))
+    assert found.sup_error == pytest.approx(0.021, rel=1e-9)
+    lines = np.random.default_rng(0).random((2_000_000, 2))
+    assert found.l1 == pytest.approx(np.abs(estimate(lines) - law.eta(lines)).mean(), rel=2e-3)
+
+
+class Spelled:
+    """A scikit-learn model that tells its linear rule, and so gets the closed forms."""
+
+    def fit(self, frame, *, rng=None):
+        self.model = LogisticRegression().fit(frame.drop(columns="y"), frame["y"])
+        return self
+
+    def predict(self, frame):
+        return self.model.predict_proba(frame)[:, 1]
+
+    def linear_index(self):
+        return self.model.intercept_[0], self.model.coef_[0]
+
+
+class OnlyASampler:
+    def sample(self, n, rng):
+        return km.Gaussian(2, 0.3, 5).sample(n, rng)
+
+    def eta(self, X):
+        return km.Gaussian(2, 0.3, 5).eta(X)
+
+
+def test_the_general_integration_is_within_its_stated_error_for_a_scikit_learn_model(declare):
+    results = declare(
+        distributions={"closed": km.Gaussian(2, 0.3, 5), "bare": OnlyASampler()},
+        estimators={"black_box": LogisticRegression(), "spelled": Spelled()},
+        metrics=["f1", "g_mean"],
+        n=[512, 16384],
+        seeds=25,
+    ).run()
+    exact = results.sel(distribution="closed", estimator="spelled")
+    assert (exact["excess_error"] == 0).all()
+    for law in ("closed", "bare"):
+        general = results.sel(distribution=law, estimator="black_box")
+        scores = ((general["excess"] - exact["excess"]) / general["excess_error"]).values
+        # The error has 7 degrees of freedom, so these follow Student's t: 91% are within 2.
+        assert np.mean(np.abs(scores) < 2) > 0.8
+        assert np.abs(scores).max() < 8
+        assert np.median(np.abs(scores)) > 0.3, "an inflated error would pass the rest"
+        assert (general["excess_error"] / exact["excess"]).median() < 0.05
+
+
+def test_a_coarse_integration_warns(declare):
+    results = declare(
+        distributions=[km.Gaussian(2, 0.3, 5)],
+        estimators=[LogisticRegression()],
+        integration_points=256,
+    ).run()
+    assert km.failures(results)["message"].str.contains("integration_points").any()
+    assert results["excess"].notnull().all()
+
+
+def test_a_bayes_rule_with_two_peaks_takes_the_higher():
+    from karmic_sim.distributions.bayes import bayes_rule
+    from karmic_sim.metrics.trial_laws import BetaMixture
+
+    mcc = km.metric("mcc")
+    for weights in ((0.6, 0.3, 0.1), (0.6, 0.25, 0.15), (0.6, 0.35, 0.05)):
+        law = BetaMixture(weights, ((2, 38), (16, 24), (38, 2)))
+        best = optimize.brute(lambda t, law=law: -mcc(law.confusion(t[0])), [(0.05, 0.95)], Ns=200)
+        assert bayes_rule(law.confusion, mcc).threshold == pytest.approx(best[0], abs=2e-3)
