@@ -73,7 +73,7 @@ class Design:
 
 
 def training_size(n: int, split: float) -> int:
-    return math.floor(n * split + 1e-9)
+    return math.floor(n * split * (1 + 1e-11))
 
 
 def read_design(declared: dict[str, Any], rules: Iterable[Any], measures: Iterable[Any]) -> Design:

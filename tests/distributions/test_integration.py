@@ -1,6 +1,7 @@
 """Each route to the excess, L1 and KS, against one that shares nothing with it."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -32,7 +33,7 @@ def by_adaptive_quadrature(alpha, pivot, intercept, slope, noise, threshold, met
         return sum(
             integrate.quad(integrand, low, high, (side,), epsabs=1e-17, epsrel=1e-10)[0]
             for side in (-1, 1)
-            for low, high in zip(edges[:-1], edges[1:], strict=True)
+            for low, high in pairwise(edges)
         )
 
     def change(x, side):
@@ -121,7 +122,7 @@ def test_integrals_on_the_holder_family_equal_those_of_a_known_estimate(alpha):
     def estimate(X):
         return np.clip(law.eta(X) + 0.03 * (X[:, 1] - 0.3), 0, 1)
 
-    found = Comparison(Population(law), estimate, lambda: np.random.default_rng(0), 2**14)
+    found = Comparison(Population(law), estimate, lambda: np.random.default_rng(0), 2**17)
     confusion, error = found.assess(bayes.threshold, bayes, F1)
     # Along each line x₂ = const the rule is a threshold on η, whose matrix is in closed form.
     expected, _ = integrate.quad_vec(

@@ -1,6 +1,7 @@
 """One contract for every law, and the reference values of the families."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -100,9 +101,7 @@ def test_the_gaussian_samplers_pass_a_goodness_of_fit_test(alpha):
 
     offsets = np.concatenate([[0, 0.03, 0.1], np.linspace(0.2, 3, 29), [12]])
     edges = pivot + np.union1d(-offsets, offsets)
-    expected = np.array(
-        [integrate.quad(density, *pair)[0] for pair in zip(edges[:-1], edges[1:], strict=True)]
-    )
+    expected = np.array([integrate.quad(density, *pair)[0] for pair in pairwise(edges)])
     counts, _ = np.histogram(features[:, 0], edges)
     assert stats.chisquare(counts, expected / expected.sum() * len(features)).pvalue > 0.001
     assert stats.kstest(features[:, 1], "norm").pvalue > 0.001
@@ -160,7 +159,10 @@ def test_a_sampled_bayes_rule_is_within_its_stated_error_of_the_closed_form():
     ("changes", "cause"),
     [
         ({"eta": lambda self, X: 3 * X[:, 0]}, "between 0 and 1"),
-        ({"eta": lambda self, X: X}, "gave shape"),
+        (
+            {"eta": lambda self, X: X, "sample": lambda self, n, rng: Ring().sample(n, rng)},
+            "gave shape",
+        ),
         ({"sample": lambda self, n, rng: rng.normal(size=(n, 2))}, "the pair"),
         ({"sample": lambda self, n, rng: Ring().sample(n, np.random.default_rng())}, "from rng"),
         (
