@@ -21,12 +21,12 @@ from karmic_sim.engine.loading import store_status
 
 LONGEST_LIFE = 9.0
 STUDY = """
-import time
+import os, time
 import karmic_sim as km
 
 def slow_threshold(replication):
     # The pause makes the run outlast the kills on any machine.
-    time.sleep(0.01)
+    time.sleep(0.05 * os.path.exists({slow!r}))
     return replication.threshold
 
 study = km.Study(
@@ -49,7 +49,9 @@ def main():
     lives = np.random.default_rng(options.seed).uniform(0, LONGEST_LIFE, options.kills)
     with tempfile.TemporaryDirectory() as name, separate_cluster(name, 2) as (_, scheduler_file):
         folder = Path(name)
-        (folder / "study.py").write_text(STUDY.format(seeds=150 * options.kills))
+        slow = folder / "slow"
+        slow.touch()
+        (folder / "study.py").write_text(STUDY.format(seeds=150 * options.kills, slow=str(slow)))
 
         def start(out, *place):
             program = [sys.executable, "-c", "from karmic_sim.cli import main; main()"]
@@ -69,6 +71,7 @@ def main():
                 status = store_status(folder / "killed")
                 stored = status.done + status.failed
             print(f"| {kill} | {life:.1f} s | {stored:,} |", flush=True)
+        slow.unlink()
         assert start("killed", "--scheduler-file", scheduler_file).wait() == 0
         assert start("undisturbed", "--workers", "0").wait() == 0
         resumed, undisturbed = km.load(folder / "killed"), km.load(folder / "undisturbed")

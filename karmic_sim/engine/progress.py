@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 import time
 from typing import Any
@@ -22,11 +23,14 @@ class Progress:
         if live and shown is not False:
             from tqdm import tqdm
 
+            # Left to itself, tqdm draws nothing on a terminal that reports no size.
+            size = shutil.get_terminal_size()
             self._bar = tqdm(
                 desc=name,
                 total=total,
                 initial=stored,
-                dynamic_ncols=True,
+                ncols=size.columns - 1,
+                nrows=size.lines,
                 bar_format="{desc}: {percentage:3.0f}%|{bar}| {n:,}/{total:,} [{elapsed}{postfix}]",
             )
         elif self._lines:
