@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
+from karmic_sim.claims.rates import Rate
 from karmic_sim.names import file_name
 from karmic_sim.reporting import reliability
 from karmic_sim.reporting.charts import claims as claim_charts
@@ -69,7 +70,14 @@ class Contents:
         return section
 
     def _rates(self, part: Part) -> Section:
-        figures = self._kinds(part, "rates") if self._in_full(part) else []
+        # Claims on the excess of every cell have drawn these already.
+        drawn = {
+            tuple(found.cell.values())
+            for found in part.findings
+            if found.evidence and found.evidence.y_label == Rate.y_label
+        }
+        missing = len(drawn) < part.results["excess"].isel(n=0, seed=0).size
+        figures = self._kinds(part, "rates") if self._in_full(part) and missing else []
         if self._in_full(part) or claim_charts.slopes_in_n(part.findings):
             figures += self._kinds(part, "forest", "exponents")
         return Section(self._heading(part), figures=figures)

@@ -82,7 +82,7 @@ def to_latex(text: str) -> str:
 def to_markdown(text: str) -> str:
     def escape(words: str) -> str:
         escaped = re.sub(r"[\\`*\[\]|$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", words)
-        return html.escape(escaped, quote=False).replace("\n", " ")
+        return html.escape(escaped, quote=False).replace("\n", " ").replace("\u00a0", " ")
 
     return _convert(text, escape, lambda tex: "$" + tex.replace("|", r"\vert ") + "$")
 
@@ -107,7 +107,9 @@ def _convert(text: str, words: Callable[[str], str], mathematics: Callable[[str]
 def _mathml(tex: str) -> str:
     from latex2mathml.converter import convert
 
-    # A bar's side is unknown to a browser, which would space and stretch it as a relation.
+    # A prime and a star are already raised in the font, and a browser does not space a function.
+    tex = tex.replace("'", "′").replace("^*", r"^\ast ").replace(r"\log ", r"\log\,")
+    # Nor does it know a bar's side, so it would space and stretch it as a relation.
     bar = r'<mo stretchy="false" lspace="0" rspace="0">\1</mo>'
     mathml = re.sub(r"<mo[^>]*>(&#x0007C;|&#x02016;|&#x0002F;)</mo>", bar, convert(tex))
     return mathml.replace(' xmlns="http://www.w3.org/1998/Math/MathML"', "")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -31,10 +31,11 @@ class Kind:
 
 
 def _of_slopes(part: Part, charts: Callable[..., Iterable[Chart]], **unjudged: Any) -> Any:
-    """Of the claims' slopes, or where there are none, of the slopes of the excess."""
+    """Of the claims' slopes, or where there are none, of each rule's slopes of the excess."""
     if claims.slopes_in_n(part.findings):
         return charts(part.findings)
-    return charts([excess.excess_rate(cell) for cell in cells(part.results, "excess")], **unjudged)
+    rates = map(excess.excess_rate, cells(part.results, "excess"))
+    return charts([replace(rate, claim=rate.cell["threshold_rule"]) for rate in rates], **unjudged)
 
 
 def _comparisons(part: Part) -> Iterable[Chart]:

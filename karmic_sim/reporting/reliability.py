@@ -22,7 +22,7 @@ def outcomes(results: xr.Dataset) -> Sentence:
     warned = f" Kept with a warning: {counts[Status.WARNED]:,}." * bool(counts[Status.WARNED])
     if not lost:
         return Sentence("No failures.", f"All {status.size:,} results have a value.{warned}")
-    causes = listed(f"{count:,} {code.label}" for code, count in lost.items())
+    causes = listed(f"{code.label} ({count:,})" for code, count in lost.items())
     return Sentence(
         f"{sum(lost.values()):,} of {status.size:,} results have no value:",
         f"{causes}. They are left out of every mean, and the rest may not be typical.{warned}",

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from karmic_sim.reporting.markup import to_latex
-from karmic_sim.reporting.wording import Labels, cell_name, dimension_name, label, levels
+from karmic_sim.reporting.wording import Labels, dimension_name, label, throughout, varying
 
 MAX_ROWS = 400
 """In the page and in LaTeX. The CSV has them all."""
@@ -40,11 +40,8 @@ def labelled_table(
     words: int = 0,
 ) -> Table:
     """A row a cell. Labels that all share go in the caption. The last `words` columns are text."""
-    found = levels(cells)
-    dims = [dim for dim, values in found.items() if len(values) > 1]
-    shared = {dim: at[0] for dim, at in found.items() if all(c.get(dim) == at[0] for c in cells)}
-    if shared:
-        caption += f" Throughout: {cell_name(shared)}."
+    dims = varying(cells)
+    caption += throughout(cells)
     if len(cells) > MAX_ROWS:
         caption += f" These are the first {MAX_ROWS} of {len(cells):,} rows; the CSV has them all."
     rows = [

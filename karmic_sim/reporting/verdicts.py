@@ -34,6 +34,7 @@ CAVEAT = (
     "paper may state more. A violation outside them is no error of the paper's."
 )
 _UPHELD = ("tight", "loose", "holds")
+_MOST_SPELLED_OUT = 6
 
 Check = tuple[Labels, Finding]
 
@@ -80,22 +81,43 @@ class Docket:
     def sentences(self) -> Iterator[Sentence]:
         """Where it fails, where it holds, and where that is not known."""
         if broken := self.among("violated", inside=True):
-            yield Sentence(
-                "Violated inside its assumptions", self._failure(broken), tone="violated"
-            )
+            lead = "Violated" + " inside its assumptions" * bool(self.assumptions)
+            yield Sentence(lead, self._failure(broken), tone="violated")
         for inside, lead in ((True, "Upheld"), (False, "Holds even outside its assumptions")):
             if upheld := self.among(*_UPHELD, inside=inside):
-                text = f"{self.place(upheld)}: {tally(found for _, found in upheld)}."
-                yield Sentence(lead, text, tone="upheld")
+                kinds = f": {tally((found for _, found in upheld), spoken=True)}"
+                graded = bool(self.among("tight", "loose", inside=inside))
+                yield Sentence(lead, f"{self.place(upheld)}{kinds * graded}.", tone="upheld")
         if self.among("violated", inside=False):
             yield Sentence("Fails outside its assumptions", self.outside(), tone="outside")
         if undecided := self.among("inconclusive"):
             reasons = Counter(found.decision.reason for _, found in undecided)
-            which = "" if len(reasons) == 1 else "For example: "
-            text = f"{self.place(undecided)}. {which}{literal(reasons.most_common(1)[0][0])}"
+            reason = literal(reasons.most_common(1)[0][0])
+            reason = reason if len(reasons) == 1 else f"For example, {_continued(reason)}"
+            text = f"{self.place(undecided)}. {reason}"
             yield Sentence("Inconclusive", text, tone="inconclusive")
         if not self.checks:
             yield Sentence("Untested:", "these results have no cell to which it applies.")
+
+    def headline(self) -> Sentence:
+        inside, upheld = self.among(inside=True), self.among(*_UPHELD, inside=True)
+        within = " inside its assumptions" * bool(self.assumptions)
+        if broken := self.among("violated", inside=True):
+            text = f"It fails{within} {self._failure(broken)}"
+            text += f" It holds {self.place(upheld)}." if upheld else ""
+        elif not inside:
+            text = "No cell of these results is known to meet its assumptions."
+        else:
+            start = (
+                f"Its assumptions are met {self.place(inside)}. Of these"
+                if within
+                else "Of its checks"
+            )
+            text = f"{start}, {tally((found for _, found in inside), spoken=True)}."
+        text += f" From the theory: {_continued(self.text.remark)}" if self.text.remark else ""
+        source = "" if self.text.plain else f" ({self.text.source})"
+        lead = f"{self.standing.title()}: “{self.text.title}”{source}."
+        return Sentence(lead, text, self.anchor, self.standing)
 
     def reasons(self) -> Iterator[Sentence]:
         dims = varying(labels for labels, _ in self.checks)
@@ -125,7 +147,10 @@ class Docket:
         if found.quantity.startswith("slope") and found.case == "simulated":
             estimate, limits = with_limits(it.estimate, it.low, it.high)
             detail = f"The {found.quantity} is {estimate} {limits}, against {number(it.predicted)}."
-        return f"{self.place(broken)}. {'In the first: ' * (len(broken) > 1)}{detail}"
+        if len(broken) > 1:
+            first = cell_name(broken[0][0], varying(labels for labels, _ in self.checks))
+            detail = f"For example ({first}): {_continued(detail)}"
+        return f"{self.place(broken)}. {detail}"
 
     def table(self) -> Table:
         findings = [found for _, found in self.checks]
@@ -152,9 +177,21 @@ class Docket:
         return labelled_table(name, caption, cells, columns, self.rows, words=2)
 
 
-def tally(findings: Iterable[Finding]) -> str:
+def tally(findings: Iterable[Finding], *, spoken: bool = False) -> str:
+    """Such as "2 tight, 3 hold", or when spoken, "2 are tight and 3 hold"."""
     counts = Counter(found.decision.verdict for found in findings)
-    return ", ".join(f"{counts[name]:,} {name}" for name in get_args(Verdict) if counts[name])
+    parts = []
+    for name in get_args(Verdict):
+        if count := counts[name]:
+            one, many = (f"is {name}", f"are {name}") if spoken else (name, name)
+            one, many = ("holds", "hold") if name == "holds" else (one, many)
+            parts.append(f"{count:,} {one if count == 1 else many}")
+    return listed(parts) if spoken else ", ".join(parts)
+
+
+def _continued(sentence: str) -> str:
+    """The sentence as it follows a colon."""
+    return sentence if sentence[1:2].isupper() else sentence[:1].lower() + sentence[1:]
 
 
 def dockets(subject: Subject) -> list[Docket]:
@@ -179,35 +216,17 @@ def dockets(subject: Subject) -> list[Docket]:
 
 def headlines(claims: list[Docket]) -> Iterator[Sentence]:
     """What was found, with violations inside the assumptions first."""
-    standing: dict[str, list[Docket]] = {}
-    for claim in claims:
-        standing.setdefault(claim.standing, []).append(claim)
-    for claim in standing.get("violated", []):
-        first, *rest = claim.sentences()
-        upheld = "".join(f" It is upheld {s.text}" for s in rest if s.lead == "Upheld")
-        inside = " inside its assumptions" * bool(claim.assumptions)
-        text = f"This is violated{inside} {first.text}{upheld} {claim.text.remark}"
-        yield Sentence(f"{claim.name}.", text, claim.anchor, "violated")
-    for name, tone, verb in (
-        ("upheld", "upheld", "Upheld"),
-        ("inconclusive", "inconclusive", "Inconclusive"),
-        ("untested", "inconclusive", "Not tested"),
-    ):
-        group = standing.get(name, [])
-        if len(claims) > 6 and len(group) > 1:
-            names = "; ".join(claim.name for claim in group)
-            lead = f"{verb} inside the assumptions: {counted(len(group), 'claim')}."
-            yield Sentence(lead, f"{names}.", tone=tone)
-            continue
-        for claim in group:
-            text = verb + " inside its assumptions" * bool(claim.assumptions)
-            if claim.among(inside=True):
-                text += f", {claim.place(claim.among(inside=True))}: {claim.tally(True)}"
-            yield Sentence(f"{claim.name}.", f"{text}.", claim.anchor, tone)
+    for standing in ("violated", "upheld", "inconclusive", "untested"):
+        group = [claim for claim in claims if claim.standing == standing]
+        if standing != "violated" and len(claims) > _MOST_SPELLED_OUT and len(group) > 1:
+            lead = f"{standing.title()} inside their assumptions: {counted(len(group), 'claim')}."
+            yield Sentence(lead, "; ".join(claim.name for claim in group) + ".", tone=standing)
+        else:
+            yield from (claim.headline() for claim in group)
     for claim in claims:
         if claim.among("violated", inside=False):
-            lead = f"Outside the assumptions: {claim.text.source}."
-            text = f"Its conclusion fails {claim.outside()} The claim does not cover that."
+            lead = f"Outside the assumptions of {claim.text.source}"
+            text = f"the conclusion fails {claim.outside()} The claim does not cover that."
             yield Sentence(lead, text, claim.anchor, "outside")
 
 

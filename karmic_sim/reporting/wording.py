@@ -12,7 +12,7 @@ Labels = dict[str, Any]
 ABSENT = "–"
 _SYMBOLS = {"alpha": "α", "threshold_rule": "rule"}
 _SELF_EVIDENT = ("study", "case", "distribution", "estimator", "threshold_rule", "metric")
-_MOST_PHRASES = 4
+_MOST_PHRASES = 3
 
 
 class Sentence(NamedTuple):
@@ -113,7 +113,10 @@ def varying(cells: Iterable[Labels]) -> list[str]:
 
 
 def where(chosen: Sequence[Labels], others: Sequence[Labels]) -> str:
-    """A few conditions, each met by none of the `others`, that cover the `chosen` cells."""
+    """A few conditions, each met by none of the `others`, that cover the `chosen` cells.
+
+    If that takes too many, it gives what the chosen cells have in common.
+    """
     dims = varying([*chosen, *others])
     if not others or not dims:
         return ""
@@ -132,8 +135,20 @@ def where(chosen: Sequence[Labels], others: Sequence[Labels]) -> str:
         ", ".join(setting(dim, *values) for dim, values in condition.items())
         for condition in conditions[:_MOST_PHRASES]
     ]
-    more = ["and others"] if phrases and (left or len(conditions) > _MOST_PHRASES) else []
-    return "; ".join(phrases + more)
+    if phrases and not left and len(conditions) <= _MOST_PHRASES:
+        return "; ".join(phrases)
+    own, every = levels(chosen), levels([*chosen, *others])
+    narrowed = [dim for dim in own if len(own[dim]) < len(every[dim]) and dim != "n"]
+    hull = [
+        f"{dimension_name(dim)} {listed(map(label, own[dim]), 'or')}"
+        for dim in narrowed
+        if all(dim in cell for cell in chosen)
+    ]
+    return (
+        f"only with {' and '.join(hull)}"
+        if hull
+        else "; ".join([*phrases, "and others"] * bool(phrases))
+    )
 
 
 def _merged(boxes: list[list[list[Any]]], dims: list[str]) -> list[dict[str, list[Any]]]:
@@ -151,3 +166,9 @@ def _merged(boxes: list[list[list[Any]]], dims: list[str]) -> list[dict[str, lis
 def left_out(count: int) -> str:
     """The sentence that ends a caption."""
     return f" Replications left out for having no value: {f'{count:,}' if count else 'none'}."
+
+
+def throughout(cells: Sequence[Labels]) -> str:
+    """The sentence of a caption that gives the labels which all its cells share."""
+    shared = {dim: at[0] for dim, at in levels(cells).items() if len(at) == 1 and dim != "case"}
+    return f" Throughout: {cell_name(shared)}." if shared else ""

@@ -12,7 +12,7 @@ from karmic_sim.reporting.charts.model import MAX_PANELS, Chart, Panel, Trace, f
 from karmic_sim.reporting.markup import from_tex, literal
 from karmic_sim.reporting.wording import cell_name, label, left_out, levels, varying
 
-_VERDICT_STYLES = {"tight": 0, "holds": 2, "loose": 4, "inconclusive": 1, "violated": 3}
+_VERDICT_STYLES = {"tight": 0, "holds": 2, "loose": 3, "inconclusive": 1, "violated": 4}
 _FOREST_ROWS = 40
 
 
@@ -30,7 +30,7 @@ def evidence(claim: str, title: str, findings: Sequence[Finding]) -> Iterator[Ch
         if any(curve.low is not None for curve in curves):
             caption += " Bands are 95% Monte Carlo limits."
         if group[0].quantity.startswith("slope") and any(c.role == "predicted" for c in curves):
-            caption += " A dashed line has the claimed slope; only its height is fitted."
+            caption += " A dashed line has the claimed slope; its height is not predicted."
         if any(curve.role == "constant" for curve in curves):
             caption += " A dotted line is the theory's asymptote, with nothing fitted."
         if case == "simulated":
@@ -39,19 +39,30 @@ def evidence(claim: str, title: str, findings: Sequence[Finding]) -> Iterator[Ch
         yield faceted(
             Chart(name, caption, from_tex(x_label), from_tex(y_label), []),
             [(found.cell, found) for found in group],
-            _traces,
+            traces_of,
             hue=("alpha", "estimator", "threshold_rule"),
+            among=(found.cell for found in findings),
             overlay=sum(curve.role == "measured" for curve in curves) <= len(group),
             x_log=x_log,
             y_log=y_log,
         )
 
 
-def _traces(finding: Finding) -> Iterator[Trace]:
+def traces_of(finding: Finding) -> Iterator[Trace]:
+    curves = finding.evidence.curves if finding.evidence else ()
     measured = 0
-    for curve in finding.evidence.curves if finding.evidence else ():
-        yield replace(Trace.of(curve), style=measured if curve.role == "measured" else None)
+    for curve in curves:
+        trace = replace(Trace.of(curve), style=measured if curve.role == "measured" else None)
         measured += curve.role == "measured"
+        if (
+            curve.role == "predicted"
+            and slopes_in_n([finding])
+            and finding.decision.verdict != "tight"
+        ):
+            # Through the middle of the points, a bound that is met would seem broken at one end.
+            start = curves[0].y[curves[0].x == curve.x[0]]
+            trace = replace(trace, y=curve.y * start[0] / curve.y[0])
+        yield trace
 
 
 def slopes_in_n(findings: Sequence[Finding]) -> list[Finding]:
@@ -72,7 +83,8 @@ def forest(findings: Sequence[Finding], *, judged: bool = True) -> Iterator[Char
     # Claims on one rule share their rows; a claim on several has rows, and so a chart, of its own.
     layouts: dict[tuple[str, ...], list[str]] = {}
     for claim, group in claims.items():
-        layouts.setdefault(tuple(varying(found.cell for found in group)), []).append(claim)
+        own = varying(found.cell for found in group) or ["estimator", "threshold_rule"]
+        layouts.setdefault(tuple(own), []).append(claim)
     caption = "Slopes in $n$ on log-log axes, with 95% limits."
     if judged:
         caption += " Grey bars span the slopes that agree with the claim. A hollow point is"
@@ -81,8 +93,9 @@ def forest(findings: Sequence[Finding], *, judged: bool = True) -> Iterator[Char
         group = [found for claim in members for found in claims[claim]]
         names = list(dict.fromkeys(cell_name(found.cell, dims) for found in group))
         note = left_out(sum(found.decision.n_failed for found in group))
-        for start in range(0, len(names), _FOREST_ROWS):
-            rows = names[start : start + _FOREST_ROWS]
+        size = math.ceil(len(names) / math.ceil(len(names) / _FOREST_ROWS))
+        for start in range(0, len(names), size):
+            rows = names[start : start + size]
             panels = [
                 Panel(literal(claim), _intervals(claims[claim], dims, rows, judged), False, False)
                 for claim in members
@@ -95,8 +108,8 @@ def forest(findings: Sequence[Finding], *, judged: bool = True) -> Iterator[Char
                 "",
                 panels[:MAX_PANELS],
                 columns=2 if len(panels) == 4 else 3,
-                share_x=False,
-                rows=tuple(row or "all" for row in rows),
+                share_x=not judged,
+                rows=tuple(rows),
                 unshown=len(panels[MAX_PANELS:]),
             )
 

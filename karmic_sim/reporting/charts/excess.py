@@ -13,6 +13,7 @@ from karmic_sim.claims.rates import PlugInRate, Rate, TwoStepRate
 from karmic_sim.claims.series import Series
 from karmic_sim.claims.view import Cell, cell_dimensions, cells, rule_positions
 from karmic_sim.names import file_name
+from karmic_sim.reporting.charts.claims import traces_of
 from karmic_sim.reporting.charts.model import N_LABEL, Chart, Trace, faceted
 from karmic_sim.reporting.markup import literal
 from karmic_sim.reporting.summaries import moments
@@ -67,16 +68,17 @@ def mean_trace(name: str, x: np.ndarray, values: np.ndarray, style: int | None =
 
 def rates(results: xr.Dataset) -> Iterator[Chart]:
     def traces(cell: Cell) -> Iterator[Trace]:
-        shown = excess_rate(cell).evidence
-        curves = shown.curves if shown else ()
-        return map(Trace.of, curves if results.sizes["n"] > 1 else curves[:1])
+        drawn = list(traces_of(excess_rate(cell)))
+        return iter(drawn if results.sizes["n"] > 1 else drawn[:1])
 
     chart = Chart(
         "rates", "The mean excess, with 95% Monte Carlo limits.", N_LABEL, "mean excess", []
     )
     chart = faceted(chart, labelled_cells(results), traces)
     roles = {t.role for panel in chart.panels for t in panel.traces if np.isfinite(t.y).any()}
-    note = " A dashed line has the paper's slope and a fitted height." * ("predicted" in roles)
+    note = " A dashed line has the paper's slope; its height is not predicted." * (
+        "predicted" in roles
+    )
     note += " A dotted line is the asymptote, with nothing fitted." * ("constant" in roles)
     if hidden := int((moments(results["excess"].transpose(..., "seed").values)[0] <= 0).sum()):
         note += f" Means that are not positive, and so not drawn: {hidden:,}."
@@ -109,13 +111,15 @@ def distribution(results: xr.Dataset) -> Iterator[Chart]:
     def traces(cell: Cell) -> Iterator[Trace]:
         values = cell.values("excess")[0]
         values = np.sort(values[np.isfinite(values)])
-        at = np.unique(np.linspace(0, len(values) - 1, min(len(values), 80)).astype(int))
+        at = np.unique(
+            np.linspace(0.02 * len(values), len(values) - 1, min(len(values), 80)).astype(int)
+        )
         yield Trace("simulated", values[at], (at + 1) / max(len(values), 1))
 
     results, size = at_largest_n(results)
     caption = (
-        f"The distribution of the excess over seeds, at {size}. A curve starts at the smallest "
-        f"positive value.{absent(results['excess'])}"
+        f"The distribution of the excess over seeds, at {size}. A curve leaves out the lowest 2%, "
+        f"and what is not positive.{absent(results['excess'])}"
     )
     chart = Chart("distribution", caption, "excess", "share of seeds at or below", [])
     yield faceted(chart, labelled_cells(results), traces, y_log=False)
@@ -187,11 +191,12 @@ def ratios(results: xr.Dataset, dim: str, baseline: int) -> Iterator[Chart]:
         yield Trace.of(Series.of(cell.sizes, cell.values("excess"), base).curve())
         yield Trace(f"equal to {name}", np.sort(cell.sizes), np.ones(len(cell.sizes)), "bound")
 
-    items = [item for item in labelled_cells(results) if item[1].position[dim] != baseline]
+    every = labelled_cells(results)
+    items = [item for item in every if item[1].position[dim] != baseline]
     rival = "each method" if results.sizes[dim] > 2 else label(items[0][0][dim])
     caption = (
         f"The mean excess of {rival} over that of {name}, on the same samples, with 95% limits. "
         f"Above 1, {name} is the better.{absent(results['excess'])}"
     )
-    chart = Chart(f"comparison-{dim}", caption, N_LABEL, "ratio of mean excess", [])
-    yield faceted(chart, items, traces, hue=(dim, "alpha"))
+    chart = Chart(f"comparison-{dim}", caption, N_LABEL, f"excess relative to {name}", [])
+    yield faceted(chart, items, traces, hue=(dim, "alpha"), among=(cell for cell, _ in every))

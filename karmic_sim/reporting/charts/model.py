@@ -8,7 +8,7 @@ import numpy as np
 
 from karmic_sim.claims.findings import Curve
 from karmic_sim.reporting.markup import from_tex
-from karmic_sim.reporting.wording import Labels, cell_name, counted, levels, setting
+from karmic_sim.reporting.wording import Labels, cell_name, counted, levels, setting, throughout
 
 STYLES = 6
 MAX_PANELS = 36
@@ -45,6 +45,8 @@ class Panel:
     traces: list[Trace]
     x_log: bool = True
     y_log: bool = True
+    lowest_tick: float = -np.inf
+    """Below it, y only places things."""
 
     def extent(self, axis: str) -> np.ndarray:
         """The values that the axis has to show."""
@@ -90,23 +92,21 @@ def faceted(
     traces: Callable[[Item], Iterable[Trace]],
     *,
     hue: Sequence[str] = ("threshold_rule", "alpha", "estimator"),
+    among: Iterable[Labels] = (),
     overlay: bool = True,
     x_log: bool = True,
     y_log: bool = True,
 ) -> Chart:
     """The chart with its panels. One dimension is overlaid in colour, and the others facet.
 
-    `hue` is the order of preference for that dimension. Only what is shown is computed.
+    `hue` is the order of preference for that dimension. Where the items are only some `among`
+    a study's cells, each label keeps the colour that it has there. Only what is shown is computed.
     """
-    found = {dim: at for dim, at in levels(cell for cell, _ in items).items() if len(at) > 1}
-    candidates = [dim for dim in (*hue, *found) if 1 < len(found.get(dim, ())) <= STYLES]
-    coloured = (
-        min(candidates, key=lambda dim: len(found[dim]) < 3) if overlay and candidates else ""
-    )
-    facets = [dim for dim in found if dim != coloured]
-    if len(facets) > 1:
-        across = min(reversed(facets), key=lambda dim: len(found[dim]) not in (3, 4))
-        facets = [*(dim for dim in facets if dim != across), across]
+    cells = [cell for cell, _ in items]
+    found = levels(cells)
+    coloured, facets = _arrangement(found, hue if overlay else None)
+    order = levels([*among, *cells]).get(coloured, [])
+    order = order if len(order) <= STYLES else found[coloured]
     groups: dict[tuple[int, ...], dict[Any, tuple[Labels, Item]]] = {}
     for cell, item in items:
         key = tuple(found[dim].index(cell[dim]) if dim in cell else -1 for dim in facets)
@@ -122,18 +122,42 @@ def faceted(
             for trace in traces(item):
                 if value is not None:
                     own = setting(coloured, value) if trace.role == "measured" else trace.label
-                    trace = replace(trace, label=own, style=found[coloured].index(value))
+                    trace = replace(trace, label=own, style=order.index(value))
                 elif trace.role == "measured" and trace.style is None:
                     trace = replace(trace, style=0)
                 drawn.append(trace)
-        panel = Panel(cell_name(next(iter(groups[key].values()))[0], facets), drawn, x_log, y_log)
+        title = cell_name(next(iter(groups[key].values()))[0], facets)
+        panel = Panel(title, _with_levels_joined(drawn), x_log, y_log)
         empty += panel.is_empty
         panels += [] if panel.is_empty else [panel]
-    note = f" Left out for having nothing to draw: {counted(empty, 'panel')}." if empty else ""
+
+    caption = chart.caption + throughout(cells)
+    caption += f" Left out for having nothing to draw: {counted(empty, 'panel')}." * bool(empty)
     columns = len(found[facets[-1]]) if facets else 1
     if columns not in (3, 4):
         columns = 4 if len(panels) % 4 == 0 and len(panels) > 4 else 2 if len(panels) == 4 else 3
     unshown = len(groups) - len(panels) - empty
-    return replace(
-        chart, caption=chart.caption + note, panels=panels, columns=columns, unshown=unshown
-    )
+    return replace(chart, caption=caption, panels=panels, columns=columns, unshown=unshown)
+
+
+def _arrangement(found: dict[str, list[Any]], hue: Sequence[str] | None) -> tuple[str, list[str]]:
+    """The dimension in colour, and those of the panels, of which the last runs across."""
+    sizes = {dim: len(values) for dim, values in found.items() if len(values) > 1}
+    preferred = () if hue is None else (*hue, *(dim for dim in sizes if dim != "case"))
+    candidates = [dim for dim in preferred if dim in sizes and sizes[dim] <= STYLES]
+    coloured = min(candidates, key=lambda dim: sizes[dim] < 3, default="")
+    facets = [dim for dim in sizes if dim != coloured]
+    across = [dim for dim in facets if sizes[dim] in (3, 4)][-1:]
+    return coloured, [dim for dim in facets if dim not in across] + across
+
+
+def _with_levels_joined(traces: list[Trace]) -> list[Trace]:
+    """A level bound that several series share is one black line, since dashes on dashes blur."""
+    kept = []
+    spans: dict[tuple[str, float], list[float]] = {}
+    for trace in traces:
+        if trace.role == "bound" and len(set(trace.y)) == 1:
+            spans.setdefault((trace.label, trace.y[0]), []).extend(trace.x)
+        else:
+            kept.append(trace)
+    return kept + [Trace(name, [min(x), max(x)], [y, y], "bound") for (name, y), x in spans.items()]

@@ -57,4 +57,7 @@ def utility(results: xr.Dataset, curves: xr.DataArray | None) -> Iterator[Chart]
         )
     chart = Chart("utility", caption, "threshold δ", "utility", [], share_y=False)
     chart = faceted(chart, items, traces, overlay=False, x_log=False, y_log=False)
-    yield replace(chart, share_x=all(panel.extent("x").max() > 0.9 for panel in chart.panels))
+    panels = [
+        replace(panel, lowest_tick=np.nanmin(panel.traces[0].y) - 0.01) for panel in chart.panels
+    ]
+    yield replace(chart, panels=panels, share_x=all(p.extent("x").max() > 0.9 for p in panels))

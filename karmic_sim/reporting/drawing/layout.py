@@ -24,7 +24,7 @@ _KEY_WIDTH = 3.9 * style.FONT_SIZE / 72
 
 def pages(chart: Chart) -> list[Chart]:
     """The chart in parts that each fit a printed page."""
-    rows = max(int(6.5 / (_ROW * len(chart.rows) + 0.5)), 1) if chart.rows else 4
+    rows = max(int(7.2 / (_ROW * len(chart.rows) + 0.5)), 1) if chart.rows else 4
     total = math.ceil(len(chart.panels) / chart.columns)
     size = chart.columns * math.ceil(total / max(math.ceil(total / rows), 1))
     starts = range(0, len(chart.panels), max(size, 1))
@@ -40,7 +40,7 @@ def _draw(chart: Chart) -> style.PaperFigure:
     count = len(chart.panels)
     columns = min(chart.columns, count)
     rows = math.ceil(count / columns)
-    xs, ys = _scales(chart, "x", 4 if columns > 2 else 5), _scales(chart, "y", 5)
+    xs, ys = _scales(chart, "x", 4 if columns > 3 else 5), _scales(chart, "y", 5)
     ticks = 0.08 + max(text_width(t, TICK_SIZE) for y in ys for t in ["0", *y.ticks.values()])
     width = style.ONE_COLUMN if count == 1 and ticks < 1.1 else style.TWO_COLUMNS
 
@@ -55,7 +55,7 @@ def _draw(chart: Chart) -> style.PaperFigure:
     )
     y_label = fitted(chart.y_label, rows * tall + 0.3, 2)
     left = _EDGE + ticks + (_height(y_label) + 0.05 if y_label else 0)
-    between = _GAP + (0 if chart.share_y else ticks)
+    between = _GAP + (0.08 * (not chart.share_x) if chart.share_y else ticks)
     wide = (width - left - _GAP - (columns - 1) * between) / columns
     titles = [fitted(panel.title, wide + 0.08, 4) for panel in chart.panels]
     above = max(map(_height, titles)) + 0.08
@@ -75,7 +75,12 @@ def _draw(chart: Chart) -> style.PaperFigure:
         x, y = left + column * (wide + between), bottom + (rows - 1 - row) * (tall + above + below)
         axes = figure.add_axes((x / width, y / height, wide / width, tall / height))
         axes.set_autoscale_on(False)
-        _set_scale(axes, "x", _thinned(xs[at], wide), not chart.share_x or at + columns >= count)
+        _set_scale(
+            axes,
+            "x",
+            _thinned(xs[at], wide, min(between / 2, _GAP) if columns > 1 else _GAP),
+            not chart.share_x or at + columns >= count,
+        )
         _set_scale(axes, "y", ys[at], not chart.share_y or column == 0)
         draw_panel(axes, panel, xs[at], ys[at])
         axes.set_title(to_figure(titles[at]), y=1, pad=3.5)
@@ -101,19 +106,26 @@ def _scales(chart: Chart, axis: str, most: int) -> list[Scale]:
         scales = [scale_for(np.concatenate(extents), log, most)] * len(extents)
     else:
         scales = [scale_for(extent, log, most) for extent in extents]
-    if axis == "x" and chart.x_ticks:
+    if axis == "y":
+        return [
+            replace(
+                scale, ticks={at: t for at, t in scale.ticks.items() if at >= panel.lowest_tick}
+            )
+            for scale, panel in zip(scales, chart.panels, strict=True)
+        ]
+    if chart.x_ticks:
         names = {at: fitted(name, 0.6, size=TICK_SIZE) for at, name in chart.x_ticks.items()}
         return [replace(scale, ticks=names) for scale in scales]
     return scales
 
 
-def _thinned(scale: Scale, width: float) -> Scale:
+def _thinned(scale: Scale, width: float, overhang: float) -> Scale:
     """Without the labels that would touch the one before, or reach the next panel."""
-    kept, edge = {}, -0.3
+    kept, edge = {}, -overhang - 0.035
     for at, text in scale.ticks.items():
         centre, half = width * scale.share(at), text_width(text, TICK_SIZE) / 2
         if 0 <= centre <= width:
-            room = centre - half > edge + 0.04 and centre + half < width + _GAP
+            room = centre - half > edge + 0.04 and centre + half < width + overhang
             kept[at], edge = (text, centre + half) if room else ("", edge)
     return replace(scale, ticks=kept)
 

@@ -32,17 +32,15 @@ def scale_for(values: np.ndarray, log: bool, most: int) -> Scale:
     if not log:
         return Scale(False, (low, high), _even(low, high, most))
     limits, decades = (10**low, 10**high), range(math.ceil(low), math.floor(high) + 1)
-    if len(decades) > 1:
+    if len(decades) > 1 and high - low > 1.8:
         powers = decades[:: math.ceil(len(decades) / most)]
         plain = decades[0] >= -2 and decades[-1] <= 2
         ticks = {10.0**k: number(10.0**k) if plain else f"10{superscript(k)}" for k in powers}
         return Scale(True, limits, ticks)
-    for steps in ((1, 3), (1, 2, 5)):
-        candidates = (s * 10.0**k for k in range(math.floor(low), math.ceil(high)) for s in steps)
-        ticks = {at: number(at) for at in candidates if limits[0] <= at <= limits[1]}
-        if len(ticks) > 2:
-            return Scale(True, limits, ticks)
-    return Scale(True, limits, _even(*limits, most))
+    steps = (1, 2, 5) if high - low < 1.4 else (1, 3)
+    candidates = (step * 10.0**k for k in range(math.floor(low), math.ceil(high)) for step in steps)
+    ticks = {at: number(at) for at in candidates if limits[0] <= at <= limits[1]}
+    return Scale(True, limits, ticks if len(ticks) > 2 else _even(*limits, most))
 
 
 def _even(low: float, high: float, most: int) -> dict[float, str]:

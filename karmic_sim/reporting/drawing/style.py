@@ -1,6 +1,7 @@
 """The one style. Series differ in marker as well as in colour, so they also read in grey."""
 
 import io
+import logging
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
@@ -19,8 +20,8 @@ FONT_SIZE, TICK_SIZE = 8.0, 7.0
 LINE_HEIGHT = 1.25 * FONT_SIZE / 72
 
 INK = (0.13, 0.13, 0.13)
-COLOURS = [sns.color_palette("colorblind")[at] for at in (0, 1, 2, 3, 4, 9)]
-MARKERS = "os^Dv<"
+COLOURS = [sns.color_palette("colorblind")[at] for at in (0, 1, 2, 4, 3, 9)]
+MARKERS = "os^vD<"
 DASHES = {"predicted": (0, (4, 2)), "constant": (0, (1, 1.3)), "bound": (0, (6, 1.5, 1, 1.5))}
 
 _SETTINGS: dict[Any, Any] = {
@@ -55,8 +56,14 @@ class PaperFigure(Figure):
     """A figure that keeps its style when it is saved, and that a notebook shows without pyplot."""
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:
-        with styled():
-            super().savefig(*args, **kwargs)
+        # fontTools warns of the dates in the fonts that matplotlib ships, which is of no use here.
+        logger = logging.getLogger("fontTools.ttLib.tables._h_e_a_d")
+        was, logger.disabled = logger.disabled, True
+        try:
+            with styled():
+                super().savefig(*args, **kwargs)
+        finally:
+            logger.disabled = was
 
     def _repr_png_(self) -> bytes:
         buffer = io.BytesIO()
