@@ -1,6 +1,6 @@
 """How often intervals cover and verdicts err, on synthetic studies whose slope is −1.
 
-python benchmarks/calibration.py [--studies 4000]
+python benchmarks/calibration.py [--studies 10000]
 
 Each study has 9 sizes from 256 to 65,536. Verdicts are taken one at a time, before Holm's
 correction, but for the last line, which takes 50 at a time, each on the very edge of its band.
@@ -25,7 +25,7 @@ NOISES = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=4000)
+    parser.add_argument("--studies", type=int, default=10000)
     count, rng = parser.parse_args().studies, np.random.default_rng(0)
     print("| noise | seeds | interval covers | true claim `violated` | 0.2 too fast `violated` |")
     print("|---|--:|--:|--:|--:|")

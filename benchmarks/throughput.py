@@ -110,6 +110,15 @@ def simdesign(n, count):
     return float(seconds), float(excess)
 
 
+def filling(contender, n, seconds):
+    """The number of replications that fills a turn. Finding it warms the contender up."""
+    count = 1
+    contender(n, count)
+    while (each := contender(n, count)[0]) * count < seconds / 2:
+        count *= 4
+    return max(1, round(seconds / each))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=5)
@@ -129,10 +138,9 @@ def main():
 
     seconds, excess = {}, {}
     for n in (1024, 16384):
-        counts = dict.fromkeys(contenders, 1)
-        for name in [*contenders] * 3:  # Warm up, and find how many replications fill a turn.
-            each, _ = contenders[name](n, counts[name])
-            counts[name] = max(1, min(round(options.seconds / each), 100 * counts[name]))
+        counts = {
+            name: filling(contender, n, options.seconds) for name, contender in contenders.items()
+        }
         for name in [*contenders] * options.turns:
             each, excess[name, n] = contenders[name](n, counts[name])
             seconds[name, n] = min(each, seconds.get((name, n), np.inf))

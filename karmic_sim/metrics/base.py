@@ -36,9 +36,10 @@ class Metric(ABC):
         """Its four partial derivatives, on floats or arrays."""
 
     def __call__(self, confusion: Confusion) -> Any:
-        if all(type(share) is float for share in confusion):
+        tp, fp, fn, tn = confusion
+        if type(tp) is type(fp) is type(fn) is type(tn) is float:
             try:
-                plain = self.value(*confusion)
+                plain = self.value(tp, fp, fn, tn)
                 if plain == plain:
                     return plain
             except ArithmeticError:

@@ -45,14 +45,21 @@ def check_metric(metric: MetricLike, *, laws: int = 300, rng: Any = 0) -> Metric
     failing = matrices[~(found.karmic_constant(tuple(matrices.T)) > 0)]
     karmic_witness = tuple(failing[0].tolist()) if len(failing) else None
 
-    tqc_witness = None
-    for _ in range(whole_number("laws", laws, least=1)):
+    dip = tqc_witness(found, whole_number("laws", laws, least=1), generator)
+    return MetricCheck(found.name, not karmic_witness, not dip, karmic_witness, dip)
+
+
+def tqc_witness(
+    metric: Metric, laws: int, rng: Any
+) -> tuple[BetaMixture, tuple[float, float, float]] | None:
+    """The first of some random laws on which the metric has two peaks, and where it dips."""
+    generator = np.random.default_rng(rng)
+    for _ in range(laws):
         law = BetaMixture.random(generator)
-        depth, (left, middle, right) = deepest_dip(found(law.confusion(THRESHOLDS)))
+        depth, places = deepest_dip(metric(law.confusion(THRESHOLDS)))
         if depth > DIP_TOLERANCE:
-            tqc_witness = law, tuple(THRESHOLDS[[left, middle, right]].tolist())
-            break
-    return MetricCheck(found.name, not karmic_witness, not tqc_witness, karmic_witness, tqc_witness)
+            return law, tuple(THRESHOLDS[list(places)].tolist())
+    return None
 
 
 DIP_TOLERANCE = 1e-7

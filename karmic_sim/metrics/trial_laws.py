@@ -20,8 +20,10 @@ class BetaMixture:
 
     @classmethod
     def random(cls, rng: np.random.Generator) -> "BetaMixture":
-        count = int(rng.integers(1, 4))
-        shapes = np.exp(rng.uniform(np.log(0.5), np.log(40), (count, 2))).round(2)
+        """Three to six groups, from broad to sharp: gaps between groups are what make two peaks."""
+        count = int(rng.integers(3, 7))
+        means, sharpness = rng.uniform(0.05, 0.98, count) ** 2, np.exp(rng.uniform(3, 8, count))
+        shapes = (sharpness * np.array([means, 1 - means])).T.round(2)
         weights = rng.dirichlet(np.ones(count))
         return cls(tuple(weights.tolist()), tuple((a, b) for a, b in shapes.tolist()))
 
@@ -31,8 +33,8 @@ class BetaMixture:
         at = np.asarray(threshold)[..., None]
         positive, negative = self.weights * a / (a + b), self.weights * b / (a + b)
         return (
-            special.betaincc(a + 1, b, at) @ positive,
-            special.betaincc(a, b + 1, at) @ negative,
+            special.betainc(b, a + 1, 1 - at) @ positive,
+            special.betainc(b + 1, a, 1 - at) @ negative,
             special.betainc(a + 1, b, at) @ positive,
             special.betainc(a, b + 1, at) @ negative,
         )

@@ -9,6 +9,7 @@ from karmic_sim.distributions.population import Population
 from karmic_sim.estimators.formula import Formula
 from karmic_sim.metrics import checks
 from karmic_sim.metrics.base import Metric
+from karmic_sim.metrics.trial_laws import THRESHOLDS
 from karmic_sim.truth import Truth
 
 _STATED = {
@@ -74,8 +75,17 @@ def law_facts(population: Population, metric: Metric, bayes: BayesRule) -> dict[
         "linear_fractional": fractional,
         "concave": concave,
         "bounded_hessian": checks.has_bounded_hessian(metric, rate),
-        "quasi_concave": fractional or concave or checks.check_metric(metric, laws=100).tqc,
+        "quasi_concave": fractional or concave or _has_one_peak(population, metric),
     }
+
+
+def _has_one_peak(population: Population, metric: Metric) -> bool:
+    """On this law, where that can be told, and on a hundred others."""
+    if population.is_smooth:
+        depth, _ = checks.deepest_dip(metric(population.confusion(THRESHOLDS)))
+        if depth > checks.DIP_TOLERANCE:
+            return False
+    return checks.tqc_witness(metric, 100, rng=0) is None
 
 
 def estimator_facts(estimator: Any, law: Any, truth: Truth) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -37,6 +38,8 @@ class ScoredSample:
         self._all.sort()
         self._positive = scores.compress(labels)
         self._positive.sort()
+        self.positives = len(self._positive)
+        self._views = self._all.data, self._positive.data
         self._seen: dict[float, Confusion] = {}
 
     @cached_property
@@ -55,10 +58,6 @@ class ScoredSample:
         return ScoredSample(scores, labels, features=self._make_features, rng=self._make_rng)
 
     @property
-    def positives(self) -> int:
-        return len(self._positive)
-
-    @property
     def score_range(self) -> tuple[float, float]:
         """The least and the greatest score; the greatest is NaN if any is."""
         return self._all[0], self._all[-1]
@@ -67,9 +66,10 @@ class ScoredSample:
         """The shares (TP, FP, FN, TN) of the rule `score > threshold`."""
         confusion = self._seen.get(threshold)
         if confusion is None:
-            passed = int(self._all.searchsorted(threshold, "right"))
-            fn = int(self._positive.searchsorted(threshold, "right"))
-            tp, size = len(self._positive) - fn, self.size
+            # For one threshold, this is quicker than a call into NumPy.
+            everyone, positive = self._views
+            passed, fn = bisect_right(everyone, threshold), bisect_right(positive, threshold)
+            tp, size = self.positives - fn, self.size
             confusion = self._seen[threshold] = (
                 tp / size,
                 (size - passed - tp) / size,

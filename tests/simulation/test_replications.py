@@ -61,6 +61,11 @@ def test_values_do_not_depend_on_what_else_the_study_holds(whole, cut):
     assert part[VALUES].equals(results[VALUES].sel(part.coords))
 
 
+def test_mcc_alone_is_recorded_as_not_quasi_concave(declare):
+    results = declare(metrics=["f1", "g_mean", "tpr * tnr", "mcc"], seeds=1).run()
+    assert list(results["quasi_concave"].values.ravel()) == [1, 1, 1, 0]
+
+
 def test_another_root_seed_gives_other_values(declare):
     assert (declare().run()["excess"] != declare(root_seed=1).run()["excess"]).all()
 
