@@ -27,6 +27,13 @@ WAIT = 300.0
 CONNECT_SECONDS = 30.0
 MOST_LOCAL_WORKERS = 1024
 _LOOPBACK = "127.0.0.1"
+# Dask's watch over itself takes a tenth of a core, and only the dashboard shows what it finds.
+_UNWATCHED = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.scheduler.active-memory-manager.start": False,
+}
 _GUARD = (
     'a script that starts workers must do so under `if __name__ == "__main__":`, because each '
     "worker imports the script. Move the call there, or leave out `workers`."
@@ -90,6 +97,7 @@ def _start(stack: ExitStack, workers: int, dashboard: bool) -> Client:
         raise SpecificationError("the dashboard needs bokeh: install it, or the extra `dashboard`.")
     leave_if_importing_script()
     _require_guard()
+    import dask.config
     from distributed import Client, LocalCluster
 
     main = vars(sys.modules["__main__"])
@@ -99,7 +107,7 @@ def _start(stack: ExitStack, workers: int, dashboard: bool) -> Client:
     # The nannies set variables here for their workers to inherit, and do not put them back.
     stack.callback(_restore_environment, dict(os.environ))
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), dask.config.set({} if dashboard else _UNWATCHED):
             warnings.filterwarnings("ignore", "Port 8787 is already in use")
             cluster = LocalCluster(
                 n_workers=workers,

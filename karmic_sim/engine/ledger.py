@@ -51,7 +51,13 @@ class Ledger:
 
     def record(self, batch: Batch, new: Outcomes) -> None:
         rows = self._starts[batch.job] + np.array(batch.cells)
-        place = rows[:, None], batch.seeds
+        seeds = batch.request().seeds
+        # A slice is several times faster, which a large cluster needs.
+        place: Any = (
+            (rows, slice(seeds.start, seeds.stop))
+            if isinstance(seeds, range)
+            else np.ix_(rows, batch.seeds)
+        )
         codes = np.array([self.outcomes.code(text) for text in new.messages], dtype=np.int32)
         self.outcomes.values[place] = new.values
         self.outcomes.status[place] = new.status

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,7 +46,6 @@ class Shard:
 
     @classmethod
     def merge(cls, shards: Iterable[Shard]) -> Shard:
-        """Of two records for one cell and seed, the later is kept."""
         tables: dict[str, dict[str, int]] = {table: {} for table in _TABLES.values()}
         pieces: dict[str, list[np.ndarray]] = {name: [] for name in _COLUMNS}
         for shard in shards:
@@ -57,15 +56,18 @@ class Shard:
                     codes = [table.setdefault(x, len(table)) for x in getattr(shard, _TABLES[name])]
                     column = np.array(codes, dtype=np.int32)[column]
                 pieces[name].append(column)
-        columns = {name: np.concatenate(pieces.pop(name)) for name in _COLUMNS}
-        place = columns["cell"].astype(np.int64) << 32 | columns["seed"]
-        kept = len(place) - 1 - np.unique(place[::-1], return_index=True)[1]
         return cls(
             keys=list(tables["keys"]),
             runs=list(tables["runs"]),
             messages=list(tables["messages"]),
-            **{name: columns.pop(name)[kept] for name in _COLUMNS},
+            **{name: np.concatenate(pieces.pop(name)) for name in _COLUMNS},
         )
+
+    def latest(self) -> Shard:
+        """Without the records that a later one, for the same cell and seed, replaces."""
+        place = self.cell.astype(np.int64) << 32 | self.seed
+        kept = len(place) - 1 - np.unique(place[::-1], return_index=True)[1]
+        return replace(self, **{name: getattr(self, name)[kept] for name in _COLUMNS})
 
     def to_bytes(self) -> memoryview:
         tables = {"keys": self.keys, "messages": self.messages}

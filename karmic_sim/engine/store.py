@@ -144,7 +144,7 @@ class StoreWriter(Store):
         with suppress(StoreError, OSError):
             contents = [content for path in tail if (content := Series.read(path)) is not None]
             if len(contents) == len(tail):
-                self.shards.append(Shard.merge(map(Shard.from_bytes, contents)).to_bytes())
+                self.shards.append(Shard.merge(map(Shard.from_bytes, contents)).latest().to_bytes())
                 for path in tail:
                     path.unlink()
 
