@@ -85,9 +85,9 @@ class Contest:
             "better": list(map(label, shown["better"])),
         }
         caption = (
-            f"Mean excess less that of {name}, paired by seed, and the ratio of the means. A method "
-            f"is called better by the paired $t$ test at {FAMILY_LEVEL:.0%}, with Holm's correction "
-            "over the table."
+            f"Mean excess less that of {name}, paired by seed, and the ratio of the means. A "
+            f"method is called better by the paired $t$ test at {FAMILY_LEVEL:.0%}, with Holm's "
+            "correction over the table."
         )
         cells = labels_of(self.pairs)
         return labelled_table(f"paired-{self.dim}", caption, cells, columns, self.pairs, words=1)
@@ -116,7 +116,7 @@ def ranking(results: xr.Dataset) -> Table:
     dim = max(baselines(results), key=results.sizes.__getitem__, default="threshold_rule")
     size = int(results["n"].max())
     summary = summarize(results.sel(n=[size]))
-    methods = {name: rows for name, rows in summary.groupby(dim, sort=False)}  # noqa: C416
+    methods = dict(list(summary.groupby(dim, sort=False)))
     cells = labels_of(next(iter(methods.values())).drop(columns=dim))
     columns = {
         literal(name): list(map(with_error, rows["mean"][:MAX_ROWS], rows["se"][:MAX_ROWS]))

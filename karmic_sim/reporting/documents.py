@@ -16,8 +16,12 @@ from karmic_sim.reporting.drawing.formats import compact_svg
 from karmic_sim.reporting.drawing.style import ONE_COLUMN
 from karmic_sim.reporting.markup import literal, to_html, to_latex, to_markdown, to_plain
 from karmic_sim.reporting.subject import Subject
+from karmic_sim.reporting.tables import float_count
 from karmic_sim.reporting.verdicts import CAVEAT, tally
 from karmic_sim.reporting.wording import counted, listed
+
+_MOST_WAITING_FLOATS = 40
+"""LaTeX stops with an error at 52."""
 
 Sizes = dict[str, tuple[float, float]]
 """Each figure's width and height in inches."""
@@ -131,21 +135,29 @@ def latex_article(contents: Contents, sizes: Sizes) -> str:
         r"\documentclass[twocolumn]{article}",
         r"\usepackage[textwidth=6.75in, textheight=9in, columnsep=0.25in]{geometry}",
         r"\usepackage{amssymb, booktabs, graphicx}",
-        r"\extrafloats{2000}",
         r"\renewcommand{\dbltopfraction}{0.95}\renewcommand{\textfraction}{0.05}",
         r"\sloppy",
         r"\begin{document}",
         f"\\section*{{{to_latex(literal(contents.subject.name))}}}",
         r"\input{methods}",
     ]
+    floats = []
     for name, chart in contents.figures.items():
         kind = "figure*" if sizes[name][0] > ONE_COLUMN else "figure"
-        lines += [
+        figure = [
             f"\\begin{{{kind}}}[tp]",
             f"\\centering\\includegraphics{{../figures/{name}.pdf}}",
             f"\\caption{{{to_latex(chart.caption)}}}",
             f"\\label{{fig:{latex_key(contents.subject, name)}}}",
             f"\\end{{{kind}}}",
         ]
-    lines += [f"\\input{{{name}.tex}}" for name in contents.tables]
+        floats.append(("\n".join(figure), 1))
+    floats += [(f"\\input{{{name}.tex}}", float_count(it)) for name, it in contents.tables.items()]
+    waiting = 0
+    for text, count in floats:
+        if waiting + count > _MOST_WAITING_FLOATS:
+            lines.append(r"\clearpage")
+            waiting = 0
+        lines.append(text)
+        waiting += count
     return "\n".join([*lines, r"\end{document}", ""])

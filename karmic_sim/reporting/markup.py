@@ -21,19 +21,18 @@ _LATEX = (
         sign: f"\\{name}{{}}"
         for sign, name in {
             "\\": "textbackslash",
-            "~": "textasciitilde",
             "^": "textasciicircum",
             "<": "textless",
             ">": "textgreater",
             "|": "textbar",
             "`": "textasciigrave",
-            "'": "textquotesingle",
         }.items()
     }
     | {
         sign: f"\\ensuremath{{{name}}}"
         for sign, name in {
             "−": "-",
+            "~": r"\sim",
             "×": r"\times",
             "·": r"\cdot",
             "≤": r"\le",
@@ -135,7 +134,7 @@ def _latex_character(character: str) -> str:
     if character in _GREEK:
         name = unicodedata.name(character).split()[-1]
         return f"\\ensuremath{{\\{name.lower() if character.islower() else name.title()}}}"
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     if base.isascii() and len(marks) == 1 and marks[0] in _ACCENTS and ord(character) < 0x180:
         return character
     return f"{{[}}U+{ord(character):04X}{{]}}"

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 from typing import Any
 
 import xarray as xr
@@ -46,8 +47,8 @@ def _data(results: xr.Dataset) -> str:
     text = f"Samples of size $n$ = {_values(results, 'n')} are drawn from "
     text += _items(results, "distribution")
     if results["alpha"].values.tolist() != [1]:
-        text += f", with margin exponent α = {_values(results, 'alpha')} at each metric's own Bayes"
-        text += " threshold"
+        text += f", with margin exponent α = {_values(results, 'alpha')}"
+        text += " at each metric's own Bayes threshold"
     for dim in cell_dimensions(results):
         if dim not in DIMENSIONS:
             text += f". The parameter {literal(dim)} is set to {_values(results, dim)}"
@@ -59,10 +60,11 @@ def _data(results: xr.Dataset) -> str:
 
 
 def _estimands(results: xr.Dataset) -> str:
+    metrics = "metric" + "s" * (results.sizes["metric"] > 1)
     return (
-        r"The target is the Bayes rule $\eta(x) > \delta^*$, where $\eta(x) = P(Y = 1 \mid X = x)$, "
-        f"and its utility $U^*$, under the metric{'s' * (results.sizes['metric'] > 1)} "
-        f"{_values(results, 'metric')}."
+        r"The target is the Bayes rule $\eta(x) > \delta^*$ and its utility $U^*$, under the "
+        f"{metrics} {_values(results, 'metric')}. "
+        r"Here $\eta(x) = P(Y=1 \mid X=x)$."
     )
 
 
@@ -76,7 +78,7 @@ def _methods(results: xr.Dataset) -> str:
     ]
     return (
         rf"On {share} of each sample, $\eta$ is estimated by {_items(results, 'estimator')}. On the "
-        f"rest, the threshold is chosen by {listed(rules)}."
+        f"rest, the threshold is chosen by {'each of ' * (len(rules) > 1)}{listed(rules)}."
     )
 
 
@@ -99,21 +101,21 @@ def _performance(part: Part) -> str:
         band = listed(dict.fromkeys(label(claim.tolerance) for claim in part.claims), "or")
         text += (
             rf" A rate is the least-squares slope of the log mean on $\log n$, over $n$ ≥ {least}, "
-            f"with 95% limits by the delta method. It may differ from the prediction by {band}, and "
-            f"a violation must survive Holm's correction at {FAMILY_LEVEL:.0%}."
+            f"with 95% limits by the delta method. It may differ from the prediction by {band}, "
+            f"and a violation must survive Holm's correction at {FAMILY_LEVEL:.0%}."
         )
     if not failed:
         return text + " No replication failed."
     return (
-        f"{text} Of {results['status'].size:,} results, {failed:,} failed or were not run; they are "
-        "left out, not drawn again."
+        f"{text} Of {results['status'].size:,} results, {failed:,} failed or were not run; they "
+        "are left out, not drawn again."
     )
 
 
 def _values(results: xr.Dataset, dim: str) -> str:
     values = results[dim].values.tolist()
     labels = [str(value) if dim == "n" else label(value) for value in values]
-    steps = {b / a for a, b in zip(values, values[1:], strict=False)} if dim == "n" else ()
+    steps = {b / a for a, b in pairwise(values)} if dim == "n" else ()
     if len(values) > 4 and len(steps) == 1:
         return f"{labels[0]}, {labels[1]}, …, {labels[-1]}"
     return listed(labels)

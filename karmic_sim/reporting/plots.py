@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
-
-import xarray as xr
 
 from karmic_sim.claims.decisions import control_false_violations
 from karmic_sim.claims.registry import CLAIMS, claim, judge_each
@@ -51,7 +49,9 @@ KINDS = {
         lambda part: _of_slopes(part, claims.exponents), f"two values of alpha, and {_TWO_SIZES}"
     ),
     "forest": Kind(lambda part: _of_slopes(part, claims.forest, judged=False), _TWO_SIZES),
-    "distribution": Kind(lambda part: excess.distribution(part.results), "a positive excess"),
+    "distribution": Kind(
+        lambda part: excess.distribution(part.results), "two seeds, and a positive excess"
+    ),
     "decomposition": Kind(
         lambda part: excess.decomposition(part.results), "the oracle rule and another"
     ),
@@ -82,7 +82,7 @@ def plot(results: Results, kind: str = "rates", *, study: Any = None, **selectio
     """
     if study is not None and not hasattr(study, "_part"):
         raise SpecificationError(
-            f"study must be a Study, not {type(study).__name__}. Of a suite, give one of its studies."
+            f"study must be a Study, not {type(study).__name__}. Of a suite, give one study."
         )
     results = select(_one_study(results, study), selection)
     own = study._claims if study else ()
@@ -114,7 +114,7 @@ def plot(results: Results, kind: str = "rates", *, study: Any = None, **selectio
 
 
 def _one_study(results: Any, study: Any) -> Any:
-    if isinstance(results, xr.Dataset) or not isinstance(results, Mapping):
+    if not isinstance(results, dict):
         return results
     if study is not None and study.name in results:
         return results[study.name]

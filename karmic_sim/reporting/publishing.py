@@ -56,7 +56,8 @@ def publish(folder: Path, files: dict[str, bytes], about: dict[str, Any]) -> Non
         _replace_all(folder, [(MANIFEST, manifest(digests))])
     except OSError as error:
         raise StoreError(
-            f"cannot write the report in {folder}: {error.strerror or error}. Mend that and run again."
+            f"cannot write the report in {folder}: {error.strerror or error}. Mend that and "
+            "run again."
         ) from error
 
 

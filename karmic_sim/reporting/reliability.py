@@ -70,8 +70,9 @@ def numerical_error(results: xr.Dataset) -> Sentence:
     shares = error / np.maximum(excess["mean"].abs().fillna(np.inf).to_numpy(), 1e-300)
     cells, worst = labels_of(excess), int(shares.argmax())
     place = cell_name(cells[worst], varying(cells))
+    percent = number(100 * shares[worst], 2)
     text = (
-        f"The integration's error in one replication averages at most {number(100 * shares[worst], 2)}"
+        f"The integration's error in one replication averages at most {percent}"
         f"% of the mean excess{f' ({place})' * bool(place)}."
     )
     if not (large := int((shares > _ERROR_THAT_MATTERS).sum())):

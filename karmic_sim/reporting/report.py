@@ -21,7 +21,8 @@ _LISTING_MARK = b'<meta name="generator" content="karmic_sim listing">'
 
 def write_report(subject: Subject, folder: str | Path) -> Path:
     """The path of the page."""
-    contents, files, svgs, sizes = Contents(subject), {}, {}, {}
+    contents, svgs, sizes = Contents(subject), {}, {}
+    files: dict[str, bytes] = {}
     for name, chart in contents.figures.items():
         figure = draw(chart)
         saved = figure_files(figure)

@@ -13,7 +13,7 @@ from karmic_sim.claims.view import cell_dimensions, with_all_dimensions
 from karmic_sim.errors import SpecificationError, unknown
 from karmic_sim.simulation.items import as_list, as_text
 
-Results = xr.Dataset | Mapping[str, xr.Dataset]
+Results = xr.Dataset | dict[str, xr.Dataset]
 
 _QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 
@@ -24,7 +24,7 @@ def summarize(results: Results, variable: str = "excess") -> pd.DataFrame:
     `n_used` replications have a value. The other `n_failed` failed or were not run, and are left
     out. A suite's results give one table, with a `study` column.
     """
-    if not isinstance(results, xr.Dataset) and isinstance(results, Mapping):
+    if isinstance(results, dict):
         return _by_study(results, lambda part: summarize(part, variable))
     table, values = _rows(simulated(with_all_dimensions(results), variable))
     mean, error, used = moments(values)
@@ -50,7 +50,7 @@ def compare(
     `ratio` is that of the means, with 95% limits by the delta method. A pair that lacks either
     value is left out, and counted in `n_failed`.
     """
-    if not isinstance(results, xr.Dataset) and isinstance(results, Mapping):
+    if isinstance(results, dict):
         return _by_study(results, lambda part: compare(part, dimension, baseline, variable))
     array = simulated(with_all_dimensions(results), variable)
     if dimension not in array.dims[:-1]:

@@ -1,7 +1,8 @@
 """A table, and its forms as CSV and booktabs LaTeX."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -34,7 +35,7 @@ def labelled_table(
     name: str,
     caption: str,
     cells: Sequence[Labels],
-    columns: dict[str, Sequence[str]],
+    columns: Mapping[str, Sequence[str]],
     data: pd.DataFrame,
     *,
     words: int = 0,
@@ -67,6 +68,10 @@ def to_csv(data: pd.DataFrame) -> bytes:
     return safe.rename(columns=inert).to_csv(index=False, lineterminator="\n").encode()
 
 
+def float_count(table: Table) -> int:
+    return math.ceil(len(table.rows) / _ROWS_A_FLOAT)
+
+
 def to_booktabs(table: Table, key: str) -> str:
     """Floats of at most a page each, since longtable cannot be set in two columns."""
     header = " & ".join(_entry(name) for name in table.header)
@@ -81,11 +86,13 @@ def to_booktabs(table: Table, key: str) -> str:
     kind = "table*" if letters > 55 else "table"
     floats = ["% Needs the packages amssymb, booktabs and graphicx."]
     for start in range(0, len(lines), _ROWS_A_FLOAT):
-        caption = f"Table~\\ref{{tab:{key}}}, continued." if start else to_latex(table.caption)
+        caption = f"\\caption{{{to_latex(table.caption)}}}\\label{{tab:{key}}}"
+        if start:
+            caption = r"\addtocounter{table}{-1}\caption[]{Continued.}"
         floats += [
             f"\\begin{{{kind}}}[tp]",
             r"\centering\small",
-            f"\\caption{{{caption}}}" + ("" if start else f"\\label{{tab:{key}}}"),
+            caption,
             r"\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             f"\\begin{{tabular}}{{{align}}}",

@@ -156,7 +156,7 @@ class Docket:
         findings = [found for _, found in self.checks]
         decisions = [found.decision for found in findings]
         estimates = [with_limits(it.estimate, it.low, it.high) for it in decisions]
-        columns = {
+        columns: dict[str, list[str]] = {
             "predicted": [number(it.predicted) for it in decisions],
             "estimate": [estimate for estimate, _ in estimates],
             "limits": [limits for _, limits in estimates],

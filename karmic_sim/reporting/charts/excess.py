@@ -68,8 +68,9 @@ def mean_trace(name: str, x: np.ndarray, values: np.ndarray, style: int | None =
 
 def rates(results: xr.Dataset) -> Iterator[Chart]:
     def traces(cell: Cell) -> Iterator[Trace]:
-        drawn = list(traces_of(excess_rate(cell)))
-        return iter(drawn if results.sizes["n"] > 1 else drawn[:1])
+        if results.sizes["n"] > 1 and results.sizes["seed"] > 1:
+            return traces_of(excess_rate(cell))
+        return iter([mean_trace("simulated", cell.sizes, cell.values("excess"))])
 
     chart = Chart(
         "rates", "The mean excess, with 95% Monte Carlo limits.", N_LABEL, "mean excess", []
@@ -122,7 +123,8 @@ def distribution(results: xr.Dataset) -> Iterator[Chart]:
         f"and what is not positive.{absent(results['excess'])}"
     )
     chart = Chart("distribution", caption, "excess", "share of seeds at or below", [])
-    yield faceted(chart, labelled_cells(results), traces, y_log=False)
+    if results.sizes["seed"] > 1:
+        yield faceted(chart, labelled_cells(results), traces, y_log=False)
 
 
 def decomposition(results: xr.Dataset) -> Iterator[Chart]:
@@ -133,12 +135,12 @@ def decomposition(results: xr.Dataset) -> Iterator[Chart]:
 
     def traces(cell: Cell) -> Iterator[Trace]:
         total, estimation = cell.values("excess"), cell.with_rule(oracles[0]).values("excess")
-        search = mean_trace("", cell.sizes, total - estimation)
         paired = np.where(np.isfinite(total), estimation, np.nan)
         yield mean_trace("estimation part", cell.sizes, paired, 0)
-        yield replace(search, label="threshold part: a cost", role="points", style=1)
-        gain = (-search.y, "points", -search.high, -search.low, 2)
-        yield Trace("threshold part: a gain", search.x, *gain, hollow=True)
+        cost = mean_trace("threshold part: a cost", cell.sizes, total - estimation, 1)
+        yield replace(cost, role="points")
+        gain = mean_trace("threshold part: a gain", cell.sizes, estimation - total, 2)
+        yield replace(gain, role="points", hollow=True)
 
     caption = (
         "The mean excess in two parts, with 95% limits. The estimation part is the excess at δ*. "

@@ -45,8 +45,8 @@ class Panel:
     traces: list[Trace]
     x_log: bool = True
     y_log: bool = True
-    lowest_tick: float = -np.inf
-    """Below it, y only places things."""
+    floor: float | None = None
+    """Below it, y only places things, and has no ticks."""
 
     def extent(self, axis: str) -> np.ndarray:
         """The values that the axis has to show."""
@@ -113,13 +113,18 @@ def faceted(
         groups.setdefault(key, {}).setdefault(cell.get(coloured), (cell, item))
 
     panels: list[Panel] = []
-    empty = 0
-    for key in sorted(groups):
+    empty = unshown = 0
+    for at, key in enumerate(sorted(groups)):
         if len(panels) == MAX_PANELS:
+            unshown = len(groups) - at
             break
         drawn = []
         for value, (_, item) in groups[key].items():
-            for trace in traces(item):
+            series = list(traces(item))
+            if Panel("", series, x_log, y_log).is_empty:
+                empty += 1
+                continue
+            for trace in series:
                 if value is not None:
                     own = setting(coloured, value) if trace.role == "measured" else trace.label
                     trace = replace(trace, label=own, style=order.index(value))
@@ -128,15 +133,15 @@ def faceted(
                 drawn.append(trace)
         title = cell_name(next(iter(groups[key].values()))[0], facets)
         panel = Panel(title, _with_levels_joined(drawn), x_log, y_log)
-        empty += panel.is_empty
-        panels += [] if panel.is_empty else [panel]
+        panels += [panel] if drawn else []
 
     caption = chart.caption + throughout(cells)
-    caption += f" Left out for having nothing to draw: {counted(empty, 'panel')}." * bool(empty)
+    caption += (
+        f" Left out for having nothing to draw: {counted(empty, 'series', 'series')}." * bool(empty)
+    )
     columns = len(found[facets[-1]]) if facets else 1
     if columns not in (3, 4):
         columns = 4 if len(panels) % 4 == 0 and len(panels) > 4 else 2 if len(panels) == 4 else 3
-    unshown = len(groups) - len(panels) - empty
     return replace(chart, caption=caption, panels=panels, columns=columns, unshown=unshown)
 
 

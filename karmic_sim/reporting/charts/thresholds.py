@@ -51,13 +51,11 @@ def utility(results: xr.Dataset, curves: xr.DataArray | None) -> Iterator[Chart]
         smallest = f"$n$ = {sizes.min():,} (hollow) and " if len(ends) > 1 else ""
         caption += (
             " Below it are the median and the central 90% of the chosen thresholds, at "
-            f"{smallest}$n$ = {sizes.max():,}."
+            f"{smallest}$n$ = {sizes.max():,}. A miscalibrated estimate has its best cut elsewhere."
             + f" Only the first {STYLES} rules are drawn." * int((kinds != "oracle").sum() > STYLES)
             + absent(results["threshold"].isel(n=ends, threshold_rule=rules))
         )
     chart = Chart("utility", caption, "threshold δ", "utility", [], share_y=False)
     chart = faceted(chart, items, traces, overlay=False, x_log=False, y_log=False)
-    panels = [
-        replace(panel, lowest_tick=np.nanmin(panel.traces[0].y) - 0.01) for panel in chart.panels
-    ]
+    panels = [replace(panel, floor=np.nanmin(panel.traces[0].y)) for panel in chart.panels]
     yield replace(chart, panels=panels, share_x=all(p.extent("x").max() > 0.9 for p in panels))

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedFormatter, FixedLocator, NullLocator
 
-from karmic_sim.reporting.charts.model import Chart
+from karmic_sim.reporting.charts.model import N_LABEL, Chart
 from karmic_sim.reporting.drawing import style
 from karmic_sim.reporting.drawing.marks import draw_panel, legend_keys
 from karmic_sim.reporting.drawing.scales import Scale, scale_for
@@ -53,7 +53,7 @@ def _draw(chart: Chart) -> style.PaperFigure:
         if rows < 3
         else 1.2
     )
-    y_label = fitted(chart.y_label, rows * tall + 0.3, 2)
+    y_label = fitted(chart.y_label, rows * tall + 0.2, 2)
     left = _EDGE + ticks + (_height(y_label) + 0.05 if y_label else 0)
     between = _GAP + (0.08 * (not chart.share_x) if chart.share_y else ticks)
     wide = (width - left - _GAP - (columns - 1) * between) / columns
@@ -106,17 +106,21 @@ def _scales(chart: Chart, axis: str, most: int) -> list[Scale]:
         scales = [scale_for(np.concatenate(extents), log, most)] * len(extents)
     else:
         scales = [scale_for(extent, log, most) for extent in extents]
-    if axis == "y":
-        return [
-            replace(
-                scale, ticks={at: t for at, t in scale.ticks.items() if at >= panel.lowest_tick}
-            )
-            for scale, panel in zip(scales, chart.panels, strict=True)
-        ]
-    if chart.x_ticks:
-        names = {at: fitted(name, 0.6, size=TICK_SIZE) for at, name in chart.x_ticks.items()}
+    if axis == "x" and (ticks := chart.x_ticks or _few_sizes(chart, np.concatenate(extents))):
+        names = {at: fitted(name, 0.6, size=TICK_SIZE) for at, name in ticks.items()}
         return [replace(scale, ticks=names) for scale in scales]
+    for at, panel in enumerate(chart.panels):
+        if axis == "y" and panel.floor is not None:
+            above = scale_for(extents[at][extents[at] >= panel.floor], log, most - 1)
+            scales[at] = replace(scales[at], ticks=above.ticks)
     return scales
+
+
+def _few_sizes(chart: Chart, x: np.ndarray) -> dict[float, str]:
+    """A short grid of n is its own best set of ticks."""
+    sizes = np.unique(x)
+    few = chart.x_label == N_LABEL and len(sizes) <= 3 and not (sizes % 1).any()
+    return {size: f"{size:,.0f}" for size in sizes.tolist()} if few else {}
 
 
 def _thinned(scale: Scale, width: float, overhang: float) -> Scale:

@@ -1,5 +1,6 @@
 """The traces of one panel, and their keys in the legend."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,18 +17,22 @@ _MOST_MARKERS = 18
 
 
 def draw_panel(axes: Axes, panel: Panel, x_scale: Scale, y_scale: Scale) -> None:
+    middle = max(trace.style or 0 for trace in panel.traces) / 2
     for trace in panel.traces:
         x, y = _drawable(trace.x, x_scale), _drawable(trace.y, y_scale)
         shown = np.isfinite(x + y)
         if not shown.any():
             continue
         look = _look(trace, lone=shown.sum() == 1)
+        if trace.role == "measured" and x_scale.log and len(x_scale.ticks) == len(x) == 1:
+            # At a single size the series stand side by side, or their limits would overlap.
+            x = x * 10 ** (0.012 * ((trace.style or 0) - middle))
         if trace.low is not None:
             across = trace.role in ("interval", "band")
             limits = np.clip([trace.low, trace.high], *(x_scale if across else y_scale).limits)
             _draw_limits(axes, trace, x, y, np.where(shown, limits, np.nan), look["color"])
         if len(x) > _MOST_MARKERS and trace.role == "measured":
-            look["markevery"] = (2 * (trace.style or 0), len(x) // 6)
+            look["markevery"] = (0.03 * (trace.style or 0), 0.18)
         if trace.role == "measured" and shown.all():
             sns.lineplot(x=x, y=y, estimator=None, sort=False, legend=False, ax=axes, **look)
         elif trace.role != "band":  # seaborn would join the points on either side of a gap.
@@ -42,7 +47,7 @@ def legend_keys(panels: list[Panel]) -> dict[str, Line2D]:
         drawn = np.isfinite(np.asarray(trace.x, float) + y) & ((y > 0) | (not panels[0].y_log))
         if trace.label and trace.label not in found and drawn.any():
             guide = trace.role in (*DASHES, "mark")
-            look = _look(trace, lone=len(y) == 1) | ({"color": INK} if guide else {})
+            look = _look(replace(trace, style=None) if guide else trace, lone=len(y) == 1)
             if trace.role == "interval":
                 look["markerfacecolor"] = look["color"]
             found[trace.label] = (100 if guide else trace.style or 0, Line2D([], [], **look))

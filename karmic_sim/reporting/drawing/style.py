@@ -74,7 +74,7 @@ class PaperFigure(Figure):
 @cache
 def text_width(text: str, size: float = FONT_SIZE) -> float:
     """Of one line, in inches."""
-    font, mathematics = FontProperties("DejaVu Sans", size=size), "$" in text
+    font, mathematics = FontProperties(family=["DejaVu Sans"], size=size), "$" in text
     shown = to_figure(text) if mathematics else to_figure(text).replace(r"\$", "$")
     return text_to_path.get_text_width_height_descent(shown, font, mathematics)[0] * 1.03 / 72
 

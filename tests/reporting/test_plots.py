@@ -1,0 +1,129 @@
+import io
+import itertools
+
+import matplotlib as mpl
+import numpy as np
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+import karmic_sim as km
+from karmic_sim.reporting.charts.model import MAX_PANELS
+from karmic_sim.reporting.contents import Contents
+from karmic_sim.reporting.plots import KINDS
+
+
+def assert_legible(figure):
+    """No text is cut off, or lies on another text or on a panel, and no panel is empty."""
+    renderer = FigureCanvasAgg(figure).get_renderer()
+    figure.draw(renderer)
+    texts = [*figure.texts, *(text for legend in figure.legends for text in legend.get_texts())]
+    for axes in figure.axes:
+        assert axes.lines
+        texts += [axes.title, *axes.get_xticklabels(), *axes.get_yticklabels()]
+    boxes = [(t.get_text(), t.get_window_extent(renderer)) for t in texts if t.get_text()]
+    for text, box in boxes:
+        assert figure.bbox.count_contains(box.corners()) == 4, text
+        assert not any(box.overlaps(axes.bbox) for axes in figure.axes), text
+    for (first, one), (second, other) in itertools.combinations(boxes, 2):
+        assert not one.padded(-0.5).overlaps(other.padded(-0.5)), (first, second)
+
+
+def series(axes, marker="o"):
+    return next(line for line in axes.lines if line.get_marker() == marker)
+
+
+@pytest.mark.parametrize("kind", [*sorted(KINDS.keys() - {"vary"}), "ks_bound", "ks_bound:2"])
+def test_every_kind_is_legible(margin, kind):
+    assert_legible(km.plot(margin.results, kind, study=margin.study))
+
+
+def test_long_labels_are_wrapped_or_shortened(margin):
+    long = {"threshold_rule": ["a very long name of a rule " * 4, "x" * 150]}
+    for kind in ("rates", "forest", "comparison"):
+        assert_legible(km.plot(margin.results.assign_coords(long), kind))
+
+
+def test_rates_show_the_means_and_the_line_with_nothing_fitted(margin):
+    cell = margin.results.sel(alpha=1, threshold_rule="oracle")
+    (axes,) = km.plot(cell).axes
+    np.testing.assert_allclose(series(axes).get_ydata(), cell["excess"].mean("seed").squeeze())
+    constant = (cell["karmic_constant"] * cell["disagreement_constant"]).item()
+    asymptote = constant / (cell["n"].values / 2)
+    assert any(np.allclose(line.get_ydata(), asymptote, rtol=1e-9, atol=0) for line in axes.lines)
+    assert (axes.get_xscale(), axes.get_yscale()) == ("log", "log")
+
+
+def test_local_slopes_are_those_between_neighbouring_sizes(margin):
+    cell = {"alpha": 0.5, "threshold_rule": "oracle"}
+    (axes,) = km.plot(margin.results, "local_slopes", **cell).axes
+    means = margin.results["excess"].sel(cell).mean("seed").values.ravel()
+    np.testing.assert_allclose(series(axes).get_ydata(), np.diff(np.log(means)) / np.log(4))
+
+
+def test_the_two_parts_add_up_to_the_excess(margin):
+    (axes,) = km.plot(margin.results, "decomposition", alpha=1).axes
+    signs = {"o": 1, "s": 1, "^": -1}
+    total = sum(
+        signs.get(line.get_marker(), 0) * np.nan_to_num(line.get_ydata())
+        for line in axes.lines
+        if line.get_marker() in signs
+    )
+    expected = margin.results["excess"].sel(alpha=1, threshold_rule="bisection").mean("seed")
+    np.testing.assert_allclose(total, expected.squeeze())
+
+
+def test_the_counterexample_lies_between_the_two_bounds(margin):
+    bump, linear, root = (line.get_ydata() for line in km.plot(margin.results, "ks").axes[0].lines)
+    assert (bump < root).all()
+    assert bump[-1] > 100 * linear[-1]
+
+
+def test_the_effect_of_a_parameter_is_drawn_from_a_suites_results(audit):
+    figure = km.plot(audit.results, "vary", study=audit.study.studies[1])
+    expected = audit.results["a/b"]["excess"].mean("seed").squeeze()
+    np.testing.assert_allclose(series(figure.axes[0]).get_xydata().T, [[0.3, 0.5], expected])
+    assert_legible(figure)
+    with pytest.raises(km.KarmicError, match="every, a/b"):
+        km.plot(audit.results)
+
+
+def test_the_users_settings_neither_change_nor_show(margin):
+    with mpl.rc_context({"text.usetex": True, "pdf.fonttype": 3, "font.size": 30}):
+        before = dict(mpl.rcParams.copy())
+        figure, pdf = km.plot(margin.results), io.BytesIO()
+        figure.savefig(pdf, format="pdf")
+        assert dict(mpl.rcParams.copy()) == before
+    assert b"/FontFile2" in pdf.getvalue()
+    assert b"/Type3" not in pdf.getvalue()
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    assert_legible(figure)
+
+
+def test_a_large_grid_is_split_and_says_what_it_leaves_out(margin):
+    names = [f"m{at}" for at in range(20)]
+    results = margin.results.isel(metric=[0] * 20).assign_coords(metric=names)
+    figures = Contents(margin.study._subject(results)).figures
+    pages = [chart for name, chart in figures.items() if name.startswith("rates")]
+    assert [len(page.panels) for page in pages] == [12, 12, 12]
+    assert f"Not shown: {40 - MAX_PANELS} more panels" in pages[-1].caption
+    with pytest.raises(km.KarmicError, match="Select labels"):
+        km.plot(results)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "message"),
+    [
+        ("rate", {}, "Did you mean 'rates'.*forest.*plug_in_rate"),
+        ("rates:2", {}, "the last is 'rates:1'"),
+        ("rates", {"metric": "mcc"}, "Choose from: f1"),
+        ("rates", {"size": 256}, "unknown dimension"),
+        ("rates", {"study": "margin"}, "must be a Study"),
+        ("utility", {}, "needs study="),
+        ("vary", {}, "needs a `vary` parameter"),
+        ("decomposition", {"threshold_rule": "bisection"}, "needs the oracle rule"),
+        ("sup_norm_rate", {}, "no 'sup_error'"),
+    ],
+)
+def test_a_mistake_names_its_cause(margin, kind, options, message):
+    with pytest.raises(km.KarmicError, match=message):
+        km.plot(margin.results, kind, **options)

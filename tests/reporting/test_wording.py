@@ -1,0 +1,72 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+from statsmodels.stats.multitest import multipletests
+
+from karmic_sim.reporting.comparison import holm
+from karmic_sim.reporting.markup import literal, to_html, to_latex, to_markdown
+from karmic_sim.reporting.wording import where, with_error, with_limits
+
+GRID = [
+    {"metric": metric, "alpha": alpha, "n": n}
+    for metric, alpha, n in itertools.product(["f1", "mcc"], [0.5, 1.0, 2.0], [10, 20, 40, 80])
+]
+
+
+@pytest.mark.parametrize(
+    ("mean", "error", "text"),
+    [
+        (6.6312e-5, 2.14e-6, "6.63 (0.21)×10⁻⁵"),
+        (0.123456, 0.000996, "0.1235 (0.0010)"),
+        (-1.2e-6, 3.4e-5, "−0.1 (3.4)×10⁻⁵"),
+        (12345.6, 271.0, "12,350 (270)"),
+        (0.5, 0.0, "0.5 (0)"),
+        (0.0, 0.0, "0 (0)"),
+        (0.25, math.nan, "0.25 (–)"),
+        (math.nan, math.nan, "–"),
+    ],
+)
+def test_a_mean_has_the_digits_that_its_error_supports(mean, error, text):
+    assert with_error(mean, error) == text
+
+
+def test_limits_end_at_the_estimates_place():
+    assert with_limits(-0.75432, -0.7643, -0.7443) == ("−0.754", "[−0.764, −0.744]")
+    assert with_limits(312.5, 312.5, math.inf) == ("312.5", "[312.5, ∞]")
+
+
+@pytest.mark.parametrize(
+    ("chosen", "text"),
+    [
+        (lambda metric, alpha, n: alpha > 0.5, "α = 1 or 2"),
+        (lambda metric, alpha, n: metric == "mcc" and alpha == 1, "mcc, α = 1"),
+        (lambda metric, alpha, n: metric == "f1" or n == 80, "f1; n = 80"),
+        (lambda metric, alpha, n: True, ""),
+    ],
+)
+def test_a_set_of_cells_is_named_by_its_conditions(chosen, text):
+    inside = [cell for cell in GRID if chosen(**cell)]
+    found = where(inside, [cell for cell in GRID if cell not in inside])
+    assert found.replace("\u00a0", " ") == text
+
+
+def test_scattered_cells_are_named_by_what_they_share():
+    inside = [GRID[at] for at in (0, 1, 5, 6, 10, 11)] + [{"metric": "f1", "alpha": 3.0, "n": 10}]
+    others = [cell for cell in GRID if cell not in inside]
+    assert where(inside, others) == "only with metric f1"
+
+
+def test_holm_rejects_what_statsmodels_rejects():
+    p_values = np.random.default_rng(0).random(200) ** 8
+    expected = multipletests(p_values, 0.05, "holm")[0]
+    assert 0 < expected.sum() < 200
+    assert holm(np.r_[np.nan, p_values]).tolist() == [False, *expected]
+
+
+def test_a_users_dollars_are_text_beside_real_mathematics():
+    text = literal("$a$ <i>") + " $n$"
+    assert to_html(text).startswith("$a$ &lt;i&gt; <math")
+    assert to_latex(text) == r"\$a\$ \textless{}i\textgreater{} $n$"
+    assert to_markdown(text) == r"\$a\$ &lt;i&gt; $n$"
