@@ -77,8 +77,8 @@ def _methods(results: xr.Dataset) -> str:
         for name, kind in zip(results["threshold_rule"].values.tolist(), kinds, strict=True)
     ]
     return (
-        rf"On {share} of each sample, $\eta$ is estimated by {_items(results, 'estimator')}. On the "
-        f"rest, the threshold is chosen by {'each of ' * (len(rules) > 1)}{listed(rules)}."
+        rf"On {share} of each sample, $\eta$ is estimated by {_items(results, 'estimator')}. "
+        f"On the rest, the threshold is chosen by {'each of ' * (len(rules) > 1)}{listed(rules)}."
     )
 
 

@@ -59,7 +59,10 @@ KINDS = {
         lambda part: thresholds.utility(part.results, part.utility_curves),
         "study=, the study that gave these results, for its laws",
     ),
-    "ks": Kind(lambda part: distances.ks_against_l1(part.results), "the measures 'ks' and 'l1'"),
+    "ks": Kind(
+        lambda part: distances.ks_against_l1(part.results),
+        "two sizes, and the measures 'ks' and 'l1'",
+    ),
     "vary": Kind(lambda part: excess.vary(part.results), "a `vary` parameter with two values"),
     "comparison": Kind(_comparisons, "two threshold rules or two estimators"),
 }

@@ -28,7 +28,8 @@ def ks_against_l1(results: xr.Dataset) -> Iterator[Chart]:
         f"is drawn where the density of η has a known bound $M$.{absent(results['ks'])}"
     )
     chart = Chart("ks", caption, "$L_1$ error", "KS distance", [])
-    chart = faceted(chart, labelled_cells(results, "ks"), traces, hue=("alpha", "estimator"))
+    items = labelled_cells(results, "ks") if results.sizes["n"] > 1 else []
+    chart = faceted(chart, items, traces, hue=("alpha", "estimator"))
     for claim in ("ks_bound", "ks_sqrt_bound"):
         if f"{claim}__ks" in results:
             l1, ks = (results[f"{claim}__{name}"].values for name in ("l1", "ks"))

@@ -24,7 +24,13 @@ def draw_panel(axes: Axes, panel: Panel, x_scale: Scale, y_scale: Scale) -> None
         if not shown.any():
             continue
         look = _look(trace, lone=shown.sum() == 1)
-        if trace.role == "measured" and x_scale.log and len(x_scale.ticks) == len(x) == 1:
+        if trace.role == "bound" and x[0] == x[-1]:
+            x = np.array(x_scale.limits)
+        if (
+            trace.role in ("measured", "points")
+            and x_scale.log
+            and len(x_scale.ticks) == len(x) == 1
+        ):
             # At a single size the series stand side by side, or their limits would overlap.
             x = x * 10 ** (0.012 * ((trace.style or 0) - middle))
         if trace.low is not None:
