@@ -80,7 +80,7 @@ def to_latex(text: str) -> str:
 
 def to_markdown(text: str) -> str:
     def escape(words: str) -> str:
-        escaped = re.sub(r"[\\`*\[\]|$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", words)
+        escaped = re.sub(r"[\\`*|$~]|(?<=\])\(|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", words)
         return html.escape(escaped, quote=False).replace("\n", " ").replace("\u00a0", " ")
 
     return _convert(text, escape, lambda tex: "$" + tex.replace("|", r"\vert ") + "$")

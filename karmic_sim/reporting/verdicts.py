@@ -133,7 +133,10 @@ class Docket:
             return "in its one check" if len(chosen) == 1 else f"in all {len(chosen):,} checks"
         taken = {id(found) for _, found in chosen}
         others = [labels for labels, found in self.checks if id(found) not in taken]
-        place = where([labels for labels, _ in chosen], others)
+        cells = [labels for labels, _ in chosen]
+        place = where(cells, others)
+        if 4 * len(others) < len(cells) and (rest := where(others, cells, exactly=True)):
+            place = f"all but {rest}"
         return f"in {len(chosen):,} of {len(self.checks):,} checks" + f" ({place})" * bool(place)
 
     def outside(self) -> str:

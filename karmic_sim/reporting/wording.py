@@ -112,10 +112,11 @@ def varying(cells: Iterable[Labels]) -> list[str]:
     return [dim for dim, values in levels(cells).items() if len(values) > 1]
 
 
-def where(chosen: Sequence[Labels], others: Sequence[Labels]) -> str:
+def where(chosen: Sequence[Labels], others: Sequence[Labels], *, exactly: bool = False) -> str:
     """A few conditions, each met by none of the `others`, that cover the `chosen` cells.
 
-    If that takes too many, it gives what the chosen cells have in common.
+    If that takes too many, it gives what the chosen cells have in common, or with `exactly`
+    nothing.
     """
     dims = varying([*chosen, *others])
     if not others or not dims:
@@ -137,6 +138,8 @@ def where(chosen: Sequence[Labels], others: Sequence[Labels]) -> str:
     ]
     if phrases and not left and len(conditions) <= _MOST_PHRASES:
         return "; ".join(phrases)
+    if exactly:
+        return ""
     own, every = levels(chosen), levels([*chosen, *others])
     narrowed = [dim for dim in own if len(own[dim]) < len(every[dim]) and dim != "n"]
     hull = [

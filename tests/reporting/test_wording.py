@@ -56,6 +56,7 @@ def test_scattered_cells_are_named_by_what_they_share():
     inside = [GRID[at] for at in (0, 1, 5, 6, 10, 11)] + [{"metric": "f1", "alpha": 3.0, "n": 10}]
     others = [cell for cell in GRID if cell not in inside]
     assert where(inside, others) == "only with metric f1"
+    assert where(inside, others, exactly=True) == ""
 
 
 def test_holm_rejects_what_statsmodels_rejects():
