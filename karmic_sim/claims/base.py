@@ -38,6 +38,8 @@ class Claim(ABC):
     text: ClassVar[Text]
     assumptions: ClassVar[tuple[Assumption, ...]] = ()
     measures: ClassVar[tuple[Any, ...]] = ()
+    unused: ClassVar[tuple[str, ...]] = ()
+    """The options that do not bear on its test."""
 
     tolerance: float = TOLERANCE
     min_n: int = MIN_N

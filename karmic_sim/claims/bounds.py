@@ -11,9 +11,16 @@ import xarray as xr
 from karmic_sim.claims import assumptions as needs
 from karmic_sim.claims import counterexample
 from karmic_sim.claims.base import Claim, Text
-from karmic_sim.claims.decisions import judge_exact_slope, judge_inequality, judge_slope
+from karmic_sim.claims.decisions import (
+    judge_exact_slope,
+    judge_inequality,
+    judge_slope,
+    obstacle_to,
+)
 from karmic_sim.claims.findings import Curve, Decision, Evidence, Finding
+from karmic_sim.claims.series import Series
 from karmic_sim.claims.view import Cell, cells
+from karmic_sim.errors import SpecificationError
 from karmic_sim.simulation.settings import Settings
 
 _INTEGRATION_ERROR = 0.01
@@ -30,6 +37,13 @@ class DistanceBound(Claim):
     """With `counterexample`, it is also judged on the estimate of `claims.counterexample`."""
 
     counterexample: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.counterexample, bool):
+            raise SpecificationError(
+                f"counterexample is True or False, not {self.counterexample!r}."
+            )
 
     def curves(self, settings: Settings) -> dict[str, xr.Variable]:
         if not self.counterexample:
@@ -120,6 +134,7 @@ class ConfusionBound(LinearBound):
 
 class KsSqrtBound(DistanceBound):
     id = "ks_sqrt_bound"
+    unused = ("tolerance", "min_n")
     text = Text(
         "The square-root bound on the KS distance",
         r"$\mathrm{KS} \le \sqrt{2 M\,\mathbb{E}\,|\hat\eta - \eta|}$, where $M$ bounds the "
@@ -153,6 +168,7 @@ class KsSqrtBound(DistanceBound):
 
 class MatchedMass(Claim):
     id = "matched_mass"
+    unused = ("tolerance", "min_n")
     text = Text(
         "At equal predicted mass, the integrals are close",
         r"If $P(\hat\eta > \delta') = P(\eta > \delta)$, then $|\mathbb{E}\,\hat\eta\,"
@@ -176,6 +192,10 @@ def _judge_largest(
     order = np.argsort(cell.sizes)
     sizes, largest = cell.sizes[order], np.fmax.reduce(ratios, axis=1)[order]
     decision = judge_inequality(float(np.fmax.reduce(largest)), 1.0, error, what)
+    # One replication can break the bound, but it takes a fair sample to support it.
+    obstacle = obstacle_to(Series.of(cell.sizes, 1 + ratios), 1)
+    if obstacle and decision.verdict != "violated":
+        decision = replace(decision, verdict="inconclusive", reason=obstacle)
     curves = (Curve("largest over seeds", sizes, largest), _unit_bound(sizes))
     evidence = Evidence("sample size $n$", label, curves, y_log=False)
     return replace(decision, n_failed=int(np.isnan(ratios).sum())), evidence

@@ -38,7 +38,8 @@ class RateClaim(Rate):
         "excess", the name of a measure, or a function of one replication.
     exponent
         Negative for a decay. Or a function whose arguments name parameters of the cell, such as
-        `lambda alpha: -(1 + alpha) / 2`; it may return None where nothing is predicted.
+        `lambda alpha: -(1 + alpha) / 2`; it may return None where nothing is predicted. A lone
+        argument of another name gets them all, by key or by attribute.
     rules
         The threshold rules to judge; by default all those of the study.
     """

@@ -106,6 +106,11 @@ def judge_limit(
     if low > band[1] or high < band[0]:
         if outwards + trend.margin() < 0:
             return replace(found, reason=f"{where} is still approaching {limits}. Add larger n.")
+        # A ratio that tends to 1 like n^(−1/4) has a slope of a quarter of its logarithm.
+        if outwards - trend.margin() < -abs(last.value) / 4:
+            return replace(
+                found, reason=f"{where} may yet approach {limits}. Add seeds or larger n."
+            )
         return replace(
             found, verdict="violated", reason=f"{where} is outside {limits}, and not nearing it."
         )

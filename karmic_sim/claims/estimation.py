@@ -63,33 +63,40 @@ class MleNormality(Claim):
 
     def judge(self, results: xr.Dataset) -> Iterator[Finding]:
         for cell in cells(results, "wald_level"):
-            series = cell.series("wald_level").from_size(max(self.min_n, cell.sizes.max()))
-            levels = cell.values("wald_level")[cell.sizes.argmax()]
-            levels = np.sort(levels[np.isfinite(levels)])
-            if cell["well_specified"] != 1 and not len(levels):
-                found = (
-                    Decision("inconclusive", "The fit is not a logistic model of this law."),
-                    None,
-                )
-            elif obstacle := obstacle_to(series, 1):
-                found = Decision("inconclusive", obstacle, 0.0, n_failed=series.n_failed), None
-            else:
-                found = self._compare(levels, series)  # type: ignore[assignment]
-            yield self.finding(cell, "simulated", "KS distance from χ²", *found)
+            yield self.finding(cell, "simulated", "KS distance from χ²", *self._compare(cell))
 
-    def _compare(self, levels: np.ndarray, series: Series) -> tuple[Decision, Evidence]:
+    def _compare(self, cell: Cell) -> tuple[Decision, Evidence | None]:
         """By the Dvoretzky-Kiefer-Wolfowitz band around the levels, which should be uniform."""
-        count = len(levels)
-        steps = np.arange(count + 1) / count
-        distance = float(np.maximum(steps[1:] - levels, levels - steps[:-1]).max())
+        series = cell.series("wald_level").from_size(max(self.min_n, cell.sizes.max()))
+        by_size = {
+            size: np.sort(row[np.isfinite(row)])
+            for size, row in zip(cell.sizes, cell.values("wald_level"), strict=True)
+            if size >= self.min_n and np.isfinite(row).any()
+        }
+        if not by_size and math.isnan(cell["disagreement_constant"]):
+            reason = "The test needs a logistic model of plain columns, on a Gaussian law."
+            return Decision("inconclusive", reason), None
+        if obstacle := obstacle_to(series, 1):
+            return Decision("inconclusive", obstacle, 0.0, n_failed=series.n_failed), None
+
+        levels, largest = by_size[max(by_size)], max(by_size)
+        count, distance = len(levels), _distance_from_uniform(levels)
         margin = math.sqrt(math.log(2 / 0.05) / (2 * count))
-        verdict: Any = "holds"
-        reason, needed = "The Wald distances agree with the χ² law.", math.nan
+        verdict: Any = "inconclusive"
+        needed = math.nan
         if distance - margin > self.tolerance:
-            verdict, reason = "violated", "The Wald distances do not follow the χ² law."
+            # The claim is of a limit. Over this span of n the distance should fall to a quarter.
+            earlier = [
+                _distance_from_uniform(row) for n, row in by_size.items() if 16 * n <= largest
+            ]
+            reason = "The Wald distances do not follow the χ² law yet. Add larger n."
+            if earlier and distance > 0.75 * max(earlier):
+                verdict, reason = "violated", "The Wald distances do not approach the χ² law."
         elif margin > _WIDEST_BAND or distance > max(margin, self.tolerance):
-            verdict, reason = "inconclusive", "Too few seeds to tell the law of the Wald distance."
+            reason = "Too few seeds to tell the law of the Wald distance."
             needed = math.ceil(series.seeds * max((margin / _WIDEST_BAND) ** 2, 2))
+        else:
+            verdict, reason = "holds", "The Wald distances agree with the χ² law."
         decision = Decision(
             verdict,
             reason,
@@ -113,6 +120,11 @@ class MleNormality(Claim):
         return decision, Evidence(r"$\chi^2$ level", "share of seeds below", curves, False, False)
 
 
+def _distance_from_uniform(ordered: np.ndarray) -> float:
+    steps = np.arange(len(ordered) + 1) / len(ordered)
+    return float(np.maximum(steps[1:] - ordered, ordered - steps[:-1]).max())
+
+
 def logistic_distance(half_separation: float, slope: float) -> float:
     """E|expit(θX) − expit(0)|, for X an even mixture of N(±w, 1)."""
     edges = np.union1d(np.linspace(-10, 10, 41) + half_separation, 0.0)
@@ -129,6 +141,7 @@ def sharp_constant(half_separation: Any) -> Any:
 
 class LogisticLipschitz(Claim):
     id = "logistic_lipschitz"
+    unused = ("tolerance", "min_n")
     text = Text(
         "The logistic model is Lipschitz in its parameter",
         r"In the Gaussian model with $\|\mu\| = 2w$, "

@@ -14,7 +14,7 @@ from karmic_sim.claims.base import Claim, Text
 from karmic_sim.claims.decisions import judge_exact_slope, judge_inequality
 from karmic_sim.claims.findings import Curve, Evidence, Finding
 from karmic_sim.claims.view import cells
-from karmic_sim.distributions.law import offered
+from karmic_sim.hooks import offered
 from karmic_sim.metrics.checks import DIP_TOLERANCE, deepest_dip
 from karmic_sim.simulation.plan import Plan
 from karmic_sim.simulation.settings import Setting, Settings
@@ -48,6 +48,7 @@ def utility_curves(plan: Plan, results: xr.Dataset) -> xr.DataArray | None:
 
 class BayesThreshold(Claim):
     id = "bayes_threshold"
+    unused = ("tolerance", "min_n")
     text = Text(
         "The Bayes rule is a threshold at a fixed point",
         r"The best threshold $\delta^*$ solves $H(\delta) = 0$; the utility has the derivative "
@@ -60,8 +61,8 @@ class BayesThreshold(Claim):
     def curves(self, settings: Settings) -> dict[str, xr.Variable]:
         long_names = {
             "utility": "V at each threshold",
-            "shortfall": "the maximum of V, found without gradients, less V at the root of H",
-            "derivative_error": "largest relative gap between V' and H times the density of η",
+            "shortfall": "relative gap from V at the root of H to its maximum, found directly",
+            "derivative_error": "largest relative gap between V' and H·p, beyond numerical error",
             "noise": "numerical error of V",
         }
         grid = self.along_points({"threshold": ("threshold", THRESHOLDS)})
@@ -81,7 +82,7 @@ class BayesThreshold(Claim):
                 "fixed point": (
                     cell[self.own("shortfall")],
                     1e-10,
-                    "The best V less V at the root of H",
+                    "The relative shortfall of V at the root of H",
                 ),
                 "derivative": (
                     cell[self.own("derivative_error")],
@@ -108,23 +109,34 @@ def _compute(setting: Setting) -> dict[str, Any]:
         peak = int(np.nanargmax(values))
         grid = np.linspace(grid[max(peak - 1, 0)], grid[min(peak + 1, len(grid) - 1)], 21)
         values = utility_curve(setting, grid)
-    found["shortfall"] = max(float(np.nanmax(values)) - setting.target.bayes.utility, 0.0)
+    size = np.nanmax(np.abs(utility))
+    found["shortfall"] = max(np.nanmax(values) - setting.target.bayes.utility, 0.0) / size
     if density := offered(setting.law, "density"):
-        # The density may be singular at δ*, where a difference quotient says nothing.
-        at = THRESHOLDS[np.abs(THRESHOLDS - setting.target.bayes.threshold) > 0.01][::4]
-        step = 1e-4 * at * (1 - at)
-        quotient = (utility_curve(setting, at + step) - utility_curve(setting, at - step)) / (
-            2 * step
-        )
-        formula = setting.target.metric.slope(at, setting.population.confusion(at)) * density(at)
-        found["derivative_error"] = np.nanmax(np.abs(quotient - formula)) / np.nanmax(
-            np.abs(formula)
-        )
+        found["derivative_error"] = _derivative_error(setting, density, size)
     return found | {"noise": DIP_TOLERANCE}
+
+
+def _derivative_error(setting: Setting, density: Any, size: float) -> float:
+    """NaN where difference quotients are too rough to tell."""
+    # The density may be singular at δ*, where a difference quotient says nothing.
+    at = THRESHOLDS[np.abs(THRESHOLDS - setting.target.bayes.threshold) > 0.01][::4]
+    step = 1e-4 * at * (1 - at)
+    fine, coarse = (
+        (utility_curve(setting, at + h) - utility_curve(setting, at - h)) / (2 * h)
+        for h in (step, 2 * step)
+    )
+    formula = setting.target.metric.slope(at, setting.population.confusion(at)) * density(at)
+    numerical = np.abs(fine - coarse) + 1e-14 * size / step
+    usable = np.abs(formula) > 100 * numerical
+    if not usable.any():
+        return math.nan
+    beyond = np.maximum(np.abs(fine - formula) - numerical, 0.0)
+    return float(beyond[usable].max() / np.abs(formula[usable]).max())
 
 
 class Margin(Claim):
     id = "margin"
+    unused = ("min_n",)
     text = Text(
         "The margin condition",
         r"$P(|\eta - \delta^*| \le t) \asymp t^\alpha$, with $\alpha = 1$ in the Gaussian model",
@@ -142,6 +154,7 @@ class Margin(Claim):
             )
             mass = below - above
             resolved = mass > (1e-12 if population.is_smooth else 1e-3)
+            resolved &= widths > 10 * setting.target.bayes.threshold_error
             return {"width": widths, "mass": np.where(resolved, mass, np.nan)}
 
         long_names = {"width": "distance t from the Bayes threshold", "mass": "P(|η − δ*| ≤ t)"}

@@ -43,15 +43,20 @@ CLAIMS: dict[str, type[Claim]] = {
 def claim(id: str, /, **options: Any) -> Claim:
     """A built-in claim with options.
 
-    All take `tolerance` and `min_n`. The rates of the excess take `rules`, for negative controls.
+    Those judged by a slope or a limit take `tolerance` and `min_n`.
+    The rates of the excess take `rules`, for negative controls.
     `ks_bound`, `ks_sqrt_bound` and `confusion_bound` take `counterexample=True`.
     """
     if not isinstance(id, str) or id not in CLAIMS:
         raise unknown("claim", id, CLAIMS)
-    accepted = [field.name for field in dataclasses.fields(CLAIMS[id])]
+    accepted = [
+        field.name
+        for field in dataclasses.fields(CLAIMS[id])
+        if field.name not in CLAIMS[id].unused
+    ]
     for name in options:
         if name not in accepted:
-            raise unknown(f"option of {id}:", name, accepted)
+            raise unknown(f"option of {id}:", name, accepted or ["none"])
     return CLAIMS[id](**options)
 
 

@@ -91,8 +91,8 @@ class Series:
 
     def curve(self, label: str = "simulated") -> Curve:
         margin = special.stdtrit(np.maximum(self.kept - 1, 1), 0.975) * np.sqrt(self.variances)
-        low, y, high = (np.exp(self.logs + sign * margin) for sign in (-1, 0, 1))
-        return Curve(label, self.sizes, y, "measured", low, high)
+        low, high = np.exp(self.logs - margin), np.exp(self.logs + margin)
+        return Curve(label, self.sizes, np.exp(self.logs), "measured", low, high)
 
     def guide(self, label: str, shape: np.ndarray) -> Curve:
         """A curve of the given shape, at the height that fits the means best."""

@@ -12,8 +12,8 @@ import xarray as xr
 from karmic_sim.claims.series import Series
 from karmic_sim.errors import SpecificationError
 from karmic_sim.simulation.design import DIMENSIONS, RULE_VARIABLES
-from karmic_sim.simulation.facts import LONG_NAMES
-from karmic_sim.simulation.items import default_label, is_built_in
+from karmic_sim.simulation.facts import ESTIMATOR_FACTS, LAW_FACTS
+from karmic_sim.simulation.skeleton import rule_key
 from karmic_sim.thresholds.rules import threshold_rule
 
 
@@ -55,12 +55,12 @@ class Cell:
         """A fact; NaN if the results do not have it."""
         if name not in self.results:
             return math.nan
-        return self._selected(name).values.item()
+        return self._selected(name, ()).values.item()
 
     def values(self, name: str, *dims: str) -> np.ndarray:
         """A variable along `dims`, which default to n and seed."""
         dims = dims or ("n", "seed")
-        return self._selected(name).set_dims(dims).values
+        return self._selected(name, dims).set_dims(dims).values
 
     def series(self, name: str, over: str | None = None) -> Series:
         return Series.of(self.sizes, self.values(name), None if over is None else self.values(over))
@@ -73,22 +73,36 @@ class Cell:
         return self.results["n"].values
 
     def parameters(self) -> dict[str, Any]:
-        """The parameters of the cell's law and estimator, its facts, and its labels."""
-        found = {"split": self.results.attrs.get("split"), "dim": self["n_features"]}
-        items = json.loads(self.results.attrs.get("items", "{}"))
-        for dim in ("estimator", "distribution"):
-            found |= items.get(dim, {}).get(self.labels[dim], {}).get("parameters", {})
-        for name, variable in self.results.items():
-            if name in LONG_NAMES and set(variable.dims) <= self.position.keys():
-                found[str(name)] = self[str(name)]
-        return (
-            found
-            | {dim.rpartition(".")[2]: label for dim, label in self.labels.items() if "." in dim}
-            | self.labels
-        )
+        """The cell's labels and facts, and the parameters of its law and its estimator.
 
-    def _selected(self, name: str) -> xr.Variable:
-        return required(self.results, name).variable.isel(self.position, missing_dims="ignore")
+        Those are also there as `distribution_<name>` and `estimator_<name>`, and only so where the
+        name alone would stand for two different values.
+        """
+        items = json.loads(self.results.attrs.get("items", "{}"))
+        plain = {dim: label for dim, label in self.labels.items() if "." not in dim}
+        facts = {name: self[name] for name in (*LAW_FACTS, *ESTIMATOR_FACTS)}
+        found = {"split": self.results.attrs.get("split"), "dim": self["n_features"]} | facts
+        stated, ambiguous = dict(plain), set()
+        for owner in ("distribution", "estimator"):
+            own = items.get(owner, {}).get(self.labels[owner], {}).get("parameters", {})
+            for dim in self.labels.keys() - plain.keys():
+                if dim.startswith(f"{owner}."):
+                    own = own | {dim.partition(".")[2]: self.labels[dim]}
+            for name, value in own.items():
+                found[f"{owner}_{name}"] = value
+                if stated.setdefault(name, value) != value:
+                    ambiguous.add(name)
+        return {name: value for name, value in (found | stated).items() if name not in ambiguous}
+
+    def _selected(self, name: str, dims: tuple[str, ...]) -> xr.Variable:
+        chosen = required(self.results, name).variable.isel(self.position, missing_dims="ignore")
+        extra = [dim for dim in chosen.dims if dim not in dims]
+        if not extra:
+            return chosen
+        # xarray's where and concat copy a fact along every dimension, and may mask some copies.
+        copies = chosen.stack(copy=extra)
+        first = np.argmax(copies.notnull().values, axis=-1)[..., None]
+        return xr.Variable(copies.dims[:-1], np.take_along_axis(copies.values, first, -1)[..., 0])
 
 
 def required(results: xr.Dataset, name: str) -> xr.DataArray:
@@ -120,7 +134,6 @@ def rule_positions(results: xr.Dataset, specification: Any) -> list[int]:
     except SpecificationError:
         matches = labels == specification
     else:
-        kind = getattr(rule, "kind", None) if is_built_in(rule) else "custom"
-        names, kinds = (required(results, name).values for name in ("rule_name", "rule_kind"))
-        matches = np.atleast_1d((names == default_label(rule)) & (kinds == kind))
+        keys = [Cell(results, {"threshold_rule": at})["rule_key"] for at in range(len(labels))]
+        matches = np.array(keys) == rule_key(rule)
     return np.flatnonzero(matches).tolist()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,7 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="karmic-sim")
 def main() -> None:
     """Monte Carlo studies of binary classifiers that are tuned to a metric."""
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     # Messages hold Greek letters, which a redirected stream may be unable to encode.
     for stream in (sys.stdout, sys.stderr):
         getattr(stream, "reconfigure", dict)(errors="backslashreplace")

@@ -28,6 +28,12 @@ class BayesRule:
     confusion: Confusion
     threshold_error: float = 0.0
     utility_error: float = 0.0
+    tie_share: float = 0.0
+    """The probability of calling a row positive when its η is exactly δ*."""
+
+    def calls(self, eta: np.ndarray) -> np.ndarray:
+        """The probability of calling each row positive."""
+        return (eta > self.threshold) + self.tie_share * (eta == self.threshold)
 
     @property
     def positive_rate(self) -> float:
@@ -60,7 +66,9 @@ def bayes_rule(
         matrix: Confusion = tuple(float(share) for share in confusion(root))  # type: ignore[assignment]
         rules.append(BayesRule(root, float(metric(matrix)), matrix))
     best = max(rules, key=lambda rule: rule.utility, default=None)
-    if best is None or not best.utility >= np.nanmax(metric(matrices)) - 1e-9:
+    if best is None or not best.utility >= np.nanmax(metric(matrices)) - 1e-9 * max(
+        abs(best.utility), 1
+    ):
         raise no_interior_optimum(metric)
     return best
 

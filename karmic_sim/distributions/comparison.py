@@ -18,6 +18,7 @@ class Comparison:
     """Quasi-Monte Carlo integration, which asks nothing of η̂ but its values.
 
     `rng` makes a generator in its first state, so that no integral depends on the ones before it.
+    `n` is the sample size, which says how near the Bayes boundary a fitted one can be.
     """
 
     def __init__(
@@ -26,11 +27,13 @@ class Comparison:
         predict: Callable[[Any], np.ndarray],
         rng: Callable[[], np.random.Generator],
         points: int,
+        n: int,
     ) -> None:
         self.population = population
         self.predict = predict
         self._rng = rng
         self._points = points
+        self._n = n
         self._focused: dict[float, tuple[Nodes, np.ndarray]] = {}
 
     def assess(self, threshold: float, bayes: BayesRule, metric: Metric) -> tuple[Confusion, float]:
@@ -40,12 +43,13 @@ class Comparison:
         its error shrinks with the excess, unlike that of a test set.
         """
         if bayes.threshold not in self._focused:
-            nodes = self.population.nodes(self._points, self._rng(), bayes)
+            nodes = self.population.nodes(self._points, self._rng(), bayes, 8 / self._n)
             self._focused[bayes.threshold] = nodes, self.predict(nodes.features)
         nodes, estimate = self._focused[bayes.threshold]
         called = estimate > threshold
-        differ = np.flatnonzero(called != (nodes.eta > bayes.threshold))
-        mass = np.where(called[differ], 1.0, -1.0) * nodes.weights[differ]
+        change = called - bayes.calls(nodes.eta)
+        differ = np.flatnonzero(change)
+        mass = change[differ] * nodes.weights[differ]
         group = differ // (len(called) // nodes.groups)
         tp = np.bincount(group, mass * nodes.eta[differ], nodes.groups)
         fp = np.bincount(group, mass, nodes.groups) - tp
@@ -66,7 +70,7 @@ class Comparison:
     def expect(self, function: Callable[[np.ndarray, np.ndarray], Any]) -> float:
         """E function(η(X), η̂(X))."""
         nodes, estimate = self._even
-        return float(np.sum(nodes.weights * function(nodes.eta, estimate)))
+        return float(np.sum(nodes.weights * function(nodes.eta.copy(), estimate.copy())))
 
     @cached_property
     def l1(self) -> float:
@@ -76,13 +80,12 @@ class Comparison:
     @cached_property
     def ks(self) -> float:
         """The largest |P(η̂ > δ) − P(η > δ)| over δ."""
-        tp, fp = self._shifts
-        return float(np.abs(tp + fp).max())
+        return self._largest(lambda shift: shift.sum(axis=0, keepdims=True))
 
     @cached_property
     def confusion_gap(self) -> float:
         """The largest Euclidean ‖C(η̂ > δ) − C(η > δ)‖ over δ."""
-        return math.sqrt(2) * float(np.hypot(*self._shifts).max())
+        return math.sqrt(2) * self._largest(lambda shift: shift)
 
     @cached_property
     def sup_error(self) -> float:
@@ -108,13 +111,31 @@ class Comparison:
         nodes = self.population.nodes(self._points, self._rng())
         return nodes, self.predict(nodes.features)
 
+    def _largest(self, view: Callable[[np.ndarray], np.ndarray]) -> float:
+        """The largest length over δ of a linear view of the change in (TP, FP).
+
+        The peak of a noisy curve is too high, which would pass for a slow decay. So each half of
+        the points chooses the δ at which the other half measures.
+        """
+        halves = [view(shift) for shift in self._shifts]
+        largest = 0.0
+        for chooser, measurer in zip(halves, reversed(halves), strict=True):
+            lengths = np.linalg.norm(chooser, axis=0)
+            at = lengths.argmax()
+            largest += chooser[:, at] @ measurer[:, at] / (lengths[at] or 1.0)
+        return float(max(largest, 0.0))
+
     @cached_property
-    def _shifts(self) -> tuple[np.ndarray, np.ndarray]:
-        """TP and FP of η̂ > δ less those of η > δ, at every δ where either changes."""
+    def _shifts(self) -> list[np.ndarray]:
+        """TP and FP of η̂ > δ less those of η > δ at every δ, in two halves unless exact."""
         nodes, estimate = self._even
         values = np.concatenate([estimate, nodes.eta])
         order = np.argsort(values)
         last_of_ties = np.append(np.diff(values[order]) > 0, True)
-        mass = np.concatenate([-nodes.weights, nodes.weights])[order]
-        tp = np.cumsum(mass * np.tile(nodes.eta, 2)[order])[last_of_ties]
-        return tp, np.cumsum(mass)[last_of_ties] - tp
+        rows = order % len(estimate)
+        eta, mass = nodes.eta[rows], np.where(order < len(estimate), -1, 1) * nodes.weights[rows]
+        first = rows < len(estimate) // 2
+        parts = [mass] if nodes.groups == 1 else [mass * first, mass * ~first]
+        return [
+            np.cumsum([part * eta, part * (1 - eta)], axis=1)[:, last_of_ties] for part in parts
+        ]

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from karmic_sim.errors import SpecificationError
+from karmic_sim.hooks import offered
 from karmic_sim.metrics.base import Metric
 from karmic_sim.validation import number_between
 
@@ -30,23 +31,6 @@ class Family(Protocol):
 
     def at(self, alpha: float, metric: Metric) -> Law:
         """The law with P(|η − δ*| ≤ t) of order t^α."""
-
-
-def offered(law: Any, name: str) -> Any:
-    """A law's closed form or fact, or None.
-
-    What a base class offers is void once a subclass changes `sample` or `eta`.
-    """
-    if name in getattr(law, "__dict__", ()):
-        return getattr(law, name)
-    for owner in type(law).__mro__:
-        if name in vars(owner):
-            return getattr(law, name)
-        if "sample" in vars(owner) or "eta" in vars(owner):
-            inherited = any("eta" in vars(base) for base in owner.__mro__[1:] if base is not Law)
-            if inherited and not owner.__module__.startswith("karmic_sim."):
-                return None
-    return None
 
 
 def fact(law: Any, name: str, bayes_threshold: float) -> float:

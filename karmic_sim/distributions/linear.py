@@ -29,9 +29,10 @@ class LinearComparison(Comparison):
         predict: Callable[[Any], np.ndarray],
         rng: Callable[[], np.random.Generator],
         points: int,
+        n: int,
         index: LinearIndex,
     ) -> None:
-        super().__init__(population, predict, rng, points)
+        super().__init__(population, predict, rng, points, n)
         self._law: LogisticLaw = population.law  # type: ignore[assignment]
         others = dict(index.slopes)
         self._slope = float(others.pop("x1", 0.0))

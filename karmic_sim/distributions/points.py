@@ -8,7 +8,7 @@ import numpy as np
 GROUPS = 8
 DEFAULT_POINTS = 2**14
 _BITS = 30
-_FOCUS_WIDTH = 1e-4
+_TAIL_SHARE = 0.2
 
 
 class Nodes(NamedTuple):
@@ -29,16 +29,36 @@ def sobol_points(count: int, dim: int, rng: np.random.Generator) -> np.ndarray:
     return (((_scrambled(count, dim) ^ shift) + 0.5) * 2.0**-_BITS).reshape(dim, count).T
 
 
-def focused(uniform: np.ndarray, focus: float) -> tuple[np.ndarray, np.ndarray]:
-    """Levels in (0, 1) with density ∝ 1/(|level − focus| + width), and their importance weights.
+def focused(
+    uniform: np.ndarray, focus: float, width: float, tails: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Levels in (0, 1) that crowd at `focus`, and their importance weights.
 
-    Every scale of distance from the focus gets as many points, so one design serves all n.
+    Every scale of distance above `width` gets as many points, so the rules may disagree on any. With
+    `tails` some crowd at 0 and 1 too, where data is sparse and a smoother can land on either side.
     """
-    below, above = np.log1p(focus / _FOCUS_WIDTH), np.log1p((1 - focus) / _FOCUS_WIDTH)
-    position = uniform * (below + above) - below
-    distance = _FOCUS_WIDTH * np.expm1(np.abs(position))
-    levels = np.clip(focus + np.copysign(distance, position), 1e-12, 1 - 1e-12)
-    return levels, (below + above) * (distance + _FOCUS_WIDTH)
+    knots, cumulative, weights = _design(focus, width, tails)
+    step = np.minimum(cumulative.searchsorted(uniform, "right"), len(weights)) - 1
+    levels = knots[step] + (uniform - cumulative[step]) * weights[step]
+    return np.clip(levels, 1e-12, 1 - 1e-12), weights[step]
+
+
+@lru_cache(maxsize=64)
+def _design(focus: float, width: float, tails: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Knots, the distribution function at them, and one over the density between them."""
+    edge = width / 100
+    scales = np.geomspace(edge, 1, 400)
+    knots = np.concatenate([[focus], focus - scales, focus + scales, scales, 1 - scales])
+    knots = np.unique(np.clip(knots, 0, 1).round(13))
+    near_focus, near_ends = (
+        (curve - curve[0]) / (curve[-1] - curve[0])
+        for curve in (
+            np.sign(knots - focus) * np.log1p(np.abs(knots - focus) / width),
+            np.log((knots + edge) / (1 - knots + edge)),
+        )
+    )
+    cumulative = near_focus + tails * _TAIL_SHARE * (near_ends - near_focus)
+    return knots, cumulative, np.diff(knots) / np.diff(cumulative)
 
 
 @lru_cache(maxsize=8)

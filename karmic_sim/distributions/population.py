@@ -1,16 +1,18 @@
 """A law's population quantities: from its closed forms where it has them, else from rows."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from karmic_sim.distributions.bayes import BayesRule, bayes_rule, no_interior_optimum
-from karmic_sim.distributions.law import Law, offered
+from karmic_sim.distributions.law import Law
 from karmic_sim.distributions.points import GROUPS, Nodes, focused, sobol_points
-from karmic_sim.distributions.rows import checked_columns, draw, eta_at, take
+from karmic_sim.distributions.rows import Trial, draw, eta_at, take
 from karmic_sim.errors import SpecificationError
+from karmic_sim.hooks import offered, offered_by_package
 from karmic_sim.metrics.base import Confusion, Metric
 
 REFERENCE_ROWS = 2**20
@@ -41,6 +43,12 @@ class Rows:
         near = np.arange(coarse[max(peak - 8, 0)], coarse[min(peak + 8, len(coarse) - 1)] + 1)
         best = near[np.nanargmax(metric(self.confusion(cuts[near])))]
         matrix: Confusion = tuple(map(float, self.confusion(cuts[best])))  # type: ignore[assignment]
+        splits = (
+            self._split_tie(metric, cuts, at) for at in (best, best + 1) if 0 < at < len(cuts)
+        )
+        split = max(splits, key=lambda rule: rule.utility)
+        if split.utility > metric(matrix) + 1e-12 * abs(split.utility):
+            return split
         low, high = max(cuts[best], 0.0), np.append(cuts, 1.0)[best + 1]
         root = fixed_point(metric, matrix)
         if not 0 < root < 1:
@@ -49,6 +57,23 @@ class Rows:
             root = (low + high) / 2
         threshold = float(np.clip(root, low, np.nextafter(high, 0)))
         return BayesRule(threshold, float(metric(matrix)), matrix)
+
+    def _split_tie(self, metric: Metric, cuts: np.ndarray, at: int) -> BayesRule:
+        """The best rule that calls a share of the rows with η = cuts[at] positive.
+
+        For a curved metric that can beat every threshold, where many rows share one η.
+        """
+        none, everyone = np.array(self.confusion(cuts[[at, at - 1]])).T[:, :, None]
+        low, high = 0.0, 1.0
+        for _ in range(8):
+            shares = np.linspace(low, high, 21)
+            matrices = none * (1 - shares) + everyone * shares
+            peak = int(np.nanargmax(metric(tuple(matrices))))
+            low, high = shares[max(peak - 1, 0)], shares[min(peak + 1, 20)]
+        matrix = tuple(matrices[:, peak].tolist())
+        return BayesRule(
+            float(cuts[at]), float(metric(matrix)), matrix, tie_share=float(shares[peak])
+        )
 
 
 def fixed_point(metric: Metric, confusion: Confusion) -> Any:
@@ -66,11 +91,12 @@ class Population:
 
     def __init__(self, law: Law) -> None:
         self.law = law
-        self.columns = checked_columns(law)
+        trial = Trial(law)
+        self.columns, self._is_ordered = trial.columns, trial.is_ordered
         self._confusion = offered(law, "confusion")
         self._from_uniform = offered(law, "from_uniform")
-        self._support = offered(law, "support")
-        self.has_linear_forms = offered(law, "linear_shift") is not None
+        self._support = offered_by_package(law, "support")
+        self.has_linear_forms = offered_by_package(law, "linear_shift") is not None
         self._boundary_points: dict[float, tuple[Any, float]] = {}
 
     @property
@@ -78,13 +104,21 @@ class Population:
         """Whether `confusion` is exact and continuous, rather than a sum over rows."""
         return self._confusion is not None
 
+    def draw(self, n: int, rng: np.random.Generator) -> tuple[Any, np.ndarray]:
+        """Features and bool labels, in an order that may be split anywhere."""
+        features, labels = draw(self.law, n, rng)
+        if not self._is_ordered:
+            return features, labels
+        order = rng.permutation(n)
+        return take(features, order), labels[order]
+
     def confusion(self, threshold: Any) -> Confusion:
         """That of the rule η > threshold."""
         return (self._confusion or self._rows.confusion)(threshold)
 
     def bayes_rule(self, metric: Metric) -> BayesRule:
         if self._confusion:
-            return bayes_rule(self._confusion, metric, offered(self.law, "centre"))
+            return bayes_rule(self._confusion, metric, offered_by_package(self.law, "centre"))
         eta = self._reference[1]
         if eta.max() == 0 or eta.min() == 1:
             raise SpecificationError(f"the law {type(self.law).__name__} has only one class.")
@@ -92,27 +126,37 @@ class Population:
         if self._support:
             return rule
         parts = eta.reshape(-1, GROUPS)
-        above = parts > rule.threshold
+        called = rule.calls(parts)
         tp, fp, fn, tn = (
-            (share * side).mean(axis=0) for side in (above, ~above) for share in (parts, 1 - parts)
+            (share * side).mean(axis=0)
+            for side in (called, 1 - called)
+            for share in (parts, 1 - parts)
         )
         threshold_error, utility_error = (
             float(np.nan_to_num(np.std(values, ddof=1))) / math.sqrt(GROUPS)
             for values in (fixed_point(metric, (tp, fp, fn, tn)), metric((tp, fp, fn, tn)))
         )
-        return BayesRule(
-            rule.threshold, rule.utility, rule.confusion, threshold_error, utility_error
-        )
+        return replace(rule, threshold_error=threshold_error, utility_error=utility_error)
 
-    def nodes(self, count: int, rng: np.random.Generator, bayes: BayesRule | None = None) -> Nodes:
-        """Points for integrals over X, which crowd at the boundary of `bayes` if it is given."""
+    def nodes(
+        self,
+        count: int,
+        rng: np.random.Generator,
+        bayes: BayesRule | None = None,
+        width: float = 1e-4,
+    ) -> Nodes:
+        """Points for integrals over X, which crowd at the boundary of `bayes` if it is given.
+
+        `width` is the least mass around that boundary that they should resolve.
+        """
         if self._support:
             features, eta = self._reference
             return Nodes(features, eta, np.full(len(eta), 1 / len(eta)), 1)
         points = sobol_points(count, len(self.columns) if self._from_uniform else 1, rng)
         weights = np.full(count, 1 / count)
         if bayes is not None:
-            points[:, 0], importance = focused(points[:, 0], sum(bayes.confusion[2:]))
+            tails = not offered(self.law, "strong_density")
+            points[:, 0], importance = focused(points[:, 0], sum(bayes.confusion[2:]), width, tails)
             weights *= importance
         if self._from_uniform:
             features = self._from_uniform(points)
@@ -148,7 +192,7 @@ class Population:
             features = self._support()
         else:
             size = min(REFERENCE_ROWS, 2 ** int(math.log2(_REFERENCE_NUMBERS / len(self.columns))))
-            features, _ = draw(self.law, size, np.random.default_rng(1))
+            features, _ = self.draw(size, np.random.default_rng(1))
         return features, eta_at(self.law, features)
 
     @cached_property

@@ -35,8 +35,9 @@ class Metric(ABC):
     def partials(self, tp: Any, fp: Any, fn: Any, tn: Any) -> Confusion:
         """Its four partial derivatives, on floats or arrays."""
 
-    def __call__(self, confusion: Confusion) -> Any:
-        tp, fp, fn, tn = confusion
+    def __call__(self, confusion: Any, *rest: Any) -> Any:
+        """The value at the tuple (tp, fp, fn, tn), or at those four arguments."""
+        tp, fp, fn, tn = confusion = (confusion, *rest) if rest else confusion
         if type(tp) is type(fp) is type(fn) is type(tn) is float:
             try:
                 plain = self.value(tp, fp, fn, tn)

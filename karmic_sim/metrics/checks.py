@@ -67,8 +67,9 @@ DIP_TOLERANCE = 1e-7
 
 
 def deepest_dip(utility: np.ndarray) -> tuple[float, tuple[int, int, int]]:
-    """How far a curve falls between two peaks, 0 if it has one, and the three positions."""
+    """How far a curve falls between two peaks, relative to its size, and the three positions."""
     curve = np.where(np.isfinite(utility), utility, np.nan)
+    curve /= np.nanmax(np.abs(curve)) or 1.0
     depth = np.fmin(np.fmax.accumulate(curve), np.fmax.accumulate(curve[::-1])[::-1]) - curve
     middle = int(np.nanargmax(depth))
     left, right = np.nanargmax(curve[: middle + 1]), middle + np.nanargmax(curve[middle:])
@@ -115,7 +116,25 @@ def has_bounded_hessian(metric: Metric, positive_rate: float) -> bool:
         return float(np.abs(np.array(moved) - here).max() / step)
 
     near = 1e-3 * min(positive_rate, 1 - positive_rate)
-    return curvature(near / 100) <= 3 * curvature(near) + 1e-6
+    bounded_at_edges = curvature(near / 100) <= 3 * curvature(near) + 1e-6
+    return bounded_at_edges and not _has_a_kink(metric, positive_rate)
+
+
+def _has_a_kink(metric: Metric, positive_rate: float) -> bool:
+    """Whether the gradient jumps, as that of abs or min does, along two chords."""
+    for start, end in np.array([[(0.98, 0.97), (0.03, 0.001)], [(0.999, 0.001), (0.02, 0.96)]]):
+        jumps = []
+        for _ in range(4):
+            points = np.linspace(start, end, 17)
+            gradients = metric.gradient(_from_rates(points[:, 0], points[:, 1], positive_rate))
+            steps = np.abs(np.diff(gradients)).max(axis=0)
+            at = int(steps.argmax())
+            # One interval more on each side, in case the jump is at a point of the grid.
+            start, end = points[max(at - 1, 0)], points[min(at + 2, 16)]
+            jumps.append(steps[at] if steps[at] > 1e-9 * np.abs(gradients).max() else 0.0)
+        if jumps[-1] > 0.45 * jumps[-2]:
+            return True
+    return False
 
 
 def _from_rates(tpr: Any, fpr: Any, positive_rate: float) -> Confusion:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 import re
 from collections.abc import Callable, Iterable
@@ -12,6 +11,7 @@ from typing import Any
 from karmic_sim.distributions.law import margin_exponent
 from karmic_sim.errors import SpecificationError
 from karmic_sim.estimators.scikit import as_estimator
+from karmic_sim.hooks import implements
 from karmic_sim.metrics.base import Metric
 from karmic_sim.metrics.registry import metric
 from karmic_sim.simulation.facts import LONG_NAMES
@@ -119,7 +119,11 @@ def read_design(declared: dict[str, Any], rules: Iterable[Any], measures: Iterab
         **axes,
         n=_axis("n", declared["n"], lambda size: whole_number("n", size, least=1, most=MAX_N)),
         alpha=_axis("alpha", declared["alpha"], lambda alpha: rounded(margin_exponent(alpha))),
-        vary=read_vary(declared["vary"] or {}, owners, _RESERVED | axes["measures"].keys()),
+        vary=read_vary(
+            {} if declared["vary"] is None else declared["vary"],
+            owners,
+            _RESERVED | axes["measures"].keys(),
+        ),
         seeds=whole_number("seeds", declared["seeds"], least=1),
         split=rounded(number_between("split", declared["split"], 0, 1)),
         root_seed=whole_number("root_seed", declared["root_seed"], least=0, most=2**63 - 1),
@@ -171,7 +175,9 @@ def _is_built_in_name(label: str) -> bool:
 def _distribution(item: Any) -> Any:
     if isinstance(item, type):
         raise SpecificationError(f"give an instance, not the class: {item.__name__}(...).")
-    if not (hasattr(item, "at") or (hasattr(item, "sample") and hasattr(item, "eta"))):
+    if not (
+        implements(item, "sample", "eta") or (implements(item, "at") and not hasattr(item, "loc"))
+    ):
         raise SpecificationError(
             f"{type(item).__name__} is not a distribution. Use Gaussian, GaussianMargin, "
             "HolderMargin or EmpiricalLaw, or an object with sample(n, rng) and eta(X)."
@@ -181,10 +187,6 @@ def _distribution(item: Any) -> Any:
 
 def _estimator(item: Any) -> Any:
     estimator = as_estimator(item)
-    try:
-        inspect.signature(estimator.fit).bind(None, rng=None)
-    except TypeError:
-        raise SpecificationError(
-            f"the method {type(item).__name__}.fit must take (frame, *, rng=None)."
-        ) from None
+    if not implements(estimator, "fit"):
+        raise SpecificationError(f"{type(item).__name__} needs a method fit(frame, *, rng=None).")
     return estimator

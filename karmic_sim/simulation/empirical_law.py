@@ -75,9 +75,7 @@ def _fitted(model: Any, frame: pd.DataFrame, response: str | None) -> tuple[Any,
     """The fit, and the name of the column that is not a feature."""
     if hasattr(model, "classes_") and len(model.classes_) != 2:
         raise DataError(f"the model has {len(model.classes_)} classes, and it needs two.")
-    if not hasattr(model, "classes_") and not (
-        hasattr(model, "predict") and not hasattr(model, "fit")
-    ):
+    if not hasattr(model, "classes_") and (hasattr(model, "fit") or not hasattr(model, "predict")):
         estimator = as_estimator(model)
         if isinstance(estimator, ScikitLearn):
             estimator = replace(estimator, response=response or RESPONSE)

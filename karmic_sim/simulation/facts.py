@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 from karmic_sim.distributions.bayes import BayesRule
-from karmic_sim.distributions.law import fact, offered
+from karmic_sim.distributions.law import fact
 from karmic_sim.distributions.population import Population
 from karmic_sim.estimators.formula import Formula
+from karmic_sim.hooks import offered, offered_by_package
 from karmic_sim.metrics import checks
 from karmic_sim.metrics.base import Metric
 from karmic_sim.metrics.trial_laws import THRESHOLDS
@@ -42,7 +43,7 @@ LONG_NAMES = (
     | ESTIMATOR_FACTS
     | {
         "rule_kind": "kind of threshold rule",
-        "rule_name": "default label of the threshold rule",
+        "rule_key": "what identifies the threshold rule, whatever its label",
         "n_train": "number of rows that fit the model",
     }
 )
@@ -89,11 +90,11 @@ def _has_one_peak(population: Population, metric: Metric) -> bool:
 
 
 def estimator_facts(estimator: Any, law: Any, truth: Truth) -> dict[str, float]:
-    rate = getattr(estimator, "rate", None)
+    rate = offered(estimator, "rate")
     exponent = float(rate(truth)) if callable(rate) else math.nan
     parametric = exponent == 1 and truth.link is not None
-    well_specified = parametric and getattr(estimator, "link", None) == truth.link
-    constant = offered(law, "disagreement_constant")
+    well_specified = parametric and offered(estimator, "link") == truth.link
+    constant = offered_by_package(law, "disagreement_constant")
     formula = getattr(estimator, "formula", None) if well_specified and constant else None
     columns = Formula(formula).plain_columns(truth.columns) if formula else None
     return {

@@ -39,7 +39,7 @@ _IMMUTABLE_TYPE = 1 << 8
 
 
 def fingerprint(*objects: object) -> str:
-    """32 hexadecimal digits. Equal numbers count alike (2 and 2.0); the order of a dict counts."""
+    """32 hexadecimal digits. A dict's order counts, and 1 is not 1.0, as in `max_features`."""
     walk = _Walk()
     try:
         walk.add(objects)
@@ -86,9 +86,7 @@ class _Walk:
         if isinstance(value, np.number | np.bool_ | np.str_) and value.dtype.kind != "m":
             value = str(value) if isinstance(value, np.str_) else value.item()
         kind = type(value)
-        if kind is float and value.is_integer():
-            self.say(int(value))
-        elif kind in (int, float, complex, bool, str, bytes) or value is None or value is ...:
+        if kind in (int, float, complex, bool, str, bytes) or value is None or value is ...:
             self.say(value)
         elif id(value) in self.seen:
             self.returns += not isinstance(value, type | FunctionType)

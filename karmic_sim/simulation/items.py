@@ -10,10 +10,7 @@ from numbers import Real
 from typing import Any
 
 from karmic_sim.errors import SpecificationError
-
-
-def is_built_in(item: object) -> bool:
-    return type(item).__module__.startswith("karmic_sim.")
+from karmic_sim.hooks import is_built_in
 
 
 def parameters(item: Any) -> dict[str, Any]:
@@ -40,20 +37,18 @@ def replaced(item: Any, changes: Mapping[str, Any]) -> Any:
         return item.replace(**changes)
     if dataclasses.is_dataclass(item) and not isinstance(item, type):
         return dataclasses.replace(item, **changes)
-    values = parameters(item) | dict(changes)
-    taken = set(inspect.signature(type(item)).parameters) - {"args", "kwargs"}
-    if taken & changes.keys():
-        if missing := taken - values.keys():
-            raise SpecificationError(
-                f"vary cannot rebuild {type(item).__name__}, which does not keep its argument "
-                f"{min(missing)!r} under that name. Make it a dataclass."
-            )
-        other = type(item)(**{name: values[name] for name in taken})
-    else:
+    kind, values = type(item), parameters(item) | dict(changes)
+    if kind.__init__ is object.__init__:  # Its parameters are class attributes.
         other = copy.copy(item)
-    for name in changes.keys() - taken:
-        setattr(other, name, changes[name])
-    return other
+        vars(other).update(changes)
+        return other
+    taken = inspect.signature(kind).parameters.keys()
+    if not changes.keys() <= taken <= values.keys():
+        raise SpecificationError(
+            f"vary cannot rebuild {kind.__name__}: its constructor must take {min(changes)!r} by "
+            "name, and keep each argument as an attribute. Make it a dataclass."
+        )
+    return kind(**{name: values[name] for name in taken})
 
 
 def default_label(item: Any) -> str:
@@ -86,6 +81,9 @@ def as_text(value: Any, quote: Callable[[str], str] = str) -> str:
         return f"{float(value):.12g}"
     if isinstance(value, tuple | list):
         return "(" + ", ".join(as_text(part, quote) for part in value) + ")"
+    if isinstance(value, Mapping):
+        pairs = (f"{as_text(key, quote)}: {as_text(part, quote)}" for key, part in value.items())
+        return "{" + ", ".join(pairs) + "}"
     if hasattr(value, "shape"):
         return f"{type(value).__name__} of shape {value.shape}"
     if dataclasses.is_dataclass(value) or hasattr(value, "get_params"):
@@ -95,7 +93,12 @@ def as_text(value: Any, quote: Callable[[str], str] = str) -> str:
 
 def as_list(field: str, given: Any) -> list[Any]:
     """The items of a list, or a lone item as a list of one."""
-    lone = isinstance(given, str) or not isinstance(given, Iterable) or hasattr(given, "fit")
+    lone = (
+        isinstance(given, str)
+        or not isinstance(given, Iterable)
+        or hasattr(given, "fit")
+        or hasattr(given, "columns")
+    )
     if isinstance(given, set | frozenset):
         raise SpecificationError(f"{field}: give a list, since a set has no order.")
     return [given] if lone or getattr(given, "ndim", 1) == 0 else list(given)

@@ -13,8 +13,9 @@ from typing import Any
 from karmic_sim.distributions.law import Law
 from karmic_sim.distributions.population import Population
 from karmic_sim.errors import OneClassError, SeparationError
+from karmic_sim.hooks import is_built_in, isolated
 from karmic_sim.simulation.cells import WIDTH, Outcomes, Status
-from karmic_sim.simulation.items import default_label, is_built_in
+from karmic_sim.simulation.items import default_label
 from karmic_sim.simulation.replication import Draw, Fitted, Replication, Target
 from karmic_sim.simulation.streams import Purpose, globals_kept, seed_globals
 
@@ -24,7 +25,7 @@ _POPULATIONS_KEPT = 12
 
 def population_of(law: Law, key: str) -> Population:
     """The population of the law with this fingerprint. Few are kept, since one can be large."""
-    population = _POPULATIONS.pop(key, None) or Population(law)
+    population = _POPULATIONS.pop(key, None) or Population(isolated(law))
     _POPULATIONS[key] = population
     if len(_POPULATIONS) > _POPULATIONS_KEPT:
         del _POPULATIONS[next(iter(_POPULATIONS))]

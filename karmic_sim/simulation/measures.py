@@ -1,5 +1,6 @@
 """Measures: one more number from each replication."""
 
+import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,8 +10,8 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 from scipy import special
 
-from karmic_sim.distributions.law import offered
 from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.hooks import offered, offered_by_package
 from karmic_sim.simulation.replication import Replication
 
 
@@ -40,8 +41,9 @@ def _pointwise_error(replication: Replication) -> float:
 
 
 def _wald_level(replication: Replication) -> float:
-    information, index = offered(replication.law, "information"), replication._fitted.linear_index()
-    if information is None or index is None or index.link != "logit" or "x1" not in index.slopes:
+    information = offered_by_package(replication.law, "information")
+    index = replication._fitted.linear_index() if information else None
+    if index is None or index.link != "logit" or "x1" not in index.slopes:
         return math.nan
     truth, matrix = offered(replication.law, "linear_index")(), information()
     noise = dict(index.slopes)
@@ -97,7 +99,7 @@ def reads_threshold(item: Any) -> bool:
     """Whether the measure has a value for each threshold rule."""
     if hasattr(item, "reads_threshold"):
         return bool(item.reads_threshold)
-    item = getattr(item, "func", item)
+    item = inspect.unwrap(getattr(item, "func", item))
     code = getattr(item, "__code__", None) or getattr(type(item).__call__, "__code__", None)
     return code is not None and _names_threshold(code)
 

@@ -1,6 +1,5 @@
 """From a design to its jobs, with the cell that each point of the grid reads."""
 
-import copy
 import hashlib
 import json
 import math
@@ -14,6 +13,7 @@ import numpy as np
 import xarray as xr
 
 from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.hooks import isolated, offered_by_package
 from karmic_sim.simulation import facts, limits
 from karmic_sim.simulation.design import Design, training_size
 from karmic_sim.simulation.fingerprint import fingerprint
@@ -65,8 +65,8 @@ class Plan:
             outputs = list(self._outputs(setting))
             for label, at_estimator, estimator in estimators:
                 with blamed(f"estimators: {label!r}"):
-                    if callable(getattr(estimator, "check", None)):
-                        estimator.check(setting.truth.columns)
+                    if check := offered_by_package(estimator, "check"):
+                        check(setting.truth.columns)
                     known = facts.estimator_facts(estimator, setting.law, setting.truth)
                     bound = _bound(estimator, setting)
                 _put_all(self.facts, at_law | at_estimator, known)
@@ -166,6 +166,6 @@ def _bound(item: Any, setting: Setting) -> Any:
     if not hasattr(item, "bind"):
         return item
     # On a copy, so that one which changes itself is not changed again by the next law.
-    own = copy.copy(item)
+    own = isolated(item)
     bound = own.bind(setting.truth)
     return own if bound is None else bound

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import warnings
 from collections.abc import Callable
@@ -19,15 +18,16 @@ from karmic_sim.distributions.linear import LinearComparison
 from karmic_sim.distributions.population import Population
 from karmic_sim.errors import DataError, OneClassError
 from karmic_sim.estimators.table import RESPONSE, Table, suited_to
-from karmic_sim.links import LinearIndex
+from karmic_sim.hooks import is_built_in, isolated
+from karmic_sim.links import LINKS, LinearIndex
 from karmic_sim.metrics.base import Metric
-from karmic_sim.simulation.items import is_built_in
 from karmic_sim.simulation.streams import Purpose, seed_globals, stream
 from karmic_sim.thresholds.sample import ScoredSample
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_TRIAL_ROWS = 256
 _COARSE_SHARE = 0.1
 _COARSE_FLOOR = 0.01
 
@@ -38,7 +38,7 @@ class Draw:
     def __init__(self, population: Population, root_seed: int, n: int, seed: int) -> None:
         self.population = population
         self.name = (root_seed, n, seed)
-        self.features, self.labels = rows.draw(population.law, n, self.stream(Purpose.DATA))
+        self.features, self.labels = population.draw(n, self.stream(Purpose.DATA))
 
     def stream(self, purpose: Purpose) -> np.random.Generator:
         return stream(*self.name, purpose)
@@ -52,7 +52,8 @@ class Draw:
 
     def table(self, features: Any, labels: np.ndarray | None = None) -> Table | pd.DataFrame:
         if not rows.is_frame(features):
-            return Table(features.reshape(len(features), -1), self.population.columns, labels)
+            numbers = np.asarray(features, dtype=float).reshape(len(features), -1)
+            return Table(numbers, self.population.columns, labels)
         if labels is not None:
             features = features.copy()
             features.insert(0, RESPONSE, labels.astype(np.int64))
@@ -76,7 +77,7 @@ class Fitted:
             self.fit = estimator.fit(data)
         else:
             seed_globals(*draw.name, Purpose.ESTIMATOR)
-            self.fit = copy.copy(estimator).fit(data, rng=draw.stream(Purpose.ESTIMATOR))
+            self.fit = isolated(estimator).fit(data, rng=draw.stream(Purpose.ESTIMATOR))
 
     def predict(self, features: Any) -> np.ndarray:
         """η̂ at rows of features, checked to be probabilities."""
@@ -109,6 +110,7 @@ class Fitted:
                 self.predict,
                 lambda: draw.stream(Purpose.INTEGRATION),
                 self._points,
+                len(draw.labels),
             )
             index = self.linear_index() if population.has_linear_forms else None
             self._comparison = LinearComparison(*parts, index) if index else Comparison(*parts)
@@ -119,18 +121,21 @@ class Fitted:
         self._comparison = None
 
     def linear_index(self) -> LinearIndex | None:
-        offered = getattr(self.fit, "linear_index", None)
-        index = offered() if offered else None
-        if index is None or type(index) is LinearIndex:
-            return index
-        intercept, slopes, *link = index
+        """The fit's own account of its linear rule, unless its predictions contradict it."""
+        stated = getattr(self.fit, "linear_index", None)
+        found = stated() if stated else None
+        if found is None or is_built_in(self.fit):
+            return found
+        intercept, slopes, *link = found
         columns = self.draw.population.columns
-        slopes = dict(
-            slopes.items() if hasattr(slopes, "items") else zip(columns, slopes, strict=True)
-        )
-        if strangers := slopes.keys() - set(columns):
+        pairs = slopes.items() if hasattr(slopes, "items") else zip(columns, slopes, strict=True)
+        index = LinearIndex(intercept, dict(pairs), *link)
+        if strangers := index.slopes.keys() - set(columns):
             raise DataError(f"linear_index() names {min(strangers)!r}, which is not a feature")
-        return LinearIndex(intercept, slopes, *link)
+        trial = self.draw.features[:_TRIAL_ROWS]
+        line = intercept + trial @ [index.slopes.get(column, 0.0) for column in columns]
+        agrees = np.abs(LINKS[index.link].to_probability(line) - self.predict(trial)).max() < 1e-6
+        return index if agrees else None
 
     def evaluate(self, target: Target, rule: Any) -> tuple[float, float, float, float]:
         """The excess, utility, threshold and integration error of one rule."""
@@ -139,7 +144,7 @@ class Fitted:
             threshold = rule.choose(self.scored if rule.reads_sample else None, metric)
         else:
             seed_globals(*self.draw.name, Purpose.RULE)
-            threshold = float(copy.copy(rule).choose(self.scored.private_copy(), metric))
+            threshold = float(isolated(rule).choose(self.scored.private_copy(), metric))
             if math.isnan(threshold):
                 raise DataError("the threshold rule returned NaN")
         confusion, error = self.comparison.assess(threshold, bayes, metric)

@@ -10,6 +10,8 @@ import numpy as np
 
 from karmic_sim.distributions.population import Population
 from karmic_sim.errors import KarmicError, SpecificationError
+from karmic_sim.hooks import implements, isolated, offered
+from karmic_sim.metrics.base import Metric
 from karmic_sim.simulation.design import Design
 from karmic_sim.simulation.facts import law_facts, truth_of
 from karmic_sim.simulation.fingerprint import fingerprint
@@ -70,20 +72,22 @@ def find_settings(design: Design) -> Settings:
     for row, (label, item) in enumerate(design.distributions.items()):
         with blamed(f"distributions: {label!r}"):
             for position, variant in variants(item, varied):
-                own_key = None if hasattr(variant, "at") else fingerprint(variant)
+                is_family = offered(variant, "at") and implements(variant, "at")
+                own_key = None if is_family else fingerprint(variant)
                 for (column, alpha), (depth, (metric, metric_key)) in product(
                     enumerate(design.alpha), enumerate(metrics)
                 ):
-                    law = variant if own_key else variant.at(alpha, metric)
+                    law = variant if own_key else isolated(variant).at(alpha, metric)
                     keys = own_key or fingerprint(law), metric_key
                     if keys not in known:
-                        population = population_of(law, keys[0])
-                        bayes = population.bayes_rule(metric)
-                        truth, facts = (
-                            truth_of(population, bayes),
-                            law_facts(population, metric, bayes),
-                        )
-                        known[keys] = Setting(law, *keys, Target(metric, bayes), truth, facts)
+                        known[keys] = _setting(isolated(law), metric, *keys)
                     found[(row, column, depth, *position)] = known[keys]
     dims = ("distribution", "alpha", "metric", *(dimension.name for dimension in varied))
     return Settings(dims, tuple(len(design.coordinates[dim]) for dim in dims), found)
+
+
+def _setting(law: Any, metric: Metric, law_key: str, metric_key: str) -> Setting:
+    population = population_of(law, law_key)
+    bayes = population.bayes_rule(metric)
+    truth, facts = truth_of(population, bayes), law_facts(population, metric, bayes)
+    return Setting(law, law_key, metric_key, Target(metric, bayes), truth, facts)

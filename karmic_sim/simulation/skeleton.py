@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from karmic_sim.hooks import is_built_in
 from karmic_sim.simulation.design import RULE_VARIABLES, Design, training_size
 from karmic_sim.simulation.facts import LONG_NAMES
 from karmic_sim.simulation.fingerprint import fingerprint
-from karmic_sim.simulation.items import default_label, describe, is_built_in, parameters
+from karmic_sim.simulation.items import default_label, describe, parameters
 from karmic_sim.simulation.layout import LABELLED
 from karmic_sim.simulation.measures import reads_threshold
 from karmic_sim.simulation.plan import Plan
-from karmic_sim.simulation.vary import rounded
+from karmic_sim.simulation.vary import Varied, rounded
 
 _COORDINATE_NAMES = {
     "n": "sample size",
@@ -54,7 +55,9 @@ def layout_of(plan: Plan) -> xr.Dataset:
         variables[f"{dim}_fingerprint"] = _texts(
             dim, [fingerprint(item) for item in items.values()]
         )
-        described[dim] = {label: _description(item) for label, item in items.items()}
+        described[dim] = {
+            label: _description(item, design.varied(dim)) for label, item in items.items()
+        }
     attrs = {
         "root_seed": design.root_seed,
         "integration_points": design.integration_points,
@@ -80,17 +83,24 @@ def _design_facts(design: Design) -> dict[str, xr.Variable]:
     n_train = xr.Variable(("n", "split"), sizes)
     return {
         "rule_kind": _texts("threshold_rule", kinds),
-        "rule_name": _texts("threshold_rule", [default_label(rule) for rule in rules]),
+        "rule_key": _texts("threshold_rule", [rule_key(rule) for rule in rules]),
         "n_train": n_train if design.varied("split") else n_train.isel(split=0),
     }
+
+
+def rule_key(rule: Any) -> str:
+    return default_label(rule) if is_built_in(rule) else fingerprint(rule)
 
 
 def _texts(dim: str, texts: list[str]) -> xr.Variable:
     return xr.Variable(dim, np.array(texts, dtype=object))
 
 
-def _description(item: Any) -> dict[str, Any]:
-    plain = {name: rounded(value) for name, value in parameters(item).items()}
+def _description(item: Any, varied: list[Varied]) -> dict[str, Any]:
+    crossed = {dimension.parameter for dimension in varied}
+    plain = {
+        name: rounded(value) for name, value in parameters(item).items() if name not in crossed
+    }
     return {
         "description": describe(item),
         "parameters": {k: v for k, v in plain.items() if isinstance(v, str | int | float)},

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.hooks import implements
 from karmic_sim.metrics.base import Metric
 from karmic_sim.thresholds.sample import ScoredSample
 from karmic_sim.truth import Truth
@@ -125,7 +126,7 @@ def threshold_rule(specification: Any) -> ThresholdRule:
         return Fixed(number)
     if isinstance(specification, type):
         raise SpecificationError(f"give an instance of the rule: {specification.__name__}().")
-    if not callable(getattr(specification, "choose", None)):
+    if not implements(specification, "choose"):
         raise SpecificationError(
             "a threshold rule is a name, a number, or an object with choose(sample, metric), "
             f"not {specification!r}."

@@ -180,3 +180,36 @@ def test_a_suite_judges_its_studies_together_and_stores_them_apart(declare, tmp_
     assert list(verdicts["prior"].fillna(0)) == [0, 0.2, 0.4]
     with pytest.raises(km.KarmicError, match="repeated"):
         km.Suite("twice", [first, first])
+
+
+def test_masking_and_joining_results_does_not_change_their_verdicts(audit):
+    import xarray as xr
+
+    study, results = audit
+    expected = study.judge(results)
+    assert study.judge(results.where(results["n"] > 100)).equals(expected)
+    halves = [results.isel(seed=slice(100)), results.isel(seed=slice(100, None))]
+    assert study.judge(xr.concat(halves, "seed", data_vars="all")).equals(expected)
+
+
+def test_an_inequality_is_not_said_to_hold_when_most_replications_failed(audit):
+    study, results = audit
+    few = results.assign(ks=results["ks"].where(results["seed"] < 20))
+    assert list(verdicts_of(study, few, "ks_sqrt_bound")["verdict"]) == ["inconclusive"]
+
+
+def test_a_limit_theorem_is_not_refuted_by_small_samples(declare):
+    laws = [km.Gaussian(2, 0.3, 20)]
+    study = declare(distributions=laws, n=[512, 1024], seeds=300, claims=["mle_normality"])
+    [verdict] = study.judge(study.run()).itertuples()
+    assert verdict.low > 0.05 and verdict.verdict == "inconclusive"
+
+
+def test_rounding_is_not_taken_for_a_failure_of_the_fixed_point(declare):
+    study = declare(
+        metrics=["f1", "5e7 * tp - 1e7 * fp - 2e7 * fn"],
+        vary={"separation": [0.02, 2, 13]},
+        claims=["bayes_threshold"],
+        seeds=1,
+    )
+    assert set(study.judge(study.run())["verdict"]) == {"holds"}

@@ -60,14 +60,15 @@ def test_a_linear_rules_excess_equals_adaptive_quadrature(declare, alpha, n, nam
     assert run.excess == pytest.approx(expected, rel=1e-4)
 
 
-def comparisons(law, intercept, slopes, link="logit", points=2**18):
+def comparisons(law, intercept, slopes, link="logit", points=2**18, seed=0):
     population = Population(law)
     index = LinearIndex(intercept, dict(zip(population.columns, slopes, strict=True)), link)
     parts = (
         population,
         lambda X: LINKS[link].to_probability(intercept + X @ slopes),
-        lambda: np.random.default_rng(0),
+        lambda: np.random.default_rng(seed),
         points,
+        10_000,
     )
     return LinearComparison(*parts, index), Comparison(*parts)
 
@@ -122,7 +123,7 @@ def test_integrals_on_the_holder_family_equal_those_of_a_known_estimate(alpha):
     def estimate(X):
         return np.clip(law.eta(X) + 0.03 * (X[:, 1] - 0.3), 0, 1)
 
-    found = Comparison(Population(law), estimate, lambda: np.random.default_rng(0), 2**17)
+    found = Comparison(Population(law), estimate, lambda: np.random.default_rng(0), 2**17, 10_000)
     confusion, error = found.assess(bayes.threshold, bayes, F1)
     # Along each line x₂ = const the rule is a threshold on η, whose matrix is in closed form.
     expected, _ = integrate.quad_vec(
@@ -174,6 +175,19 @@ def test_the_general_integration_is_within_its_stated_error_for_a_scikit_learn_m
         assert np.abs(scores).max() < 8
         assert np.median(np.abs(scores)) > 0.3, "an inflated error would pass the rest"
         assert (general["excess_error"] / exact["excess"]).median() < 0.05
+
+
+def test_the_noise_of_the_points_does_not_inflate_a_small_ks_distance():
+    rng, found = np.random.default_rng(0), []
+    for seed in range(100):
+        slopes = np.array([2.0, 0, 0, 0, 0]) + rng.normal(0, 0.01, 5)
+        intercept = special.logit(0.3) + rng.normal(0, 0.01)
+        exact, general = comparisons(
+            km.Gaussian(2, 0.3, 5), intercept, slopes, points=2**14, seed=seed
+        )
+        found.append((exact.ks, general.ks))
+    exact, general = np.mean(found, axis=0)
+    assert general == pytest.approx(exact, rel=0.08)
 
 
 def test_a_coarse_integration_warns(declare):

@@ -175,6 +175,7 @@ def test_the_witness_against_a_metric_that_is_not_karmic_gains_from_errors():
         ("g_mean", False, True, False),
         ("tpr * tnr", False, False, True),
         ("mcc", False, False, False),
+        ("tp - abs(fp - fn)", False, True, False),
     ],
 )
 def test_the_shape_of_a_metric_is_found_numerically(name, fractional, concave, bounded):

@@ -112,6 +112,7 @@ def subject(tmp_path_factory, monkeypatch):
     "old, new",
     [
         ("2.5", "2.6"),
+        ("= 20", "= 20.0"),
         ('"c"', '"d"'),
         ('"q"', '"r"'),
         ("np.sin", "np.cos"),
@@ -131,7 +132,6 @@ def test_an_edit_to_anything_that_is_read_is_noticed(subject, old, new, source):
         ("x + 16", "x + 9999"),
         ("26", "99"),
         ("\ndef even(k):", "\n\n# A comment.\ndef even(k):  # Another.\n"),
-        ("= 20", "= 20.0"),
     ],
 )
 def test_location_comments_and_unread_code_do_not_count(subject, old, new, source):
@@ -191,7 +191,7 @@ def test_a_built_in_counts_by_name_revision_and_changed_parameters():
     prior = ("prior", float, 0.5)
     plain = fingerprint(built_in(prior)(0.3))
     assert fingerprint(built_in(prior, module="karmic_sim.moved")(0.3)) == plain
-    assert fingerprint(built_in(prior, ("added", int, 2))(0.3, 2.0)) == plain
+    assert fingerprint(built_in(prior, ("added", int, 2))(0.3, 2)) == plain
     assert (
         fingerprint(built_in(prior, ("note", str, field(compare=False, default="")))(0.3, "x"))
         == plain
@@ -214,7 +214,8 @@ def test_different_values_differ():
 
 def test_equal_values_are_alike():
     grid, row = np.arange(6.0).reshape(2, 3), [1, 2]
-    assert fingerprint(2, 0.5, "a") == fingerprint(2.0, np.float32(0.5), np.str_("a"))
+    assert fingerprint(2, 0.5, "a") == fingerprint(np.int64(2), np.float32(0.5), np.str_("a"))
+    assert fingerprint(1) != fingerprint(1.0)
     assert fingerprint(grid) == fingerprint(np.asfortranarray(grid))
     assert fingerprint([row, row]) == fingerprint([[1, 2], [1, 2]])
 
@@ -227,7 +228,7 @@ def test_scikit_learn_estimators_count_by_parameters_and_by_what_they_learnt():
         return make_pipeline(LogisticRegression(C=c))
 
     x = [[0], [1], [2]]
-    assert fingerprint(model()) == fingerprint(model(1)) != fingerprint(model(2))
+    assert fingerprint(model()) == fingerprint(model(1.0)) != fingerprint(model(2.0))
     assert fingerprint(model().fit(x, [0, 1, 1])) != fingerprint(model().fit(x, [0, 0, 1]))
 
 
