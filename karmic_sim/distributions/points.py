@@ -34,7 +34,7 @@ def focused(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Levels in (0, 1) that crowd at `focus`, and their importance weights.
 
-    Every scale of distance above `width` gets as many points, so the rules may disagree on any. With
+    Every scale of distance above `width` gets as many points, as the rules may differ on any. With
     `tails` some crowd at 0 and 1 too, where data is sparse and a smoother can land on either side.
     """
     knots, cumulative, weights = _design(focus, width, tails)

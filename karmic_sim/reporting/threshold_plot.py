@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from scipy import special
 
 from karmic_sim.errors import SpecificationError
+from karmic_sim.reporting.drawing.style import COLOURS, TWO_COLUMNS, PaperFigure, styled
 from karmic_sim.thresholds.two_step_fit import TwoStepFit
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
     from karmic_sim.thresholds.tuning import Tuning
 
-_BLUE, _, _, _ORANGE = sns.color_palette("colorblind", 4)
+_BLUE, _ORANGE = COLOURS[0], COLOURS[4]
 _MAX_POINTS = 2_000
 
 
@@ -31,8 +32,8 @@ def plot_threshold(fit: TwoStepFit) -> Figure:
         raise SpecificationError(
             f"plot_threshold takes the result of TwoStep(...).fit(frame), not {type(fit).__name__}."
         )
-    with sns.axes_style("ticks"), sns.plotting_context("paper"):
-        figure = Figure(figsize=(7.0, 3.3), layout="constrained")
+    with styled():
+        figure = PaperFigure(figsize=(TWO_COLUMNS, 3.1), layout="constrained")
         left, right = figure.subplots(1, 2, sharex=True)
         # Rare positives have small scores, which all of [0, 1] would squeeze into a corner.
         reach = min(1.0, 1.05 * max(fit.tuning.scores.max(), fit.tuning.limits[1, 0], 1e-6))
@@ -40,7 +41,6 @@ def plot_threshold(fit: TwoStepFit) -> Figure:
         _draw_metric(left, fit.tuning, reach)
         _draw_calibration(right, fit.tuning, reach)
         figure.legend(loc="outside lower center", ncols=3, frameon=False)
-        sns.despine(figure)
     return figure
 
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 import resource
 import threading
 from pathlib import Path
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
+import karmic_sim as km
 from karmic_sim.engine import running, store
 from karmic_sim.engine.files import Series
 from karmic_sim.engine.loading import (
@@ -215,3 +217,18 @@ def test_a_store_written_in_format_1_stays_readable():
     assert json.loads(results.provenance)[0]["versions"]["karmic_sim"] == "0.1.0"
     earlier = load(folder, everything=True).sel(distribution="gaussian (earlier 1)", n=256)
     assert earlier.status.values.ravel().tolist() == [0, 0, 2, 2]
+
+
+def test_a_store_written_in_format_1_is_resumed_without_computing(tmp_path):
+    """So the keys of built-in cells stay as they are, until one's `revision` is raised."""
+    store = shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "store")
+    study = km.Study(
+        name="format_1",
+        distributions=[km.Gaussian(separation=2, prior=0.3, dim=2)],
+        estimators={"Größe α": km.GLM()},
+        metrics=["f1"],
+        n=[16, 256],
+        seeds=4,
+        measures=["l1"],
+    )
+    assert study.run(store=store).provenance == load(Path(__file__).with_name("format_1")).provenance
