@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
 from karmic_sim.distributions.law import Law
 from karmic_sim.distributions.population import Population
 from karmic_sim.errors import OneClassError, SeparationError
@@ -101,6 +103,7 @@ class SampleJob:
         cells: Sequence[int],
         watch: Callable[[int, int], None] | None = None,
     ) -> Outcomes:
+        _keep_freed_memory()
         by_arm: dict[int, list[tuple[int, int]]] = {}
         for row, at in enumerate(cells):
             by_arm.setdefault(self.cells[at].arm, []).append((row, int(at)))
@@ -154,6 +157,15 @@ class SampleJob:
                 if found is not None:
                     values[row, log.column] = found
             fitted.release()
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each replication's arrays to the system and faulting them in again.
+
+    Freeing one large block, which is never touched, raises its thresholds to that size (see
+    mallopt(3)). On a virtual machine the faults can otherwise cost more than the computation.
+    """
+    np.empty(31 * 2**20, dtype=np.uint8)
 
 
 def _measured(fitted: Fitted, arm: Arm, cell: Cell) -> tuple[float, ...]:
