@@ -124,7 +124,7 @@ class _Child:
                 [sys.executable, "-P", "-u", "-c", _PROGRAM, self._name, str(self._file), path],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=os.environ | _ONE_THREAD,
+                env=_environment(),
                 # Out of reach of Ctrl-C, which would otherwise look like a crash.
                 start_new_session=True,
             )
@@ -158,6 +158,15 @@ class _Child:
             self.process.stdin.close()
         with suppress(OSError):
             self._file.unlink()
+
+
+def _environment() -> dict[str, str]:
+    # Dask's nannies make glibc return freed memory at once. A replication would then spend more
+    # time on page faults than on its arithmetic.
+    inherited = {
+        name: value for name, value in os.environ.items() if name != "MALLOC_TRIM_THRESHOLD_"
+    }
+    return inherited | _ONE_THREAD
 
 
 def _cause_of_death(code: int) -> str:

@@ -163,7 +163,7 @@ def _keep_freed_memory() -> None:
     """Stop glibc from returning each replication's arrays to the system and faulting them in again.
 
     Freeing one large block, which is never touched, raises its thresholds to that size (see
-    mallopt(3)). On a virtual machine the faults can otherwise cost more than the computation.
+    mallopt(3)).
     """
     np.empty(31 * 2**20, dtype=np.uint8)
 
