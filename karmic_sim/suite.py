@@ -17,7 +17,7 @@ from karmic_sim.claims.findings import Finding, verdict_table
 from karmic_sim.claims.registry import judge_each
 from karmic_sim.claims.view import cell_dimensions, with_all_dimensions
 from karmic_sim.engine import cluster
-from karmic_sim.engine.loading import write_suite_index
+from karmic_sim.engine.store import write_suite_index
 from karmic_sim.errors import SpecificationError
 from karmic_sim.names import file_name
 from karmic_sim.reporting.subject import Subject

@@ -62,6 +62,17 @@ def test_strict_fails_on_a_violation_inside_the_assumptions(command, tmp_path):
     assert "--seeds 12" in (tmp_path / "here" / "index.html").read_text()
     assert not (tmp_path / "index.html").exists()
 
+    assert not command("status mine --out here").stderr
+    (tmp_path / "mine.py").write_text(STUDY.format(claim="").replace("0.3", "0.1"))
+    assert "not as it was at the last run" in command("status mine --out here").stderr
+
+
+def test_a_page_of_the_users_stops_the_run_before_it_starts(command, tmp_path):
+    (tmp_path / "mine.py").write_text(STUDY.format(claim=""))
+    (tmp_path / "index.html").write_text("mine")
+    assert command("run mine --out .").exit_code == 2
+    assert not (tmp_path / "store").exists()
+
 
 @pytest.mark.parametrize(
     ("line", "source", "cause"),

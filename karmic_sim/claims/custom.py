@@ -56,6 +56,11 @@ class RateClaim(Rate):
         number_between("log_power", self.log_power, -100, 100)
         if not callable(self.exponent):
             number_between("the exponent of a RateClaim", self.exponent, -100, 100)
+            if self.measure == "excess" and self.exponent > 0:
+                raise SpecificationError(
+                    f"the exponent {self.exponent:g} claims only that the excess grows no faster "
+                    f"than that. For a decay write {-self.exponent:g}."
+                )
         if self.name is not None and not (isinstance(self.name, str) and self.name.strip()):
             raise SpecificationError(f"a claim's name must be text, not {self.name!r}.")
 
@@ -77,7 +82,11 @@ class RateClaim(Rate):
 
     @property
     def text(self) -> Text:  # type: ignore[override]
-        power = "shown as predicted" if callable(self.exponent) else f"{self.exponent:g}"
+        power = (
+            "shown as predicted"
+            if callable(self.exponent)
+            else f"{self.exponent:g}".replace("-", "−")
+        )
         factor = f", times log n to the power {self.log_power:g}" if self.log_power else ""
         statement = (
             f"The mean of {self.variable} is at most of order n to the power {power}{factor}"

@@ -168,7 +168,10 @@ def _undecided(series: Series, predicted: float) -> Decision:
 def obstacle_to(series: Series, sizes: int) -> str:
     """Why the series cannot support a verdict; empty if it can."""
     if len(series.sizes) < sizes:
-        return f"Too few sizes: {len(series.sizes)} at or above min_n, and a verdict needs {sizes}."
+        return (
+            f"Too few sizes: {len(series.sizes)} at or above min_n ({MIN_N} by default), and a "
+            f"verdict needs {sizes}."
+        )
     worst = int(series.kept.argmin())
     failed = series.seeds - int(series.kept[worst])
     if failed > MOST_FAILED * series.seeds:

@@ -175,8 +175,6 @@ class TwoStepRate(RuleRate):
         "The excess of the two-step classifier",
         r"The excess is $\lesssim \max(\log n / n,\; \log a_n / a_n,\; a_n^{-(1+\alpha)/2})$",
         "Theorem 5.1",
-        r"Only $\alpha = 1$ meets the assumption on the density of $\eta(X)$, which at $\delta^*$ "
-        r"is unbounded for $\alpha < 1$ and zero for $\alpha > 1$.",
     )
     assumptions = (*_BISECTION_NEEDS, needs.MARGIN)
     rules: tuple[Any, ...] = ("bisection",)

@@ -12,8 +12,9 @@ from karmic_sim.claims.custom import RateClaim
 from karmic_sim.claims.findings import Finding
 from karmic_sim.claims.view import with_all_dimensions
 from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.simulation.design import RULE_VARIABLES
 from karmic_sim.simulation.items import as_list, default_label, unused_label
-from karmic_sim.simulation.measures import measure
+from karmic_sim.simulation.measures import MEASURES, measure
 from karmic_sim.simulation.settings import blamed
 
 CLAIMS: dict[str, type[Claim]] = {
@@ -77,7 +78,10 @@ def read_claims(given: Any, measures: dict[str, Any]) -> tuple[Claim, ...]:
 def _named(own: RateClaim, measures: dict[str, Any], taken: set[str]) -> RateClaim:
     if own.name in taken:
         raise SpecificationError(f"the name {own.name!r} is taken.")
-    if not isinstance(own.measure, str):
+    if isinstance(own.measure, str):
+        if own.measure not in (choices := [*RULE_VARIABLES, *MEASURES, *measures]):
+            raise unknown("measure", own.measure, dict.fromkeys(choices))
+    else:
         known = (label for label, other in measures.items() if other is own.measure)
         label = next(known, None) or unused_label(default_label(own.measure), measures)
         measures[label] = measure(own.measure)

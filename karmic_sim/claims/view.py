@@ -19,13 +19,17 @@ from karmic_sim.thresholds.rules import threshold_rule
 
 def with_all_dimensions(results: Any) -> xr.Dataset:
     """The results, with the dimensions that a selection has dropped put back."""
-    if not isinstance(results, xr.Dataset) or "status" not in results:
+    if not isinstance(results, xr.Dataset):
         raise SpecificationError(
             f"results must be the Dataset that a study's run returns, not {type(results).__name__}."
         )
+    if "status" not in results or "excess" not in results:
+        raise SpecificationError("give the results with all their variables; select only labels.")
     dropped = [name for name, coordinate in results.coords.items() if coordinate.ndim == 0]
     if missing := set(DIMENSIONS) - {*dropped, *results.dims}:
-        raise SpecificationError(f"the results have no {min(missing)!r} dimension.")
+        raise SpecificationError(
+            f"the results have no {min(missing)!r} dimension. Select without drop=True."
+        )
     restored = results.drop_vars(dropped)
     for name, item in results.items():
         if name in (*RULE_VARIABLES, "status", "message") or "role" in item.attrs:

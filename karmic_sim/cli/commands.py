@@ -75,8 +75,10 @@ def run(
     """Run a study, or resume it, and write its report."""
     from karmic_sim.cli.session import Session
     from karmic_sim.engine.cluster import usable_cores
+    from karmic_sim.reporting.publishing import PAGE, require_free
 
     session = Session(target, out, quick)
+    require_free(session.out, [PAGE, "results.nc", "verdicts.csv", "verdicts.md"])
     options = {name: value for name, value in options.items() if value is not None}
     if not options.keys() & {"workers", "scheduler", "scheduler_file"}:
         options["workers"] = usable_cores()
@@ -96,6 +98,7 @@ def report(target: str, out: Path | None, quick: bool) -> None:
     from karmic_sim.engine.loading import load
 
     session = Session(target, out, quick)
+    session.warn_if_edited()
     session.report(load(session.store))
 
 
@@ -126,7 +129,9 @@ def status(target: str, out: Path | None, quick: bool) -> None:
     if out is not None or not folder.is_dir():
         from karmic_sim.cli.session import Session
 
-        folder = Session(target, out, quick).store
+        session = Session(target, out, quick)
+        session.warn_if_edited()
+        folder = session.store
     found = store_status(folder)
     click.echo(f"done     {found.done:,}\nmissing  {found.missing:,}\nfailed   {found.failed:,}")
     if not found.running:

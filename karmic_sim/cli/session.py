@@ -10,7 +10,9 @@ import click
 import pandas as pd
 
 from karmic_sim.cli import study_files
+from karmic_sim.engine.loading import last_sources
 from karmic_sim.names import file_name
+from karmic_sim.simulation.layout import failures
 from karmic_sim.study import Study
 from karmic_sim.suite import Suite
 
@@ -22,7 +24,8 @@ class Session:
     def __init__(self, target: str, out: Path | None, quick: bool) -> None:
         self.target = target
         self.quick = quick
-        self.study = study_files.load(study_files.find(target))
+        self.file = study_files.find(target)
+        self.study = study_files.load(self.file)
         default = Path("reports", file_name(self.study.name) + ("-quick" if quick else ""))
         self.out = default if out is None else out.expanduser()
         self.store = self.out / "store"
@@ -41,6 +44,14 @@ class Session:
             studies.append(study.replace(**changes) if changes else study)
         return self.study._with_studies(studies) if isinstance(self.study, Suite) else studies[0]
 
+    def warn_if_edited(self) -> None:
+        if last_sources(self.store) - {study._source for study in self.studies}:
+            click.echo(
+                f"Warning: {self.file} is not as it was at the last run in {self.out}, and what "
+                "follows is of that run. `karmic-sim run` computes what is missing.",
+                err=True,
+            )
+
     def report(self, results: Any) -> pd.DataFrame:
         """Write the report, print the verdicts and its path, and return the verdicts."""
         from karmic_sim.reporting.report import write_listing, write_report
@@ -54,6 +65,9 @@ class Session:
         if absent := sum(int((status >= 2).sum()) for status in statuses):
             total = sum(status.size for status in statuses)
             click.echo(f"{absent:,} of {total:,} results failed or were not run; see the report.")
+        errors = failures({part.name: part.results for part in subject.parts}).query("status >= 5")
+        for label, message in errors.groupby("estimator", sort=False)["message"].first().items():
+            click.echo(f"  {label}: {message}")
         click.echo(f"Report: {page}")
         return subject.verdicts
 
@@ -92,4 +106,12 @@ def verdicts_as_text(verdicts: pd.DataFrame) -> str:
     inside = int((verdicts["assumptions_met"] & (verdicts["verdict"] == "violated")).sum())
     tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
     note = f" ({inside} of the violations inside the assumptions)" if "violated" in counts else ""
-    return f"{table.to_string(index=False)}\n\n{len(table)} verdicts: {tally}{note}."
+    lines = [table.to_string(index=False), "", f"Verdicts: {tally}{note}."]
+    undecided = verdicts[verdicts["verdict"] == "inconclusive"]
+    if len(needed := undecided["seeds_needed"].dropna()):
+        lines.append(
+            f"  {len(needed)} inconclusive for want of seeds, typically {needed.median():,.0f}."
+        )
+    reasons = undecided.loc[undecided["seeds_needed"].isna(), "reason"].value_counts()
+    lines += [f"  {count} inconclusive: {reason}" for reason, count in reasons.head(3).items()]
+    return "\n".join(lines)

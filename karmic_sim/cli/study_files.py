@@ -6,6 +6,7 @@ import ast
 import sys
 import tokenize
 import traceback
+from difflib import get_close_matches
 from importlib import resources
 from pathlib import Path
 from types import ModuleType
@@ -42,7 +43,10 @@ def find(target: str) -> Path:
         return shipped()[target]
     if given.suffix == ".py" or len(given.parts) > 1:
         raise SpecificationError(f"there is no study file {target}.")
-    raise unknown("study", target, shipped())
+    nearby = (path.stem for folder in ("", "studies") for path in Path(folder).glob("*.py"))
+    raise unknown(
+        "study", target, dict.fromkeys([*shipped(), *get_close_matches(target, list(nearby))])
+    )
 
 
 def load(path: Path) -> Study | Suite:
@@ -65,7 +69,9 @@ def load(path: Path) -> Study | Suite:
         raise SpecificationError(_explain(error, path, location)) from error
     study = getattr(module, "study", None)
     if study is None:
-        raise SpecificationError(f"{path} has no `study`. Add: study = km.Study(...).")
+        others = [name for name, value in vars(module).items() if isinstance(value, Study | Suite)]
+        advice = others[-1] if others else "km.Study(...)"
+        raise SpecificationError(f"{path} has no `study`. Add: study = {advice}")
     if not isinstance(study, Study | Suite):
         raise SpecificationError(
             f"in {path}, `study` must be a Study or a Suite, not {type(study).__name__}."

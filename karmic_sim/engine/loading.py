@@ -11,24 +11,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from karmic_sim.engine.history import join_layouts
-from karmic_sim.engine.netcdf import save_netcdf
 from karmic_sim.engine.provenance import with_provenance
-from karmic_sim.engine.store import MARKER, Store, write_suite_index
+from karmic_sim.engine.store import MARKER, Store
 from karmic_sim.errors import StoreError
 from karmic_sim.simulation.cells import Status
 from karmic_sim.simulation.layout import assemble, cell_keys
 
 if TYPE_CHECKING:
     import xarray as xr
-
-__all__ = [
-    "StoreStatus",
-    "load",
-    "save_netcdf",
-    "store_status",
-    "stored_results",
-    "write_suite_index",
-]
 
 
 @dataclass(frozen=True)
@@ -58,19 +48,12 @@ def load(path: str | Path, *, everything: bool = False) -> xr.Dataset | dict[str
     return {name: _results(part, _layout(part, everything)) for name, part in _begun(store).items()}
 
 
-def stored_results(store: str | Path, layout: xr.Dataset) -> xr.Dataset:
-    """What a store holds of a given declaration. The rest has status 2."""
-    return _results(_find(store), layout)
-
-
-def store_status(store: str | Path, layout: xr.Dataset | None = None) -> StoreStatus:
-    """How far a declaration has got; by default the last one run, or a suite's begun studies."""
-    found = _find(store)
-    parts = list(_begun(found).values()) if found.studies and layout is None else [found]
+def store_status(store: str | Path) -> StoreStatus:
+    """How far the last declaration has got, or a suite's begun studies."""
     counts = np.zeros(len(Status), dtype=int)
     running, seconds_left = False, None
-    for part in parts:
-        wanted = _layout(part, everything=False) if layout is None else layout
+    for part in _parts(store):
+        wanted = _layout(part, everything=False)
         status = part.read(cell_keys(wanted), wanted.sizes["seed"])[0].status
         counts += [np.count_nonzero(status == code) for code in Status]
         if part.progress.exists() and part.in_use():
@@ -86,8 +69,23 @@ def store_status(store: str | Path, layout: xr.Dataset | None = None) -> StoreSt
     )
 
 
+def last_sources(store: str | Path) -> set[str]:
+    """The text that declared the last run, or each of a suite's."""
+    return {_layout(part, everything=False).attrs.get("source", "") for part in _parts(store)}
+
+
+def _parts(path: str | Path) -> list[Store]:
+    found = _find(path)
+    return list(_begun(found).values()) if found.studies else [found]
+
+
 def _find(path: str | Path) -> Store:
     folder = Path(path).expanduser()
+    if folder.is_file():
+        raise StoreError(
+            f"{folder} is a file. Give the folder of a store or a report, or open a results.nc "
+            "with xarray."
+        )
     in_report = not (folder / MARKER).exists() and (folder / "store" / MARKER).exists()
     return Store(folder / "store" if in_report else folder)
 

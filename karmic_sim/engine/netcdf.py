@@ -4,28 +4,28 @@ from __future__ import annotations
 
 import io
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-
-from karmic_sim.engine.files import write_whole
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
-def save_netcdf(dataset: xr.Dataset, path: str | Path) -> None:
-    """Write a netCDF file. If that fails or is interrupted, any earlier file stays as it was."""
-    write_whole(Path(path), to_bytes(dataset))
+def to_bytes(data: xr.Dataset | dict[str, xr.Dataset]) -> memoryview:
+    """A netCDF file; of a dict, with a group for each Dataset."""
+    import xarray as xr
 
-
-def to_bytes(dataset: xr.Dataset) -> memoryview:
     # In memory, because HDF5 does not recover from a full disk. An encoding kept from an earlier
     # file would cut longer labels short.
     buffer = io.BytesIO()
+    whole = (
+        xr.DataTree.from_dict({name: part.drop_encoding() for name, part in data.items()})
+        if isinstance(data, dict)
+        else data.drop_encoding()
+    )
     with _without_cluster():
-        dataset.drop_encoding().to_netcdf(buffer, engine="h5netcdf")
+        whole.to_netcdf(buffer, engine="h5netcdf")
     return buffer.getbuffer()
 
 

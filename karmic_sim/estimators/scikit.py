@@ -103,7 +103,16 @@ class ScikitLearn:
         names = tuple(name for name in columns.names_of(frame) if name != self.response)
         features = _features(frame if kept.all() else frame.loc[kept], names)
         model = seeded_copy(self.model, np.random.default_rng(rng))
-        model.fit(features, labels.astype(np.int64))
+        try:
+            model.fit(features, labels.astype(np.int64))
+        except (ValueError, TypeError) as error:
+            text = features.select_dtypes(exclude=["number", "bool"]).columns
+            if text.empty:
+                raise
+            raise DataError(
+                f"{type(model).__name__} failed, perhaps because {columns.listing(text)} is not "
+                f"numeric. Put a OneHotEncoder before it in a pipeline. It said: {error}"
+            ) from error
         return ScikitLearnFit(model, names, response, len(frame) - len(labels))
 
 

@@ -57,6 +57,11 @@ def read_metric(specification: MetricLike) -> Metric:
     """As `metric`, but a user's own need not have an interior optimum."""
     if isinstance(specification, Metric):
         return specification
+    if str(getattr(specification, "__module__", "")).startswith("sklearn."):
+        raise SpecificationError(
+            "scikit-learn's scores take labels, and a metric here takes the confusion matrix. "
+            f"Give an expression, or one of: {', '.join(METRICS)}."
+        )
     if callable(specification):
         return _tried(FunctionMetric(specification))
     if not isinstance(specification, str):

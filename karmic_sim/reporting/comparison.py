@@ -27,10 +27,13 @@ from karmic_sim.reporting.wording import (
 
 
 def baselines(results: xr.Dataset) -> dict[str, int]:
-    """For each kind of method of which there are several, the first that is not the oracle."""
-    rule = int(np.argmax(np.atleast_1d(results["rule_kind"].values) != "oracle"))
-    firsts = {"threshold_rule": rule, "estimator": 0}
-    return {dim: at for dim, at in firsts.items() if results.sizes[dim] > 1}
+    """For each kind of method of which there are several, the first with values, but no oracle."""
+    eligible = results["excess"].notnull() & (results["rule_kind"] != "oracle")
+    return {
+        dim: int(eligible.any([other for other in eligible.dims if other != dim]).values.argmax())
+        for dim in ("threshold_rule", "estimator")
+        if results.sizes[dim] > 1
+    }
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
@@ -65,6 +68,7 @@ class Contest:
             parts = [
                 _wins(cells, pairs["better"] == name, literal(name), pairs["ratio"] ** power)
                 for name, power in ((self.baseline, 1), (rival, -1))
+                if (pairs["better"] != "").any()
             ]
             few = int((pairs["n_used"] < MIN_SEEDS).sum())
             if unclear := int((pairs["better"] == "").sum()) - few:

@@ -63,7 +63,7 @@ def _estimands(results: xr.Dataset) -> str:
     metrics = "metric" + "s" * (results.sizes["metric"] > 1)
     return (
         r"The target is the Bayes rule $\eta(x) > \delta^*$ and its utility $U^*$, under the "
-        f"{metrics} {_values(results, 'metric')}. "
+        f"{metrics} {_items(results, 'metric')}. "
         r"Here $\eta(x) = P(Y=1 \mid X=x)$."
     )
 
@@ -133,6 +133,6 @@ def _items(results: xr.Dataset, dim: str) -> str:
             description = re.sub(
                 pattern, lambda match: match[0].split("=")[0] + " varied", description
             )
-        shown = description and not description.endswith("()")
+        shown = description not in ("", name) and not description.endswith("()")
         texts.append(literal(f"{name} [{description}]" if shown else name))
     return listed(texts)

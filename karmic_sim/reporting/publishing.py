@@ -3,6 +3,7 @@
 import json
 import re
 import uuid
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,16 +27,21 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return {}
 
 
-def publish(folder: Path, files: dict[str, bytes], about: dict[str, Any]) -> None:
-    """Replace the earlier report. Nothing of it changes until every new file is on the disk."""
-    listed = read_manifest(folder).get("files", {})
-    earlier = {name: digest for name, digest in listed.items() if _OWN_NAME.fullmatch(name)}
-    for name in files.keys() - earlier.keys():
+def require_free(folder: Path, names: Iterable[str]) -> None:
+    """Refuse if any of these files is there and is not from an earlier report."""
+    for name in set(names) - read_manifest(folder).get("files", {}).keys():
         if (folder / name).exists():
             raise StoreError(
                 f"{folder / name} is not from an earlier report, and a report would replace it. "
                 "Move it, or choose another folder. Nothing was changed."
             )
+
+
+def publish(folder: Path, files: dict[str, bytes], about: dict[str, Any]) -> None:
+    """Replace the earlier report. Nothing of it changes until every new file is on the disk."""
+    listed = read_manifest(folder).get("files", {})
+    earlier = {name: digest for name, digest in listed.items() if _OWN_NAME.fullmatch(name)}
+    require_free(folder, files)
     digests = {name: checksum(content) for name, content in files.items()}
     stale = {name: digest for name, digest in earlier.items() if name not in files}
 

@@ -1,9 +1,6 @@
 """Writes a report's folder, and the list of the reports in a folder."""
 
-import io
 from pathlib import Path
-
-import xarray as xr
 
 from karmic_sim.engine import netcdf
 from karmic_sim.engine.files import write_whole
@@ -63,7 +60,4 @@ def _netcdf(subject: Subject) -> bytes:
     """For a suite, with one group a study."""
     if not subject.is_suite:
         return bytes(netcdf.to_bytes(subject.parts[0].results))
-    groups = {file_name(part.name): part.results.drop_encoding() for part in subject.parts}
-    buffer = io.BytesIO()
-    xr.DataTree.from_dict(groups).to_netcdf(buffer, engine="h5netcdf")
-    return buffer.getvalue()
+    return bytes(netcdf.to_bytes({file_name(part.name): part.results for part in subject.parts}))

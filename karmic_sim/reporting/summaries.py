@@ -110,9 +110,10 @@ def simulated(results: xr.Dataset, variable: str) -> xr.DataArray:
 
 def position(results: xr.Dataset | xr.DataArray, dim: str, label: Any) -> int:
     labels = [as_text(value) for value in results[dim].values.tolist()]
-    if as_text(label) not in labels:
-        raise unknown(dim, label, labels)
-    return labels.index(as_text(label))
+    for text in (as_text(label), f"fixed_{as_text(label)}"):
+        if text in labels:
+            return labels.index(text)
+    raise unknown(dim, label, labels)
 
 
 def select(results: xr.Dataset, selection: Mapping[str, Any]) -> xr.Dataset:

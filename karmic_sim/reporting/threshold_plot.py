@@ -40,6 +40,8 @@ def plot_threshold(fit: TwoStepFit) -> Figure:
         left.set_xlim(0, reach)
         _draw_metric(left, fit.tuning, reach)
         _draw_calibration(right, fit.tuning, reach)
+        positive = f"share of {fit.response.levels[1]!r}"
+        right.set_ylabel(textwrap.fill(positive, 36, max_lines=2), parse_math=False)
         figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure
 
@@ -83,4 +85,4 @@ def _draw_calibration(axes: Axes, tuning: Tuning, reach: float) -> None:
     )
     axes.axvline(tuning.threshold, color=_ORANGE)
     verdict = "rejected" if tuning.calibration.rejected else "not rejected"
-    axes.set(xlabel="score", ylabel="share of positives", title=f"Calibration: {verdict}")
+    axes.set(xlabel="score", title=f"Calibration: {verdict}")

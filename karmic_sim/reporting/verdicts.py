@@ -8,7 +8,7 @@ from typing import get_args
 import pandas as pd
 
 from karmic_sim.claims.base import Text
-from karmic_sim.claims.findings import Finding, Verdict
+from karmic_sim.claims.findings import Decision, Finding, Verdict
 from karmic_sim.claims.registry import CLAIMS
 from karmic_sim.names import file_name
 from karmic_sim.reporting.markup import literal
@@ -110,11 +110,15 @@ class Docket:
         else:
             start = (
                 f"Its assumptions are met {self.place(inside)}. Of these"
-                if within
+                if within and len(inside) < len(self.checks)
                 else "Of its checks"
             )
             text = f"{start}, {tally((found for _, found in inside), spoken=True)}."
-        text += f" From the theory: {_continued(self.text.remark)}" if self.text.remark else ""
+        if (broken or upheld) and self.text.remark:
+            text += f" From the theory: {_continued(self.text.remark)}"
+        elif self.standing == "inconclusive":
+            undecided = inside[0][1].decision
+            text += f" {literal(undecided.reason)}{_seeds_to_settle(undecided)}"
         source = "" if self.text.plain else f" ({self.text.source})"
         lead = f"{self.standing.title()}: “{self.text.title}”{source}."
         return Sentence(lead, text, self.anchor, self.standing)
@@ -122,15 +126,14 @@ class Docket:
     def reasons(self) -> Iterator[Sentence]:
         dims = varying(labels for labels, _ in self.checks)
         for labels, found in self.checks[:MAX_ROWS]:
-            needed = found.decision.seeds_needed
-            seeds = f" About {needed:,.0f} seeds would settle it." if needed > 0 else ""
             lead = f"{cell_name(labels, dims)}: {found.decision.verdict}.".removeprefix(": ")
-            yield Sentence(lead, literal(found.reason) + seeds)
+            yield Sentence(lead, literal(found.reason) + _seeds_to_settle(found.decision))
 
     def place(self, chosen: list[Check]) -> str:
         """Such as "in 3 of 9 checks (α = 0.5)"."""
         if len(chosen) == len(self.checks):
-            return "in its one check" if len(chosen) == 1 else f"in all {len(chosen):,} checks"
+            few = {1: "in its one check", 2: "in both checks"}
+            return few.get(len(chosen), f"in all {len(chosen):,} checks")
         taken = {id(found) for _, found in chosen}
         others = [labels for labels, found in self.checks if id(found) not in taken]
         cells = [labels for labels, _ in chosen]
@@ -190,6 +193,11 @@ def tally(findings: Iterable[Finding], *, spoken: bool = False) -> str:
             one, many = ("holds", "hold") if name == "holds" else (one, many)
             parts.append(f"{count:,} {one if count == 1 else many}")
     return listed(parts) if spoken else ", ".join(parts)
+
+
+def _seeds_to_settle(decision: Decision) -> str:
+    needed = decision.seeds_needed
+    return f" About {needed:,.0f} seeds would settle it." if needed > 0 else ""
 
 
 def _continued(sentence: str) -> str:

@@ -137,7 +137,7 @@ def where(chosen: Sequence[Labels], others: Sequence[Labels], *, exactly: bool =
         for condition in conditions[:_MOST_PHRASES]
     ]
     if phrases and not left and len(conditions) <= _MOST_PHRASES:
-        return "; ".join(phrases)
+        return "; also ".join(phrases)
     if exactly:
         return ""
     own, every = levels(chosen), levels([*chosen, *others])

@@ -19,6 +19,7 @@ from karmic_sim.simulation.items import as_list, default_label, labelled, unused
 from karmic_sim.simulation.measures import measure
 from karmic_sim.simulation.vary import Varied, read_vary, rounded
 from karmic_sim.thresholds.rules import threshold_rule
+from karmic_sim.thresholds.two_step import TwoStep
 from karmic_sim.validation import number_between, whole_number
 
 DIMENSIONS = ("distribution", "estimator", "threshold_rule", "n", "alpha", "metric", "seed")
@@ -186,6 +187,11 @@ def _distribution(item: Any) -> Any:
 
 
 def _estimator(item: Any) -> Any:
+    if isinstance(item, TwoStep):
+        raise SpecificationError(
+            "a study takes both steps itself. Give TwoStep's estimator here, and its rule in "
+            "threshold_rules."
+        )
     estimator = as_estimator(item)
     if not implements(estimator, "fit"):
         raise SpecificationError(f"{type(item).__name__} needs a method fit(frame, *, rng=None).")

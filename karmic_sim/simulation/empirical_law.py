@@ -11,7 +11,10 @@ from karmic_sim.errors import DataError
 from karmic_sim.estimators.scikit import ScikitLearn, as_estimator
 from karmic_sim.estimators.table import RESPONSE
 from karmic_sim.estimators.terms import columns
+from karmic_sim.simulation.items import describe
 from karmic_sim.thresholds.tuning import checked_scores
+from karmic_sim.thresholds.two_step import TwoStep
+from karmic_sim.thresholds.two_step_fit import TwoStepFit
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -29,6 +32,7 @@ class EmpiricalLaw:
     probabilities: np.ndarray
     fit: Any = field(compare=False)
     n_dropped: int = field(compare=False)
+    model_text: str = field(compare=False)
 
     def __init__(self, frame: pd.DataFrame, model: Any, *, response: str | None = None) -> None:
         names = columns.names_of(frame)
@@ -43,6 +47,7 @@ class EmpiricalLaw:
                 "for its response. Rename the column."
             )
         held = {"rows": rows, "fit": fit, "n_dropped": len(frame) - len(rows)}
+        held["model_text"] = describe(model) if hasattr(model, "fit") else type(model).__name__
         for name, value in held.items():
             object.__setattr__(self, name, value)
         object.__setattr__(self, "probabilities", self.eta(rows))
@@ -68,11 +73,14 @@ class EmpiricalLaw:
         return {}
 
     def __repr__(self) -> str:
-        return f"EmpiricalLaw({len(self.rows):,} rows of {self.rows.shape[1]} features)"
+        rows, features = self.rows.shape
+        return f"EmpiricalLaw({rows:,} rows of {features} features, labelled by {self.model_text})"
 
 
 def _fitted(model: Any, frame: pd.DataFrame, response: str | None) -> tuple[Any, str]:
     """The fit, and the name of the column that is not a feature."""
+    if isinstance(model, TwoStep | TwoStepFit):
+        raise DataError("a two-step classifier gives labels. Give its estimator, or its .model.")
     if hasattr(model, "classes_") and len(model.classes_) != 2:
         raise DataError(f"the model has {len(model.classes_)} classes, and it needs two.")
     if not hasattr(model, "classes_") and (hasattr(model, "fit") or not hasattr(model, "predict")):

@@ -11,6 +11,7 @@ from typing import Any
 
 from karmic_sim.errors import SpecificationError
 from karmic_sim.hooks import is_built_in
+from karmic_sim.metrics.base import Metric
 
 
 def parameters(item: Any) -> dict[str, Any]:
@@ -62,7 +63,7 @@ def default_label(item: Any) -> str:
 
 def describe(item: Any) -> str:
     """A one-line description, the same in every process."""
-    if inspect.isroutine(item):
+    if inspect.isroutine(item) or isinstance(item, Metric):
         return default_label(item)
     inner = getattr(item, "model", item) if is_built_in(item) else item
     if hasattr(inner, "get_params") or (is_built_in(inner) and hasattr(inner, "support")):

@@ -56,7 +56,7 @@ def _integral(name: str) -> Callable[[Replication], float]:
     return lambda replication: getattr(replication._fitted.comparison, name)
 
 
-_BUILT_IN: dict[str, tuple[str, Callable[[Replication], float]]] = {
+MEASURES: dict[str, tuple[str, Callable[[Replication], float]]] = {
     "l1": ("L1 error of the estimate", _integral("l1")),
     "ks": ("KS distance between the laws of the estimate and of η", _integral("ks")),
     "sup_error": ("largest error of the estimate", _integral("sup_error")),
@@ -76,17 +76,17 @@ class NamedMeasure:
 
     @property
     def long_name(self) -> str:
-        return _BUILT_IN[self.name][0]
+        return MEASURES[self.name][0]
 
     def __call__(self, replication: Replication) -> float:
-        return _BUILT_IN[self.name][1](replication)
+        return MEASURES[self.name][1](replication)
 
 
 def measure(specification: Any) -> Measure:
     """The measure for a name or a function."""
     if isinstance(specification, str):
-        if specification not in _BUILT_IN:
-            raise unknown("measure", specification, _BUILT_IN)
+        if specification not in MEASURES:
+            raise unknown("measure", specification, MEASURES)
         return NamedMeasure(specification)
     if isinstance(specification, type) or not callable(specification):
         raise SpecificationError(

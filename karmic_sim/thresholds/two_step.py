@@ -70,7 +70,7 @@ class TwoStep:
         if formula is not None and response not in (None, formula.response):
             raise SpecificationError(
                 f"response={response!r} disagrees with the formula {formula.text!r}. Name the "
-                "response in the formula alone."
+                "response in the formula alone, as in km.GLM('`my label` ~ .')."
             )
         if isinstance(estimator, ScikitLearn) and response is not None:
             estimator = replace(estimator, response=response)

@@ -96,9 +96,13 @@ class TwoStepFit:
         notes = [
             f"low and high are 95% limits from {len(tuning.bootstrap):,} bootstrap resamples of "
             "the tuning rows. They hold the fitted model fixed, so they leave out its own error "
-            f"and any miscalibration. {tuning.metric.name} is measured on the rows that chose the "
-            "threshold, which flatters it: report it from new rows."
+            "and any miscalibration."
         ]
+        if getattr(tuning.rule, "reads_sample", True):
+            notes[0] += (
+                f" {tuning.metric.name} is measured on the rows that chose the threshold, which "
+                "flatters it: report it from new rows."
+            )
         if isinstance(tuning.rule, Empirical):
             notes.append("The bootstrap is only a rough guide to the error of a best cut.")
         if diagnosis := tuning.diagnosis():

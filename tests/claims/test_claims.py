@@ -9,7 +9,7 @@ from scipy import optimize
 import karmic_sim as km
 from karmic_sim.claims import counterexample, estimation
 from karmic_sim.claims.registry import CLAIMS
-from karmic_sim.engine.netcdf import save_netcdf
+from karmic_sim.engine.netcdf import to_bytes
 
 SIZES = [2**k for k in range(8, 15)]
 
@@ -75,7 +75,7 @@ def test_verdicts_come_from_the_results_alone(audit, declare, tmp_path):
     import xarray as xr
 
     study, results = audit
-    save_netcdf(results, tmp_path / "results.nc")
+    (tmp_path / "results.nc").write_bytes(to_bytes(results))
     stranger = declare(distributions=[km.HolderMargin()], metrics=["g_mean"], claims=list(CLAIMS))
     assert stranger.judge(xr.load_dataset(tmp_path / "results.nc")).equals(study.judge(results))
     narrowed = results.sel(metric="f1", alpha=1, estimator="glm", distribution="gaussian")
@@ -213,3 +213,8 @@ def test_rounding_is_not_taken_for_a_failure_of_the_fixed_point(declare):
         seeds=1,
     )
     assert set(study.judge(study.run())["verdict"]) == {"holds"}
+
+
+def test_a_positive_exponent_for_the_excess_is_taken_for_a_slip_of_the_sign():
+    with pytest.raises(km.KarmicError, match="For a decay write -1"):
+        km.RateClaim("excess", 1)

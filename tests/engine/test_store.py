@@ -1,6 +1,6 @@
 import json
-import shutil
 import resource
+import shutil
 import threading
 from pathlib import Path
 
@@ -14,12 +14,11 @@ from karmic_sim.engine.files import Series
 from karmic_sim.engine.loading import (
     StoreStatus,
     load,
-    save_netcdf,
     store_status,
-    stored_results,
-    write_suite_index,
 )
+from karmic_sim.engine.netcdf import to_bytes
 from karmic_sim.engine.running import run
+from karmic_sim.engine.store import write_suite_index
 from karmic_sim.errors import StoreError
 from karmic_sim.simulation.layout import failures
 
@@ -65,13 +64,11 @@ def test_provenance_lists_only_the_runs_that_were_used(toy, tmp_path, monkeypatc
     assert [part["git_commit"] for part in json.loads(results.provenance)] == ["one", "three"]
 
 
-def test_reading_another_declaration_writes_nothing(toy, tmp_path):
+def test_reading_writes_nothing(toy, tmp_path):
     run(*toy.study(seeds=4), store=tmp_path / "store")
-    before, (_, layout) = contents(tmp_path), toy.study(seeds=6)
-    results = stored_results(tmp_path, layout)
-    assert toy.is_complete(results.isel(seed=slice(4)))
-    assert (results.status.isel(seed=slice(4, None)) == 2).all()
-    assert store_status(tmp_path, layout) == StoreStatus(16, 8, 0, False, None)
+    before = contents(tmp_path)
+    assert toy.is_complete(load(tmp_path))
+    assert store_status(tmp_path) == StoreStatus(16, 0, 0, False, None)
     assert contents(tmp_path) == before
 
 
@@ -82,7 +79,7 @@ def test_shards_are_compacted_while_a_reader_misses_nothing(toy, tmp_path, many_
     writer.start()
     done, files = [], []
     while writer.is_alive():
-        done.append(store_status(tmp_path, layout).done)
+        done.append(store_status(tmp_path).done)
         files.append(len(list(tmp_path.glob("shards/*.npz"))))
     assert done == sorted(done) and len(set(done)) > 10
     assert max(files) < 40
@@ -195,7 +192,7 @@ def test_labels_survive_netcdf_whole(tmp_path):
     labelled("a").to_netcdf(tmp_path / "a.nc", encoding={"estimator": {"dtype": "S1"}})
     label = "Größe α, <b>and longer</b>"
     joined = xr.concat([xr.load_dataset(tmp_path / "a.nc"), labelled(label)], "estimator")
-    save_netcdf(joined, tmp_path / "b.nc")
+    (tmp_path / "b.nc").write_bytes(to_bytes(joined))
     assert xr.load_dataset(tmp_path / "b.nc").estimator.values.tolist() == ["a", label]
 
 
@@ -231,4 +228,6 @@ def test_a_store_written_in_format_1_is_resumed_without_computing(tmp_path):
         seeds=4,
         measures=["l1"],
     )
-    assert study.run(store=store).provenance == load(Path(__file__).with_name("format_1")).provenance
+    assert (
+        study.run(store=store).provenance == load(Path(__file__).with_name("format_1")).provenance
+    )

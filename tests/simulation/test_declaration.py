@@ -56,6 +56,7 @@ class Ramp:
         ({"vary": {"prior": [0.3, 0.1 + 0.2]}}, "repeated"),
         ({"estimators": [km.GLM("y ~ x3")]}, "estimators: 'glm'.*x3"),
         ({"estimators": [km.GLM]}, "instance"),
+        ({"estimators": [km.TwoStep(km.GLM())]}, "takes both steps itself"),
         ({"distributions": ["gaussian"]}, "not a distribution"),
         ({"measures": {"status": "l1"}}, "cannot name a variable"),
         ({"measures": {"ks": "l1"}}, "belongs to a built-in"),

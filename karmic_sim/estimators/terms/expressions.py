@@ -84,7 +84,8 @@ def _check_call(call: ast.Call, label: str) -> None:
     function = LEARNERS.get(name) or _function(name)
     if function is None:
         choices = (known.replace("_", ".") for known in (*FUNCTIONS, *LEARNERS))
-        raise unknown("function", name.replace("_", "."), sorted(choices, key=str.lower))
+        listed = unknown("function", name.replace("_", "."), sorted(choices, key=str.lower))
+        raise SpecificationError(f"{listed} Put an unusual column name in backticks.")
     try:
         inspect.signature(function).bind(*call.args, **{str(one.arg): 0 for one in call.keywords})
     except TypeError as error:

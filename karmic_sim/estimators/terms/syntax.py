@@ -139,7 +139,9 @@ def _variable(tokens: list[_Token], text: str) -> Variable:
     try:
         tree = ast.parse(" ".join(words), mode="eval")
     except SyntaxError:
-        raise SpecificationError(f"cannot read {label!r}.") from None
+        raise SpecificationError(
+            f"cannot read {label!r}. Put an unusual column name in backticks."
+        ) from None
     check_syntax(tree.body, label)
     return Variable(tuple(columns), ast.unparse(tree), label)
 
