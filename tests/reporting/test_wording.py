@@ -42,7 +42,7 @@ def test_limits_end_at_the_estimates_place():
     [
         (lambda metric, alpha, n: alpha > 0.5, "α = 1 or 2"),
         (lambda metric, alpha, n: metric == "mcc" and alpha == 1, "mcc, α = 1"),
-        (lambda metric, alpha, n: metric == "f1" or n == 80, "f1; n = 80"),
+        (lambda metric, alpha, n: metric == "f1" or n == 80, "f1; also n = 80"),
         (lambda metric, alpha, n: True, ""),
     ],
 )
