@@ -16,8 +16,8 @@ from karmic_sim.simulation.cells import Job
 
 BATCH_SECONDS = 1.0
 """Hundreds of times what a task costs Dask, and little to lose."""
-SECONDS_PER_THREAD = 0.01
-"""Batches lengthen on a large cluster, so that the driver gets at most 100 a second."""
+SECONDS_PER_THREAD = 0.02
+"""Batches lengthen on a large cluster, so that the driver gets at most 50 a second."""
 SHORTEST_BATCH = 0.05
 MOST_RESULTS = 100_000
 _CRASHES = 3
