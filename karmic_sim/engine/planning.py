@@ -80,6 +80,8 @@ class Plan:
         work = self._untried.popleft() if self._untried else heapq.heappop(self._queue)[-1]
         seconds = max(BATCH_SECONDS, SECONDS_PER_THREAD * threads)
         if threads > 1 and (left := self.work_left()) is not None:
+            # The time left counts a running batch whole, so a long one must be a small part of it.
+            seconds = max(BATCH_SECONDS, min(seconds, left / (8 * threads)))
             # Batches shrink towards the end, so that all the workers finish together.
             seconds = max(SHORTEST_BATCH, min(seconds, left / (4 * threads)))
         # The cost of another job of the same shape is a guess, to be relied on less.
