@@ -1,9 +1,13 @@
-"""Users' text as part of a file name."""
+"""Names made from users' text: default labels, and parts of file names."""
 
 import hashlib
 import re
 
 _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 
 
 def file_name(text: str) -> str:

@@ -196,21 +196,35 @@ def seeds_to_settle(seeds: int, margin: float, distance: float) -> float:
     return float(math.ceil(needed / unit) * unit)
 
 
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """Which hypotheses Holm's procedure rejects. NaN is no test."""
+    levels, order = _holm_levels(p_values), np.argsort(p_values, kind="stable")
+    rejected = np.zeros(len(p_values), dtype=bool)
+    rejected[order] = np.logical_and.accumulate((p_values <= levels)[order])
+    return rejected
+
+
+def _holm_levels(p_values: np.ndarray) -> np.ndarray:
+    """The level that each p-value must meet; NaN for no test."""
+    order = np.argsort(p_values, kind="stable")[: np.isfinite(p_values).sum()]
+    levels = np.full(len(p_values), np.nan)
+    levels[order] = FAMILY_LEVEL / np.arange(len(order), 0, -1)
+    return levels
+
+
 def control_false_violations(findings: list[Finding]) -> list[Finding]:
     """Holm's correction over all the statistical tests. It only ever demotes `violated`."""
-    tested = [at for at, found in enumerate(findings) if not math.isnan(found.decision.p_value)]
-    tested.sort(key=lambda at: findings[at].decision.p_value)
-    corrected, rejecting = list(findings), True
-    for rank, at in enumerate(tested):
-        decision, level = findings[at].decision, FAMILY_LEVEL / (len(tested) - rank)
-        rejecting = rejecting and decision.p_value <= level
-        if decision.verdict == "violated" and not rejecting:
+    p_values = np.array([found.decision.p_value for found in findings])
+    tested, levels, corrected = np.isfinite(p_values), _holm_levels(p_values), list(findings)
+    for at in np.flatnonzero(tested & ~holm(p_values)):
+        decision, level = findings[at].decision, levels[at]
+        if decision.verdict == "violated":
             wanted, reached = (-float(special.ndtri(p / 2)) for p in (level, decision.p_value))
             demoted = replace(
                 decision,
                 verdict="inconclusive",
                 reason=f"Alone this would be a violation (p = {decision.p_value:.2g}), but not "
-                f"after Holm's correction for {len(tested)} tests.",
+                f"after Holm's correction for {tested.sum()} tests.",
                 seeds_needed=seeds_to_settle(decision.seeds, wanted, reached),
             )
             corrected[at] = replace(findings[at], decision=demoted)

@@ -24,9 +24,8 @@ _SMALLEST_W = 1e-11
 def shifted_ratio(setting: Setting, shifts: np.ndarray) -> np.ndarray:
     """excess/(C_G·W) for η̂ = η − t, which makes the rule η > δ* + t. NaN where W is too small."""
     metric, bayes = setting.target.metric, setting.target.bayes
-    tp, fp, _, _ = confusion = setting.population.confusion(bayes.threshold + shifts)
-    best_tp, best_fp, _, _ = bayes.confusion
-    disagreement = (1 - bayes.threshold) * (best_tp - tp) - bayes.threshold * (best_fp - fp)
+    confusion = setting.population.confusion(bayes.threshold + shifts)
+    disagreement = bayes.disagreement(confusion)
     disagreement = np.where(disagreement > _SMALLEST_W, disagreement, np.nan)
     return (bayes.utility - metric(confusion)) / (setting.facts["karmic_constant"] * disagreement)
 

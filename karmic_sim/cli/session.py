@@ -12,6 +12,7 @@ import pandas as pd
 from karmic_sim.cli import study_files
 from karmic_sim.engine.loading import last_sources
 from karmic_sim.names import file_name
+from karmic_sim.simulation.cells import Status
 from karmic_sim.simulation.layout import failures
 from karmic_sim.study import Study
 from karmic_sim.suite import Suite
@@ -62,10 +63,12 @@ class Session:
             write_listing(self.out.resolve().parent)
         click.echo(verdicts_as_text(subject.verdicts))
         statuses = [part.results["status"] for part in subject.parts]
-        if absent := sum(int((status >= 2).sum()) for status in statuses):
+        if absent := sum(int((status >= Status.NOT_RUN).sum()) for status in statuses):
             total = sum(status.size for status in statuses)
             click.echo(f"{absent:,} of {total:,} results failed or were not run; see the report.")
-        errors = failures({part.name: part.results for part in subject.parts}).query("status >= 5")
+        errors = failures({part.name: part.results for part in subject.parts}).query(
+            f"status >= {Status.EXCEPTION}"
+        )
         for label, message in errors.groupby("estimator", sort=False)["message"].first().items():
             click.echo(f"  {label}: {message}")
         click.echo(f"Report: {page}")

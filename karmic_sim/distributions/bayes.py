@@ -39,6 +39,11 @@ class BayesRule:
     def positive_rate(self) -> float:
         return self.confusion[0] + self.confusion[2]
 
+    def disagreement(self, confusion: Confusion) -> Any:
+        """W = E|η − δ*|·1(f ≠ f*) of the rule with this matrix."""
+        lost_tp, lost_fp = self.confusion[0] - confusion[0], self.confusion[1] - confusion[1]
+        return (1 - self.threshold) * lost_tp - self.threshold * lost_fp
+
     def shifted(self, tp: Any, fp: Any) -> Confusion:
         """The matrix of a rule with this many more true and false positives."""
         best_tp, best_fp, best_fn, best_tn = self.confusion

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import inspect
-import re
 import sys
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -15,6 +14,7 @@ from karmic_sim.errors import DataError, SpecificationError, unknown
 from karmic_sim.estimators.table import RESPONSE
 from karmic_sim.estimators.terms import columns
 from karmic_sim.estimators.terms.response import Response, read_response
+from karmic_sim.names import snake_case
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,8 +79,7 @@ class ScikitLearn:
         model = self.model
         while getattr(model, "steps", None) and isinstance(model.steps, list):
             model = model.steps[-1][-1]
-        boundary = r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
-        return re.sub(boundary, "_", type(model).__name__).lower()
+        return snake_case(type(model).__name__)
 
     def parameters(self) -> dict[str, Any]:
         """The model's parameters, nested ones as `step__name`."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from karmic_sim.claims.decisions import FAMILY_LEVEL, MIN_SEEDS
+from karmic_sim.claims.decisions import FAMILY_LEVEL, MIN_SEEDS, holm
 from karmic_sim.reporting.estimates import labels_of
 from karmic_sim.reporting.markup import literal
 from karmic_sim.reporting.summaries import compare, summarize
@@ -34,15 +34,6 @@ def baselines(results: xr.Dataset) -> dict[str, int]:
         for dim in ("threshold_rule", "estimator")
         if results.sizes[dim] > 1
     }
-
-
-def holm(p_values: np.ndarray) -> np.ndarray:
-    """Which hypotheses Holm's procedure rejects. NaN is no test."""
-    order = np.argsort(p_values)[: np.isfinite(p_values).sum()]
-    rejected = np.zeros(len(p_values), dtype=bool)
-    passed = p_values[order] <= FAMILY_LEVEL / np.arange(len(order), 0, -1)
-    rejected[order] = np.logical_and.accumulate(passed)
-    return rejected
 
 
 @dataclass(frozen=True)

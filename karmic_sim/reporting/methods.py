@@ -13,6 +13,7 @@ from karmic_sim.reporting.markup import literal
 from karmic_sim.reporting.subject import Part
 from karmic_sim.reporting.verdicts import PAPER
 from karmic_sim.reporting.wording import Sentence, counted, label, listed
+from karmic_sim.simulation.cells import Status
 from karmic_sim.simulation.design import DIMENSIONS
 
 _RULES = {
@@ -89,7 +90,7 @@ def _performance(part: Part) -> str:
         for name, item in results.items()
         if item.attrs.get("role") == "measure"
     ]
-    failed = int((results["status"] >= 2).sum())
+    failed = int((results["status"] >= Status.NOT_RUN).sum())
     text = (
         "The excess is $U^*$ less the classifier's utility, integrated under the true law and not "
         "estimated on a test set."

@@ -16,7 +16,7 @@ from karmic_sim.metrics.base import Metric
 from karmic_sim.metrics.registry import metric
 from karmic_sim.simulation.facts import LONG_NAMES
 from karmic_sim.simulation.items import as_list, default_label, labelled, unused_label
-from karmic_sim.simulation.measures import measure
+from karmic_sim.simulation.measures import MEASURES, measure
 from karmic_sim.simulation.vary import Varied, read_vary, rounded
 from karmic_sim.thresholds.rules import threshold_rule
 from karmic_sim.thresholds.two_step import TwoStep
@@ -102,7 +102,7 @@ def read_design(declared: dict[str, Any], rules: Iterable[Any], measures: Iterab
                 f"measures: {label!r} cannot name a variable of the results. It must not be taken, "
                 "must start with a letter or digit, and must not hold '/' or '__'."
             )
-        if label != default_label(item) and _is_built_in_name(label):
+        if label != default_label(item) and label in MEASURES:
             raise SpecificationError(
                 f"measures: the label {label!r} belongs to a built-in measure."
             )
@@ -163,14 +163,6 @@ def _include(items: dict[str, Any], wanted: Iterable[Any], read: Callable[[Any],
             items[unused_label(default_label(item), items)] = item
         elif read is measure and isinstance(specification, str):
             items.setdefault(specification, item)
-
-
-def _is_built_in_name(label: str) -> bool:
-    try:
-        measure(label)
-    except SpecificationError:
-        return False
-    return True
 
 
 def _distribution(item: Any) -> Any:

@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import inspect
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
@@ -12,6 +11,7 @@ from typing import Any
 from karmic_sim.errors import SpecificationError
 from karmic_sim.hooks import is_built_in
 from karmic_sim.metrics.base import Metric
+from karmic_sim.names import snake_case
 
 
 def parameters(item: Any) -> dict[str, Any]:
@@ -57,8 +57,7 @@ def default_label(item: Any) -> str:
     name = getattr(item, "name", None)
     if isinstance(name, str) and name:
         return name
-    name = getattr(item, "__name__", type(item).__name__).strip("<>_")
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
+    return snake_case(getattr(item, "__name__", type(item).__name__).strip("<>_"))
 
 
 def describe(item: Any) -> str:

@@ -30,9 +30,8 @@ class Measure(Protocol):
 def _disagreement(replication: Replication) -> float:
     bayes = replication._target.bayes
     comparison = replication._fitted.comparison
-    (tp, fp, _, _), _ = comparison.assess(bayes.threshold, bayes, replication.metric)
-    best_tp, best_fp, _, _ = bayes.confusion
-    return (1 - bayes.threshold) * (best_tp - tp) - bayes.threshold * (best_fp - fp)
+    confusion, _ = comparison.assess(bayes.threshold, bayes, replication.metric)
+    return bayes.disagreement(confusion)
 
 
 def _pointwise_error(replication: Replication) -> float:

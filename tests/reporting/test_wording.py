@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from statsmodels.stats.multitest import multipletests
 
-from karmic_sim.reporting.comparison import holm
+from karmic_sim.claims.decisions import holm
 from karmic_sim.reporting.markup import literal, to_html, to_latex, to_markdown
 from karmic_sim.reporting.wording import where, with_error, with_limits
 
