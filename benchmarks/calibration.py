@@ -12,7 +12,7 @@ import numpy as np
 
 from karmic_sim.claims.decisions import TOLERANCE, control_false_violations, judge_slope
 from karmic_sim.claims.findings import Finding
-from karmic_sim.claims.series import Series
+from karmic_sim.claims.log_means import LogMeans
 
 SIZES = 2.0 ** np.arange(8, 17)
 NOISES = {
@@ -33,7 +33,7 @@ def main():
     for seeds in (20, 300):
         for name, noise in NOISES.items():
             studies = [
-                Series.of(SIZES, noise(rng, (9, seeds)) / SIZES[:, None]) for _ in range(count)
+                LogMeans.of(SIZES, noise(rng, (9, seeds)) / SIZES[:, None]) for _ in range(count)
             ]
             true, too_fast = (
                 [judge_slope(each, claim) for each in studies] for claim in (-1, -1.2)

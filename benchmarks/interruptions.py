@@ -17,7 +17,7 @@ import numpy as np
 from scaling import separate_cluster
 
 import karmic_sim as km
-from karmic_sim.engine.loading import store_status
+from karmic_sim.store.loading import store_status
 
 LONGEST_LIFE = 9.0
 STUDY = """

@@ -20,7 +20,7 @@ from statsmodels.nonparametric.kernel_regression import KernelReg
 from threadpoolctl import threadpool_limits
 
 import karmic_sim as km
-from karmic_sim.estimators.table import Table
+from karmic_sim.formulas.array_frame import ArrayFrame
 
 ROWS = 65_536
 SUBSET = 200
@@ -32,7 +32,11 @@ def problem(rows, dim):
     law, rng = km.HolderMargin(dim=dim).at(0.5, km.metric("f1")), np.random.default_rng(0)
     names = tuple(f"x{k + 1}" for k in range(dim))
     (features, labels), (queries, _) = law.sample(rows, rng), law.sample(rows, rng)
-    return Table(features, names, labels), Table(queries, names), 0.5 * rows ** (-1 / (4 + dim))
+    return (
+        ArrayFrame(features, names, labels),
+        ArrayFrame(queries, names),
+        0.5 * rows ** (-1 / (4 + dim)),
+    )
 
 
 def seconds(function, repeats):
@@ -116,7 +120,7 @@ def against_locpoly(options):
     data, queries, bandwidth = problem(options.rows, 1)
     model = km.LocalPolynomial(bandwidth=bandwidth, kernel="gaussian")
     reference = km.LocalPolynomial(bandwidth=bandwidth, kernel="gaussian", method="exact")
-    subset = Table(queries.features[: 10 * SUBSET], queries.names)
+    subset = ArrayFrame(queries.features[: 10 * SUBSET], queries.names)
     exact = reference.fit(data).predict(subset)
 
     def ours(data, queries):

@@ -22,10 +22,10 @@ import psutil
 import xarray as xr
 
 import karmic_sim as km
-from karmic_sim.engine import planning
-from karmic_sim.engine.cluster import cluster_client
-from karmic_sim.engine.running import run
-from karmic_sim.simulation.cells import Outcomes
+from karmic_sim.engine import schedule as planning
+from karmic_sim.engine.cluster.connection import cluster_client
+from karmic_sim.engine.run import run
+from karmic_sim.results.outcomes import Outcomes
 
 METRICS = ["f1", "g_mean", "balanced_accuracy", "mcc"]
 BUSY = 0.8

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from karmic_sim.classifiers.splits import fitting_rows, frame_groups
+from karmic_sim.classifiers.tuning import Tuning
+from karmic_sim.classifiers.two_step import rule_for_real_data
 from karmic_sim.errors import DataError
-from karmic_sim.estimators.formula import formula_of
 from karmic_sim.estimators.scikit import (
     ScikitLearn,
     as_estimator,
     positive_probability,
     seeded_copy,
 )
-from karmic_sim.estimators.table import RESPONSE
-from karmic_sim.estimators.terms.response import one_class
+from karmic_sim.formulas.array_frame import RESPONSE
+from karmic_sim.formulas.formula import formula_of
+from karmic_sim.formulas.response import one_class
 from karmic_sim.metrics.registry import metric
-from karmic_sim.thresholds.splitting import fitting_rows, frame_groups
-from karmic_sim.thresholds.tuning import Tuning
-from karmic_sim.thresholds.two_step import rule_for_real_data
 from karmic_sim.validation import number_between
 
 try:

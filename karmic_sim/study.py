@@ -12,20 +12,21 @@ from typing import TYPE_CHECKING, Any
 from karmic_sim.claims.base import Claim
 from karmic_sim.claims.decisions import control_false_violations
 from karmic_sim.claims.findings import Finding, verdict_table
-from karmic_sim.claims.population import utility_curves
+from karmic_sim.claims.paper.bayes_rule import utility_curves
 from karmic_sim.claims.registry import judge_each, read_claims
 from karmic_sim.claims.view import cell_dimensions, with_all_dimensions
-from karmic_sim.distributions.points import DEFAULT_POINTS
-from karmic_sim.engine import cluster, running
+from karmic_sim.distributions.integrals.points import DEFAULT_POINTS
+from karmic_sim.engine import run as running
+from karmic_sim.engine.cluster import connection as cluster
 from karmic_sim.errors import SpecificationError
+from karmic_sim.grid.design import read_design
+from karmic_sim.grid.plan import Plan
+from karmic_sim.grid.skeleton import layout_of
+from karmic_sim.identity.fingerprint import fingerprint
+from karmic_sim.items import labelled
 from karmic_sim.reporting.subject import Part, Subject
-from karmic_sim.simulation.design import read_design
-from karmic_sim.simulation.fingerprint import fingerprint
-from karmic_sim.simulation.items import labelled
 from karmic_sim.simulation.measures import measure
-from karmic_sim.simulation.plan import Plan
 from karmic_sim.simulation.replication import Replication
-from karmic_sim.simulation.skeleton import layout_of
 from karmic_sim.source import declaring_source
 from karmic_sim.validation import one_line
 

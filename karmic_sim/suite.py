@@ -16,13 +16,13 @@ from karmic_sim.claims.decisions import control_false_violations
 from karmic_sim.claims.findings import Finding, verdict_table
 from karmic_sim.claims.registry import judge_each
 from karmic_sim.claims.view import cell_dimensions, with_all_dimensions
-from karmic_sim.engine import cluster
-from karmic_sim.engine.store import write_suite_index
+from karmic_sim.engine.cluster import connection as cluster
 from karmic_sim.errors import SpecificationError
+from karmic_sim.items import as_list
 from karmic_sim.names import file_name
 from karmic_sim.reporting.subject import Subject
-from karmic_sim.simulation.items import as_list
 from karmic_sim.source import declaring_source
+from karmic_sim.store.folder import write_suite_index
 from karmic_sim.study import Study, require_study
 from karmic_sim.validation import one_line
 

@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 import numpy as np
 import xarray as xr
 
-from karmic_sim.claims.assumptions import Assumption, unmet
 from karmic_sim.claims.decisions import MIN_N, TOLERANCE
 from karmic_sim.claims.findings import Decision, Evidence, Finding
-from karmic_sim.claims.view import Cell
-from karmic_sim.simulation.plan import Plan
-from karmic_sim.simulation.settings import Setting, Settings
+from karmic_sim.claims.paper.assumptions import Assumption, unmet
+from karmic_sim.claims.view import CellView
+from karmic_sim.grid.plan import Plan
+from karmic_sim.grid.settings import Setting, Settings
 from karmic_sim.validation import number_between, whole_number
 
 
@@ -64,7 +64,12 @@ class Claim(ABC):
         """The findings, from the results alone."""
 
     def finding(
-        self, cell: Cell, case: str, quantity: str, decision: Decision, evidence: Evidence | None
+        self,
+        cell: CellView,
+        case: str,
+        quantity: str,
+        decision: Decision,
+        evidence: Evidence | None,
     ) -> Finding:
         lacks = unmet(self.assumptions, cell)
         return Finding(self.id, case, cell.labels, quantity, decision, lacks, evidence)
@@ -95,6 +100,6 @@ class Claim(ABC):
     def own(self, name: str) -> str:
         return f"{self.id}__{name}"
 
-    def stored(self, cell: Cell, *names: str) -> list[np.ndarray]:
+    def stored(self, cell: CellView, *names: str) -> list[np.ndarray]:
         """The claim's curves at a cell."""
         return [cell.values(self.own(name), self.own("point")) for name in names]

@@ -8,13 +8,13 @@ from numbers import Real
 from typing import Any
 
 from karmic_sim.claims.base import Text
-from karmic_sim.claims.rates import Rate
-from karmic_sim.claims.view import Cell
+from karmic_sim.claims.paper.rates import Rate
+from karmic_sim.claims.view import CellView
 from karmic_sim.errors import SpecificationError, unknown
-from karmic_sim.simulation.items import as_list, default_label
-from karmic_sim.simulation.plan import Plan
-from karmic_sim.simulation.settings import blamed
-from karmic_sim.simulation.skeleton import layout_of
+from karmic_sim.grid.plan import Plan
+from karmic_sim.grid.settings import blamed
+from karmic_sim.grid.skeleton import layout_of
+from karmic_sim.items import as_list, default_label
 from karmic_sim.validation import number_between
 
 
@@ -102,7 +102,7 @@ class RateClaim(Rate):
             for cell in self.cells(layout_of(plan)):
                 self.bound(cell)
 
-    def bound(self, cell: Cell) -> tuple[float, float]:
+    def bound(self, cell: CellView) -> tuple[float, float]:
         exponent = (
             self._called(Parameters(cell.parameters()))
             if callable(self.exponent)

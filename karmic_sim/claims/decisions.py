@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from karmic_sim.claims.findings import Decision, Finding, Verdict
-from karmic_sim.claims.series import Series
+from karmic_sim.claims.log_means import LogMeans
 
 TOLERANCE = 0.05
 MIN_N = 256
@@ -18,7 +18,7 @@ FAMILY_LEVEL = 0.05
 
 
 def judge_slope(
-    series: Series,
+    series: LogMeans,
     predicted: float,
     *,
     log_power: float = 0.0,
@@ -78,7 +78,7 @@ def _zone(low: float, high: float, fast: float, slow: float) -> tuple[Verdict, s
 
 
 def judge_limit(
-    series: Series, band: tuple[float, float], inside: Verdict, tolerance: float = TOLERANCE
+    series: LogMeans, band: tuple[float, float], inside: Verdict, tolerance: float = TOLERANCE
 ) -> Decision:
     """Judge that a ratio, predicted to be 1, lies in `band` for large n."""
     found = replace(_undecided(series, 1.0), band=band)
@@ -146,7 +146,7 @@ def judge_exact_slope(
     """
     if len(scales) < 4:
         return Decision("inconclusive", "Too few points are above the numerical error.", predicted)
-    exact = Series(scales, np.log(values), np.zeros(len(scales)), np.full(len(scales), 2), 2)
+    exact = LogMeans(scales, np.log(values), np.zeros(len(scales)), np.full(len(scales), 2), 2)
     slope = float(exact.slope_weights() @ exact.logs)
     slopes = [slope, *(float(weights @ exact.logs) for weights in exact.halves())]
     low, high = min(slopes), max(slopes)
@@ -157,7 +157,7 @@ def judge_exact_slope(
     return Decision(verdict, reason, predicted, slope, low, high, band=(fast, slow))
 
 
-def _undecided(series: Series, predicted: float) -> Decision:
+def _undecided(series: LogMeans, predicted: float) -> Decision:
     """Its reason is empty if the series can support a verdict."""
     obstacle = obstacle_to(series, MIN_SIZES)
     return Decision(
@@ -165,7 +165,7 @@ def _undecided(series: Series, predicted: float) -> Decision:
     )
 
 
-def obstacle_to(series: Series, sizes: int) -> str:
+def obstacle_to(series: LogMeans, sizes: int) -> str:
     """Why the series cannot support a verdict; empty if it can."""
     if len(series.sizes) < sizes:
         return (

@@ -6,16 +6,17 @@ from typing import Any
 
 import xarray as xr
 
-from karmic_sim.claims import bounds, estimation, linearisation, population, rates
 from karmic_sim.claims.base import Claim
 from karmic_sim.claims.custom import RateClaim
 from karmic_sim.claims.findings import Finding
+from karmic_sim.claims.paper import bayes_rule as population
+from karmic_sim.claims.paper import bounds, estimation, linearisation, rates
 from karmic_sim.claims.view import with_all_dimensions
 from karmic_sim.errors import SpecificationError, unknown
-from karmic_sim.simulation.design import RULE_VARIABLES
-from karmic_sim.simulation.items import as_list, default_label, unused_label
+from karmic_sim.grid.design import RULE_VARIABLES
+from karmic_sim.grid.settings import blamed
+from karmic_sim.items import as_list, default_label, unused_label
 from karmic_sim.simulation.measures import MEASURES, measure
-from karmic_sim.simulation.settings import blamed
 
 CLAIMS: dict[str, type[Claim]] = {
     kind.id: kind

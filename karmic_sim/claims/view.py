@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from karmic_sim.claims.series import Series
+from karmic_sim.claims.log_means import LogMeans
 from karmic_sim.errors import SpecificationError
-from karmic_sim.simulation.design import DIMENSIONS, RULE_VARIABLES
-from karmic_sim.simulation.facts import ESTIMATOR_FACTS, LAW_FACTS
-from karmic_sim.simulation.skeleton import rule_key
+from karmic_sim.grid.design import DIMENSIONS, RULE_VARIABLES
+from karmic_sim.grid.facts import ESTIMATOR_FACTS, LAW_FACTS
+from karmic_sim.grid.skeleton import rule_key
 from karmic_sim.thresholds.rules import threshold_rule
 
 
@@ -45,7 +45,7 @@ def cell_dimensions(results: xr.Dataset) -> list[str]:
     return [dim for dim in DIMENSIONS if dim not in ("n", "seed")] + varied
 
 
-class Cell:
+class CellView:
     """A position on some of the dimensions. It gives values by n and seed, and facts by name."""
 
     def __init__(self, results: xr.Dataset, position: dict[str, int]) -> None:
@@ -66,11 +66,13 @@ class Cell:
         dims = dims or ("n", "seed")
         return self._selected(name, dims).set_dims(dims).values
 
-    def series(self, name: str, over: str | None = None) -> Series:
-        return Series.of(self.sizes, self.values(name), None if over is None else self.values(over))
+    def series(self, name: str, over: str | None = None) -> LogMeans:
+        return LogMeans.of(
+            self.sizes, self.values(name), None if over is None else self.values(over)
+        )
 
-    def with_rule(self, position: int) -> "Cell":
-        return Cell(self.results, self.position | {"threshold_rule": position})
+    def with_rule(self, position: int) -> "CellView":
+        return CellView(self.results, self.position | {"threshold_rule": position})
 
     @property
     def sizes(self) -> np.ndarray:
@@ -117,7 +119,7 @@ def required(results: xr.Dataset, name: str) -> xr.DataArray:
     return results[name]
 
 
-def cells(results: xr.Dataset, name: str, rules: Iterable[Any] | None = None) -> Iterator[Cell]:
+def cells(results: xr.Dataset, name: str, rules: Iterable[Any] | None = None) -> Iterator[CellView]:
     """The cells of a variable; if it depends on the threshold, those of `rules` or of all."""
     variable = required(results, name)
     # Every variable depends on these three, even where a selection has dropped them from it.
@@ -127,7 +129,7 @@ def cells(results: xr.Dataset, name: str, rules: Iterable[Any] | None = None) ->
     if rules is not None and "threshold_rule" in axes:
         axes["threshold_rule"] = [at for rule in rules for at in rule_positions(results, rule)]
     for position in product(*axes.values()):
-        yield Cell(results, dict(zip(axes, position, strict=True)))
+        yield CellView(results, dict(zip(axes, position, strict=True)))
 
 
 def rule_positions(results: xr.Dataset, specification: Any) -> list[int]:
@@ -138,6 +140,6 @@ def rule_positions(results: xr.Dataset, specification: Any) -> list[int]:
     except SpecificationError:
         matches = labels == specification
     else:
-        keys = [Cell(results, {"threshold_rule": at})["rule_key"] for at in range(len(labels))]
+        keys = [CellView(results, {"threshold_rule": at})["rule_key"] for at in range(len(labels))]
         matches = np.array(keys) == rule_key(rule)
     return np.flatnonzero(matches).tolist()

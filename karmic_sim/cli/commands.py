@@ -74,7 +74,7 @@ def run(
 ) -> None:
     """Run a study, or resume it, and write its report."""
     from karmic_sim.cli.session import Session
-    from karmic_sim.engine.cluster import usable_cores
+    from karmic_sim.engine.cluster.connection import usable_cores
     from karmic_sim.reporting.publishing import PAGE, require_free
 
     session = Session(target, out, quick)
@@ -95,7 +95,7 @@ def run(
 def report(target: str, out: Path | None, quick: bool) -> None:
     """Write the report again from the stored results. Nothing is simulated."""
     from karmic_sim.cli.session import Session
-    from karmic_sim.engine.loading import load
+    from karmic_sim.store.loading import load
 
     session = Session(target, out, quick)
     session.warn_if_edited()
@@ -123,7 +123,7 @@ def new(name: str) -> None:
 @_quick
 def status(target: str, out: Path | None, quick: bool) -> None:
     """Show how far the last run has got. A result is one cell at one seed."""
-    from karmic_sim.engine.loading import store_status
+    from karmic_sim.store.loading import store_status
 
     folder = Path(target).expanduser()
     if out is not None or not folder.is_dir():

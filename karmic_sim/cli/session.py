@@ -10,10 +10,10 @@ import click
 import pandas as pd
 
 from karmic_sim.cli import study_files
-from karmic_sim.engine.loading import last_sources
 from karmic_sim.names import file_name
-from karmic_sim.simulation.cells import Status
-from karmic_sim.simulation.layout import failures
+from karmic_sim.results.layout import failures
+from karmic_sim.results.outcomes import Status
+from karmic_sim.store.loading import last_sources
 from karmic_sim.study import Study
 from karmic_sim.suite import Suite
 

@@ -1,1 +1,1 @@
-"""Laws of (X, Y), margin families and population integrals."""
+"""Laws of (X, Y), and families of them."""

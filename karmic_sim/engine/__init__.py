@@ -1,1 +1,1 @@
-"""Batches on Dask, and the store."""
+"""Batches of replications, and where they are computed."""

@@ -11,10 +11,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, Protocol
 
+from karmic_sim.engine.child.supervisor import Supervisor
 from karmic_sim.engine.messages import Done, Reply, Unfit
-from karmic_sim.engine.planning import Batch
-from karmic_sim.engine.runner import Runner
-from karmic_sim.simulation.cells import Job
+from karmic_sim.engine.schedule import Batch
+from karmic_sim.results.outcomes import Job
 
 
 class Executor(Protocol):
@@ -87,10 +87,10 @@ class InChild(_Serial):
     """For a time limit, since only another process can be stopped at any point."""
 
     def __init__(self, payload: bytes, time_limit: float) -> None:
-        self._runner = Runner(payload, time_limit, "a child process")
+        self._supervisor = Supervisor(payload, time_limit, "a child process")
 
     def compute(self, batch: Batch) -> Reply:
-        return pickle.loads(self._runner.run(pickle.dumps(batch.request())))
+        return pickle.loads(self._supervisor.run(pickle.dumps(batch.request())))
 
     def close(self) -> None:
-        self._runner.close()
+        self._supervisor.close()

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from karmic_sim.engine.planning import Batch
-from karmic_sim.engine.provenance import this_run
-from karmic_sim.engine.shards import Shard
-from karmic_sim.engine.store import StoreWriter
+from karmic_sim.engine.schedule import Batch
 from karmic_sim.errors import RunError
-from karmic_sim.simulation.cells import Job, Outcomes, Status
+from karmic_sim.results.outcomes import Job, Outcomes, Status
+from karmic_sim.store.folder import StoreWriter
+from karmic_sim.store.provenance import this_run
+from karmic_sim.store.shards import Shard
 
 FAILURES_TO_STOP = 20
 """So many replications must fail, with no success, before a study is given up."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from karmic_sim.simulation.cells import Outcomes
+    from karmic_sim.results.outcomes import Outcomes
 
 
 class Request(NamedTuple):

@@ -11,7 +11,7 @@ _FIRST_LINE, _LONGEST_GAP = 5.0, 300.0
 
 
 class Progress:
-    """Time left comes from the plan: a bar's own estimate takes all results to cost the same."""
+    """The schedule gives the time left. A bar would take all results to cost the same."""
 
     def __init__(self, name: str, total: int, stored: int, shown: bool | None) -> None:
         self.name, self.total, self.stored = name, total, stored

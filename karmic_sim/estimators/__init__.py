@@ -1,1 +1,1 @@
-"""From a formula and data to an estimate of P(Y=1 | x)."""
+"""From data to an estimate of P(Y=1 | x)."""

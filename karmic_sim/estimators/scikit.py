@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from karmic_sim.errors import DataError, SpecificationError, unknown
-from karmic_sim.estimators.table import RESPONSE
-from karmic_sim.estimators.terms import columns
-from karmic_sim.estimators.terms.response import Response, read_response
+from karmic_sim.formulas import columns
+from karmic_sim.formulas.array_frame import RESPONSE
+from karmic_sim.formulas.response import Response, read_response
 from karmic_sim.names import snake_case
 
 if TYPE_CHECKING:

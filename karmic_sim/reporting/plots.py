@@ -13,10 +13,10 @@ from karmic_sim.claims.view import cells
 from karmic_sim.errors import SpecificationError, unknown
 from karmic_sim.reporting.charts import claims, distances, excess, thresholds
 from karmic_sim.reporting.charts.model import MAX_PANELS, Chart
-from karmic_sim.reporting.comparison import baselines
-from karmic_sim.reporting.drawing.layout import draw
+from karmic_sim.reporting.contests import baselines
+from karmic_sim.reporting.drawing.panels import draw
 from karmic_sim.reporting.subject import Part
-from karmic_sim.reporting.summaries import Results, select
+from karmic_sim.results.summaries import Results, select
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from karmic_sim.engine.files import checksum
 from karmic_sim.errors import StoreError
+from karmic_sim.store.files import checksum
 
 MANIFEST = "karmic-report.json"
 PAGE = "index.html"

@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from karmic_sim.engine import netcdf
-from karmic_sim.engine.files import write_whole
 from karmic_sim.names import file_name
-from karmic_sim.reporting import documents
-from karmic_sim.reporting.contents import Contents
 from karmic_sim.reporting.drawing.formats import figure_files
-from karmic_sim.reporting.drawing.layout import draw
+from karmic_sim.reporting.drawing.panels import draw
+from karmic_sim.reporting.page import documents
+from karmic_sim.reporting.page.contents import Contents
 from karmic_sim.reporting.publishing import PAGE, publish, read_manifest
 from karmic_sim.reporting.subject import Subject
 from karmic_sim.reporting.tables import to_booktabs, to_csv
+from karmic_sim.store import netcdf
+from karmic_sim.store.files import write_whole
 
 _LISTING_MARK = b'<meta name="generator" content="karmic_sim listing">'
 

@@ -10,14 +10,14 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from scipy import special
 
+from karmic_sim.classifiers.two_step_fit import TwoStepFit
 from karmic_sim.errors import SpecificationError
 from karmic_sim.reporting.drawing.style import COLOURS, TWO_COLUMNS, PaperFigure, styled
-from karmic_sim.thresholds.two_step_fit import TwoStepFit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from karmic_sim.thresholds.tuning import Tuning
+    from karmic_sim.classifiers.tuning import Tuning
 
 _BLUE, _ORANGE = COLOURS[0], COLOURS[4]
 _MAX_POINTS = 2_000

@@ -1,1 +1,1 @@
-"""The grid, random streams, measures and one replication."""
+"""One replication: the draw, the fit, and the measures."""

@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.distributions.law import Law
-from karmic_sim.distributions.population import Population
 from karmic_sim.errors import OneClassError, SeparationError
 from karmic_sim.hooks import is_built_in, isolated
-from karmic_sim.simulation.cells import WIDTH, Outcomes, Status
-from karmic_sim.simulation.items import default_label
+from karmic_sim.items import default_label
+from karmic_sim.results.outcomes import WIDTH, Outcomes, Status
 from karmic_sim.simulation.replication import Draw, Fitted, Replication, Target
-from karmic_sim.simulation.streams import Purpose, globals_kept, seed_globals
+from karmic_sim.streams import Purpose, globals_kept, seed_globals
 
 _POPULATIONS: dict[str, Population] = {}
 _POPULATIONS_KEPT = 12

@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from karmic_sim.distributions import rows
+from karmic_sim.distributions import user_law as rows
 from karmic_sim.distributions.bayes import BayesRule
-from karmic_sim.distributions.comparison import Comparison
-from karmic_sim.distributions.linear import LinearComparison
-from karmic_sim.distributions.population import Population
+from karmic_sim.distributions.integrals.comparison import Comparison
+from karmic_sim.distributions.integrals.linear import LinearComparison
+from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.errors import DataError, OneClassError
-from karmic_sim.estimators.table import RESPONSE, Table, suited_to
+from karmic_sim.formulas.array_frame import RESPONSE, ArrayFrame, suited_to
 from karmic_sim.hooks import is_built_in, isolated
 from karmic_sim.links import LINKS, LinearIndex
 from karmic_sim.metrics.base import Metric
-from karmic_sim.simulation.streams import Purpose, seed_globals, stream
+from karmic_sim.streams import Purpose, seed_globals, stream
 from karmic_sim.thresholds.sample import ScoredSample
 
 if TYPE_CHECKING:
@@ -43,17 +43,17 @@ class Draw:
     def stream(self, purpose: Purpose) -> np.random.Generator:
         return stream(*self.name, purpose)
 
-    def part(self, which: slice, *, labelled: bool = True) -> Table | pd.DataFrame:
+    def part(self, which: slice, *, labelled: bool = True) -> ArrayFrame | pd.DataFrame:
         labels = self.labels[which] if labelled else None
         return self.table(rows.take(self.features, which), labels)
 
     def frame(self, which: slice, *, labelled: bool = True) -> pd.DataFrame:
         return suited_to(None, self.part(which, labelled=labelled))
 
-    def table(self, features: Any, labels: np.ndarray | None = None) -> Table | pd.DataFrame:
+    def table(self, features: Any, labels: np.ndarray | None = None) -> ArrayFrame | pd.DataFrame:
         if not rows.is_frame(features):
             numbers = np.asarray(features, dtype=float).reshape(len(features), -1)
-            return Table(numbers, self.population.columns, labels)
+            return ArrayFrame(numbers, self.population.columns, labels)
         if labels is not None:
             features = features.copy()
             features.insert(0, RESPONSE, labels.astype(np.int64))
@@ -72,7 +72,7 @@ class Fitted:
         if not 0 < np.count_nonzero(draw.labels[:n_train]) < n_train:
             raise OneClassError("the training rows hold a single class")
         data = suited_to(estimator, draw.part(slice(n_train)))
-        if is_built_in(estimator) and isinstance(data, Table):
+        if is_built_in(estimator) and isinstance(data, ArrayFrame):
             # These draw nothing, and a generator costs a fifth of a small fit.
             self.fit = estimator.fit(data)
         else:

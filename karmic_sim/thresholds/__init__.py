@@ -1,1 +1,1 @@
-"""From scores and labels to a threshold; the two-step classifier."""
+"""From scores and labels to a threshold."""

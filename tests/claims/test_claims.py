@@ -7,9 +7,9 @@ import pytest
 from scipy import optimize
 
 import karmic_sim as km
-from karmic_sim.claims import counterexample, estimation
+from karmic_sim.claims.paper import counterexample, estimation
 from karmic_sim.claims.registry import CLAIMS
-from karmic_sim.engine.netcdf import to_bytes
+from karmic_sim.store.netcdf import to_bytes
 
 SIZES = [2**k for k in range(8, 15)]
 

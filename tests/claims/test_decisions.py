@@ -7,21 +7,21 @@ from statsmodels.stats.multitest import multipletests
 
 from karmic_sim.claims.decisions import control_false_violations, judge_limit, judge_slope
 from karmic_sim.claims.findings import Decision, Finding
-from karmic_sim.claims.series import Series
+from karmic_sim.claims.log_means import LogMeans
 
 SIZES = 2.0 ** np.arange(8, 17)
 
 
 def series(means, seeds=300, noise=0.05, rng=0):
     rng = np.random.default_rng(rng)
-    return Series.of(
+    return LogMeans.of(
         SIZES[: len(means)], means[:, None] * rng.gamma(noise**-2, noise**2, (len(means), seeds))
     )
 
 
 def test_intervals_and_verdicts_are_calibrated_under_skewed_noise():
     rng = np.random.default_rng(0)
-    studies = [Series.of(SIZES, rng.chisquare(1, (9, 300)) / SIZES[:, None]) for _ in range(600)]
+    studies = [LogMeans.of(SIZES, rng.chisquare(1, (9, 300)) / SIZES[:, None]) for _ in range(600)]
     true, too_fast = ([judge_slope(each, claim) for each in studies] for claim in (-1, -1.2))
     assert 0.93 <= np.mean([found.low <= -1 <= found.high for found in true]) <= 0.97
     assert np.mean([found.verdict == "violated" for found in true]) <= 0.01
@@ -31,7 +31,7 @@ def test_intervals_and_verdicts_are_calibrated_under_skewed_noise():
 def test_the_slope_is_that_of_least_squares_on_the_log_means():
     values = np.random.default_rng(0).exponential(size=(9, 50)) / SIZES[:, None] ** 0.7
     expected = stats.linregress(np.log(SIZES), np.log(values.mean(axis=1))).slope
-    assert judge_slope(Series.of(SIZES, values), -1).estimate == pytest.approx(expected)
+    assert judge_slope(LogMeans.of(SIZES, values), -1).estimate == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -58,18 +58,18 @@ def test_a_log_factor_moves_only_the_slow_edge():
 def test_the_seeds_said_to_be_needed_would_settle_it():
     values = np.random.default_rng(1).exponential(size=(9, 40))
     values = values / values.mean(axis=1, keepdims=True) * SIZES[:, None] ** -0.97
-    found = judge_slope(Series.of(SIZES, values), -1)
+    found = judge_slope(LogMeans.of(SIZES, values), -1)
     repeats = found.seeds_needed / 40
     assert found.verdict == "inconclusive"
-    assert judge_slope(Series.of(SIZES, np.tile(values, int(repeats) + 1)), -1).high < -0.95
-    assert judge_slope(Series.of(SIZES, np.tile(values, int(repeats) - 1)), -1).high > -0.95
+    assert judge_slope(LogMeans.of(SIZES, np.tile(values, int(repeats) + 1)), -1).high < -0.95
+    assert judge_slope(LogMeans.of(SIZES, np.tile(values, int(repeats) - 1)), -1).high > -0.95
 
 
 def test_a_ratio_is_compared_as_pairs():
     rng = np.random.default_rng(0)
     shared = rng.exponential(size=(9, 50))
-    paired = judge_slope(Series.of(SIZES, shared * rng.normal(2, 0.02, shared.shape), shared), 0)
-    apart = judge_slope(Series.of(SIZES, 2 * shared, rng.permuted(shared, axis=1)), 0)
+    paired = judge_slope(LogMeans.of(SIZES, shared * rng.normal(2, 0.02, shared.shape), shared), 0)
+    apart = judge_slope(LogMeans.of(SIZES, 2 * shared, rng.permuted(shared, axis=1)), 0)
     assert paired.high - paired.low < (apart.high - apart.low) / 20
 
 
@@ -90,7 +90,7 @@ def test_a_ratio_is_compared_as_pairs():
 @pytest.mark.filterwarnings("error")
 def test_weak_evidence_is_inconclusive_with_its_reason(change, reason):
     values = change(np.random.default_rng(0).gamma(100, size=(9, 100)) / SIZES[:, None] ** 0.2)
-    found = judge_slope(Series.of(SIZES[: len(values)], values), -1)
+    found = judge_slope(LogMeans.of(SIZES[: len(values)], values), -1)
     assert found.verdict == "inconclusive"
     assert reason in found.reason
 

@@ -9,8 +9,8 @@ import pytest
 from scipy import integrate, special, stats
 
 import karmic_sim as km
+from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.distributions.law import fact
-from karmic_sim.distributions.population import Population
 from karmic_sim.hooks import offered
 from karmic_sim.metrics.registry import METRICS
 

@@ -10,7 +10,7 @@ PREAMBLE = f"""
 import sys
 sys.path.insert(0, {str(Path(__file__).parent)!r})
 import toy
-from karmic_sim.engine.running import run
+from karmic_sim.engine.run import run
 print("top", flush=True)
 
 def main(**options):

@@ -13,11 +13,11 @@ import pytest
 from distributed import Client
 
 import karmic_sim
-from karmic_sim.engine.cluster import cluster_client
-from karmic_sim.engine.loading import load, store_status
-from karmic_sim.engine.running import run
+from karmic_sim.engine.cluster.connection import cluster_client
+from karmic_sim.engine.run import run
 from karmic_sim.errors import RunError
-from karmic_sim.simulation.layout import failures
+from karmic_sim.results.layout import failures
+from karmic_sim.store.loading import load, store_status
 
 
 @pytest.fixture
@@ -84,7 +84,7 @@ def test_a_crash_and_a_hang_spare_a_worker_that_has_no_nanny(toy, shared_cluster
 def test_a_hung_step_ends_when_its_driver_is_killed(shared_cluster, processes, tmp_path, until):
     script = f"""
 import os, pathlib, signal, toy
-from karmic_sim.engine.running import run
+from karmic_sim.engine.run import run
 
 def hang(*_):
     pathlib.Path({str(tmp_path)!r}, str(os.getpid())).touch()

@@ -1,8 +1,8 @@
 import numpy as np
 import xarray as xr
 
-from karmic_sim.engine.loading import load
-from karmic_sim.engine.running import run
+from karmic_sim.engine.run import run
+from karmic_sim.store.loading import load
 
 
 def stored_values(*results):

@@ -12,8 +12,8 @@ import pytest
 
 import karmic_sim as km
 from karmic_sim.cli import study_files
-from karmic_sim.engine.cluster import cluster_client
-from karmic_sim.engine.loading import store_status
+from karmic_sim.engine.cluster.connection import cluster_client
+from karmic_sim.store.loading import store_status
 
 STUDY = """
 import functools, os, time

@@ -9,18 +9,19 @@ import pytest
 import xarray as xr
 
 import karmic_sim as km
-from karmic_sim.engine import running, store
-from karmic_sim.engine.files import Series
-from karmic_sim.engine.loading import (
+from karmic_sim.engine import run as running
+from karmic_sim.engine.run import run
+from karmic_sim.errors import StoreError
+from karmic_sim.results.layout import failures
+from karmic_sim.store import folder as store
+from karmic_sim.store.files import NumberedFiles
+from karmic_sim.store.folder import write_suite_index
+from karmic_sim.store.loading import (
     StoreStatus,
     load,
     store_status,
 )
-from karmic_sim.engine.netcdf import to_bytes
-from karmic_sim.engine.running import run
-from karmic_sim.engine.store import write_suite_index
-from karmic_sim.errors import StoreError
-from karmic_sim.simulation.layout import failures
+from karmic_sim.store.netcdf import to_bytes
 
 
 def contents(folder):
@@ -31,7 +32,7 @@ def contents(folder):
 def many_shards(monkeypatch):
     """A shard for each replication."""
     monkeypatch.setattr(running, "SAVE_SECONDS", 0)
-    monkeypatch.setattr("karmic_sim.engine.planning.MOST_RESULTS", 1)
+    monkeypatch.setattr("karmic_sim.engine.schedule.MOST_RESULTS", 1)
 
 
 def test_only_what_is_missing_is_computed(toy, tmp_path):
@@ -58,7 +59,7 @@ def test_asking_for_less_deletes_nothing_and_starts_no_cluster(toy, tmp_path):
 def test_provenance_lists_only_the_runs_that_were_used(toy, tmp_path, monkeypatch):
     for commit, estimators in {"one": {"a": 1}, "two": {"b": 2}, "three": {"a": 1, "c": 3}}.items():
         monkeypatch.setattr(
-            "karmic_sim.engine.provenance._git_state", lambda commit=commit: {"git_commit": commit}
+            "karmic_sim.store.provenance._git_state", lambda commit=commit: {"git_commit": commit}
         )
         results = run(*toy.study(estimators), store=tmp_path)
     assert [part["git_commit"] for part in json.loads(results.provenance)] == ["one", "three"]
@@ -135,7 +136,7 @@ def test_a_failed_write_leaves_a_store_that_resumes(toy, tmp_path):
 
 def test_a_compaction_cut_off_before_it_deleted_changes_nothing(toy, tmp_path):
     results = run(*toy.study(), store=tmp_path)
-    shards = Series(tmp_path / "shards", ".npz")
+    shards = NumberedFiles(tmp_path / "shards", ".npz")
     shards.append(shards.paths()[0].read_bytes())
     assert load(tmp_path).identical(results)
 

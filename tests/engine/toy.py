@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from karmic_sim.errors import SeparationError
-from karmic_sim.simulation.cells import Outcomes, Status
+from karmic_sim.results.outcomes import Outcomes, Status
 
 
 def value(meaning, n, seed):

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 import karmic_sim as km
 from karmic_sim.errors import DataError, OneClassError
 from karmic_sim.estimators.scikit import as_estimator
-from karmic_sim.estimators.table import Table, suited_to
+from karmic_sim.formulas.array_frame import ArrayFrame, suited_to
 
 ESTIMATORS = {
     "glm": lambda: km.GLM(),
@@ -39,7 +39,7 @@ def draw(rows, seed):
     features = rng.normal(size=(2, rows)).T
     labels = rng.random(rows) < special.expit(2 * features[:, 0])
     features.flags.writeable = labels.flags.writeable = False
-    return Table(features, ("x1", "x2"), labels)
+    return ArrayFrame(features, ("x1", "x2"), labels)
 
 
 @pytest.fixture
@@ -82,7 +82,7 @@ def test_a_specification_is_frozen_and_it_and_its_fit_can_be_pickled(estimator, 
 
 def test_a_table_gives_the_fit_of_its_frame(estimator, frame, new):
     fit = estimator.fit(suited_to(estimator, draw(600, 0)), rng=0)
-    predicted = fit.predict(suited_to(fit, Table(draw(200, 1).features, ("x1", "x2"))))
+    predicted = fit.predict(suited_to(fit, ArrayFrame(draw(200, 1).features, ("x1", "x2"))))
     assert_allclose(predicted, estimator.fit(frame, rng=0).predict(new), atol=1e-12)
 
 

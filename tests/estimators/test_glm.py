@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 from karmic_sim.errors import DataError, SeparationError, SpecificationError
-from karmic_sim.estimators.glm import GLM
-from karmic_sim.estimators.likelihood import newton, statsmodels_engine
-from karmic_sim.estimators.likelihood.separation import separating_direction
+from karmic_sim.estimators.glm import newton, statsmodels_engine
+from karmic_sim.estimators.glm.model import GLM
+from karmic_sim.estimators.glm.separation import separating_direction
 from karmic_sim.links import LINKS
 from karmic_sim.truth import Truth
 

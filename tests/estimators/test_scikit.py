@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 from karmic_sim.errors import DataError, SpecificationError
-from karmic_sim.estimators.glm import GLM
+from karmic_sim.estimators.glm.model import GLM
 from karmic_sim.estimators.scikit import as_estimator
 
 

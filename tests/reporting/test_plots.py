@@ -8,7 +8,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import karmic_sim as km
 from karmic_sim.reporting.charts.model import MAX_PANELS
-from karmic_sim.reporting.contents import Contents
+from karmic_sim.reporting.page.contents import Contents
 from karmic_sim.reporting.plots import KINDS
 
 

@@ -10,7 +10,7 @@ import xarray as xr
 import karmic_sim as km
 from karmic_sim.names import file_name
 from karmic_sim.reporting import report
-from karmic_sim.reporting.contents import Contents
+from karmic_sim.reporting.page.contents import Contents
 
 
 def snapshot(folder):

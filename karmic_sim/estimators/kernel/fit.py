@@ -10,9 +10,9 @@ import numpy as np
 if TYPE_CHECKING:
     import pandas as pd
 
-    from karmic_sim.estimators.formula import Design
     from karmic_sim.estimators.kernel.smoother import Smoother
-    from karmic_sim.estimators.table import Table
+    from karmic_sim.formulas.array_frame import ArrayFrame
+    from karmic_sim.formulas.formula import ModelData
 
 
 class KernelFit:
@@ -35,24 +35,24 @@ class KernelFit:
     def __init__(
         self,
         description: str,
-        design: Design,
+        data: ModelData,
         varying: np.ndarray,
         bandwidth: np.ndarray,
         smoother: Smoother | None,
     ) -> None:
         self._description = description
-        self._encoder = design.encoder
-        self._rows = len(design.labels)
-        self._mean = np.count_nonzero(design.labels) / self._rows
+        self._encoder = data.encoder
+        self._rows = len(data.labels)
+        self._mean = np.count_nonzero(data.labels) / self._rows
         self._varying = slice(None) if varying.all() else varying
-        self._constant = [name for name, v in zip(design.columns, varying, strict=True) if not v]
+        self._constant = [name for name, v in zip(data.columns, varying, strict=True) if not v]
         self._smoother = smoother
-        self.columns = tuple(name for name, v in zip(design.columns, varying, strict=True) if v)
+        self.columns = tuple(name for name, v in zip(data.columns, varying, strict=True) if v)
         self.bandwidth: tuple[float, ...] = tuple(bandwidth.tolist())
-        self.response = design.response
-        self.n_dropped = design.n_dropped
+        self.response = data.response
+        self.n_dropped = data.n_dropped
 
-    def predict(self, frame: pd.DataFrame | Table) -> np.ndarray:
+    def predict(self, frame: pd.DataFrame | ArrayFrame) -> np.ndarray:
         """The probability of the positive class in each row; NaN where a feature is missing."""
         queries = self._encoder.transform(frame).T
         missing = np.isnan(queries)

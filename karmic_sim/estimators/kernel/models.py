@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from karmic_sim.errors import DataError, SpecificationError, unknown
-from karmic_sim.estimators.formula import Formula
 from karmic_sim.estimators.kernel.bandwidth import Bandwidth, Theory, declared, for_columns
 from karmic_sim.estimators.kernel.cross_validation import cross_validate
 from karmic_sim.estimators.kernel.fit import KernelFit
 from karmic_sim.estimators.kernel.smoother import Smoother
 from karmic_sim.estimators.kernel.weights import KERNELS
+from karmic_sim.formulas.formula import Formula
 from karmic_sim.validation import number_between, whole_number
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
-    from karmic_sim.estimators.table import Table
+    from karmic_sim.formulas.array_frame import ArrayFrame
     from karmic_sim.truth import Truth
 
 METHODS = ("auto", "exact")
@@ -60,23 +60,23 @@ class _KernelEstimator:
         if self.method not in METHODS:
             raise unknown("method", self.method, METHODS)
 
-    def fit(self, frame: pd.DataFrame | Table, *, rng: Any = None) -> KernelFit:
+    def fit(self, frame: pd.DataFrame | ArrayFrame, *, rng: Any = None) -> KernelFit:
         """Fit to the complete rows. Nothing is random, so `rng` is not used."""
         if self.bandwidth == "theory":
             raise SpecificationError(
                 "bandwidth='theory' needs the smoothness of the true law, so it is for studies "
                 "only. Use 'cv', a number, or a function of n."
             )
-        design = Formula(self.formula).design(frame, intercept=False)
-        extents = np.ptp(design.matrix.T, axis=1)
+        data = Formula(self.formula).model_data(frame, intercept=False)
+        extents = np.ptp(data.matrix.T, axis=1)
         varying = extents > 0
         # Both are copies, so the caller may change the data afterwards.
-        points, y = np.ascontiguousarray(design.matrix.T[varying]), design.labels.astype(float)
+        points, y = np.ascontiguousarray(data.matrix.T[varying]), data.labels.astype(float)
         self._check_size(len(points))
 
         bandwidth, smoother = np.empty(0), None
         if len(points):
-            bandwidth = self._widths(points, y, design.columns, varying)
+            bandwidth = self._widths(points, y, data.columns, varying)
             _check_widths(bandwidth, extents[varying])
             kernel, exact = KERNELS[self.kernel], self.method == "exact"
             smoother = Smoother(points, y, bandwidth, kernel, self._degree, exact=exact)
@@ -84,7 +84,7 @@ class _KernelEstimator:
             f"{type(self).__name__} fit of {self.formula!r}, degree {self._degree}, "
             f"{self.kernel} kernel"
         )
-        return KernelFit(description, design, varying, bandwidth, smoother)
+        return KernelFit(description, data, varying, bandwidth, smoother)
 
     def _widths(
         self, points: np.ndarray, y: np.ndarray, columns: tuple[str, ...], varying: np.ndarray

@@ -4,7 +4,7 @@ import numpy as np
 
 from karmic_sim.estimators.kernel.exact import ExactSmoother
 from karmic_sim.estimators.kernel.grid import Grid
-from karmic_sim.estimators.kernel.layout import lay_out
+from karmic_sim.estimators.kernel.spacing import lay_out
 from karmic_sim.estimators.kernel.weights import Kernel
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from karmic_sim.claims.counterexample import DENSITY_BOUND
-from karmic_sim.claims.view import Cell
+from karmic_sim.claims.paper.counterexample import DENSITY_BOUND
+from karmic_sim.claims.view import CellView
 from karmic_sim.reporting.charts.excess import absent, labelled_cells
 from karmic_sim.reporting.charts.model import Chart, Panel, Trace, faceted
 
@@ -16,7 +16,7 @@ def ks_against_l1(results: xr.Dataset) -> Iterator[Chart]:
     if "ks" not in results or "l1" not in results:
         return
 
-    def traces(cell: Cell) -> Iterator[Trace]:
+    def traces(cell: CellView) -> Iterator[Trace]:
         l1, ks = cell.series("l1").curve().y, Trace.of(cell.series("ks").curve())
         yield replace(ks, x=l1)
         yield from _bounds(l1, ks.y, cell["density_bound"])

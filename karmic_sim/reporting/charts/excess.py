@@ -9,16 +9,16 @@ import xarray as xr
 from scipy import special
 
 from karmic_sim.claims.findings import Finding
-from karmic_sim.claims.rates import PlugInRate, Rate, TwoStepRate
-from karmic_sim.claims.series import Series
-from karmic_sim.claims.view import Cell, cell_dimensions, cells, rule_positions
+from karmic_sim.claims.log_means import LogMeans
+from karmic_sim.claims.paper.rates import PlugInRate, Rate, TwoStepRate
+from karmic_sim.claims.view import CellView, cell_dimensions, cells, rule_positions
+from karmic_sim.grid.design import DIMENSIONS
 from karmic_sim.names import file_name
 from karmic_sim.reporting.charts.claims import traces_of
 from karmic_sim.reporting.charts.model import N_LABEL, Chart, Trace, faceted
 from karmic_sim.reporting.markup import literal
-from karmic_sim.reporting.summaries import moments
 from karmic_sim.reporting.wording import Labels, label, left_out
-from karmic_sim.simulation.design import DIMENSIONS
+from karmic_sim.results.summaries import moments
 
 _THEORY = {"oracle": PlugInRate(), "bisection": TwoStepRate()}
 
@@ -28,24 +28,24 @@ class _ExcessRate(Rate):
     """The rate of one cell, with the paper's prediction if there is one for its rule."""
 
     id = "excess"
-    cell: Cell
+    cell: CellView
 
-    def cells(self, results: xr.Dataset) -> Iterator[Cell]:
+    def cells(self, results: xr.Dataset) -> Iterator[CellView]:
         yield self.cell
 
-    def bound(self, cell: Cell) -> tuple[float, float]:
+    def bound(self, cell: CellView) -> tuple[float, float]:
         theory = _THEORY.get(cell["rule_kind"])
         return theory.bound(cell) if theory else (math.nan, 0.0)
 
-    def constant(self, cell: Cell) -> float:
+    def constant(self, cell: CellView) -> float:
         return _THEORY["oracle"].constant(cell)
 
 
-def excess_rate(cell: Cell) -> Finding:
+def excess_rate(cell: CellView) -> Finding:
     return next(_ExcessRate(cell=cell).judge(cell.results))
 
 
-def labelled_cells(results: xr.Dataset, name: str = "excess") -> list[tuple[Labels, Cell]]:
+def labelled_cells(results: xr.Dataset, name: str = "excess") -> list[tuple[Labels, CellView]]:
     return [(cell.labels, cell) for cell in cells(results, name)]
 
 
@@ -67,7 +67,7 @@ def mean_trace(name: str, x: np.ndarray, values: np.ndarray, style: int | None =
 
 
 def rates(results: xr.Dataset) -> Iterator[Chart]:
-    def traces(cell: Cell) -> Iterator[Trace]:
+    def traces(cell: CellView) -> Iterator[Trace]:
         if results.sizes["n"] > 1 and results.sizes["seed"] > 1:
             return traces_of(excess_rate(cell))
         return iter([mean_trace("simulated", cell.sizes, cell.values("excess"))])
@@ -87,7 +87,7 @@ def rates(results: xr.Dataset) -> Iterator[Chart]:
 
 
 def local_slopes(results: xr.Dataset) -> Iterator[Chart]:
-    def traces(cell: Cell) -> Iterator[Trace]:
+    def traces(cell: CellView) -> Iterator[Trace]:
         series = cell.series("excess")
         steps, middles = (
             np.diff(np.log(series.sizes)),
@@ -109,7 +109,7 @@ def local_slopes(results: xr.Dataset) -> Iterator[Chart]:
 
 
 def distribution(results: xr.Dataset) -> Iterator[Chart]:
-    def traces(cell: Cell) -> Iterator[Trace]:
+    def traces(cell: CellView) -> Iterator[Trace]:
         values = cell.values("excess")[0]
         values = np.sort(values[np.isfinite(values)])
         at = np.unique(
@@ -133,7 +133,7 @@ def decomposition(results: xr.Dataset) -> Iterator[Chart]:
     if not oracles or not items:
         return
 
-    def traces(cell: Cell) -> Iterator[Trace]:
+    def traces(cell: CellView) -> Iterator[Trace]:
         total, estimation = cell.values("excess"), cell.with_rule(oracles[0]).values("excess")
         paired = np.where(np.isfinite(total), estimation, np.nan)
         yield mean_trace("estimation part", cell.sizes, paired, 0)
@@ -163,8 +163,8 @@ def _effect(results: xr.Dataset, dim: str, size: str) -> Chart:
     numeric = values.dtype.kind in "iuf"
     x = values.astype(float) if numeric else np.arange(len(values), dtype=float)
 
-    def traces(cell: Cell) -> Iterator[Trace]:
-        whole = Cell(results, {name: at for name, at in cell.position.items() if name != dim})
+    def traces(cell: CellView) -> Iterator[Trace]:
+        whole = CellView(results, {name: at for name, at in cell.position.items() if name != dim})
         yield mean_trace("simulated", x, whole.values("excess", "n", dim, "seed")[0])
 
     items = [
@@ -188,9 +188,9 @@ def ratios(results: xr.Dataset, dim: str, baseline: int) -> Iterator[Chart]:
     """Each method's mean excess over the baseline's."""
     name = label(results[dim].values.tolist()[baseline])
 
-    def traces(cell: Cell) -> Iterator[Trace]:
-        base = Cell(results, cell.position | {dim: baseline}).values("excess")
-        yield Trace.of(Series.of(cell.sizes, cell.values("excess"), base).curve())
+    def traces(cell: CellView) -> Iterator[Trace]:
+        base = CellView(results, cell.position | {dim: baseline}).values("excess")
+        yield Trace.of(LogMeans.of(cell.sizes, cell.values("excess"), base).curve())
         yield Trace(f"equal to {name}", np.sort(cell.sizes), np.ones(len(cell.sizes)), "bound")
 
     every = labelled_cells(results)

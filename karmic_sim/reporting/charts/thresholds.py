@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from karmic_sim.claims.view import Cell
+from karmic_sim.claims.view import CellView
 from karmic_sim.reporting.charts.excess import absent, labelled_cells
 from karmic_sim.reporting.charts.model import STYLES, Chart, Trace, faceted
 from karmic_sim.reporting.wording import label
@@ -20,7 +20,7 @@ def utility(results: xr.Dataset, curves: xr.DataArray | None) -> Iterator[Chart]
     sizes = results["n"].values
     ends = list(dict.fromkeys([sizes.argmin(), sizes.argmax()]))
 
-    def traces(cell: Cell) -> Iterator[Trace]:
+    def traces(cell: CellView) -> Iterator[Trace]:
         best, top = cell["bayes_threshold"], cell["bayes_utility"]
         spreads = {}
         for rule in rules:

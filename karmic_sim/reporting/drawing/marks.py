@@ -46,7 +46,7 @@ def draw_panel(axes: Axes, panel: Panel, x_scale: Scale, y_scale: Scale) -> None
 
 
 def legend_keys(panels: list[Panel]) -> dict[str, Line2D]:
-    """Series first, in the order of their styles, then the lines from the theory."""
+    """LogMeans first, in the order of their styles, then the lines from the theory."""
     found: dict[str, tuple[int, Line2D]] = {}
     for trace in (trace for panel in panels for trace in panel.traces):
         y = np.asarray(trace.y, float)

@@ -1,4 +1,4 @@
-"""The one style. Series differ in marker as well as in colour, so they also read in grey."""
+"""The one style. LogMeans differ in marker as well as in colour, so they also read in grey."""
 
 import io
 import logging

@@ -3,8 +3,8 @@ import pytest
 
 from karmic_sim.estimators.kernel.exact import ExactSmoother
 from karmic_sim.estimators.kernel.grid import Grid
-from karmic_sim.estimators.kernel.layout import lay_out
 from karmic_sim.estimators.kernel.smoother import Smoother
+from karmic_sim.estimators.kernel.spacing import lay_out
 from karmic_sim.estimators.kernel.weights import KERNELS
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -8,7 +8,7 @@ import pytest
 
 from karmic_sim import LocalPolynomial, NadarayaWatson
 from karmic_sim.errors import DataError, OneClassError, SpecificationError
-from karmic_sim.estimators.table import Table
+from karmic_sim.formulas.array_frame import ArrayFrame
 from karmic_sim.truth import Truth
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -209,7 +209,7 @@ def test_one_class_is_an_error(frame):
 def test_a_fit_keeps_its_own_copy_of_a_table(frame):
     features = np.array(frame[["x1", "x2"]], order="F")
     model = LocalPolynomial(bandwidth=0.3, method="exact")
-    fit = model.fit(Table(features, ("x1", "x2"), frame.y.to_numpy() == 1))
+    fit = model.fit(ArrayFrame(features, ("x1", "x2"), frame.y.to_numpy() == 1))
     features[:] = 0
     np.testing.assert_array_equal(fit.predict(frame), model.fit(frame).predict(frame))
 

@@ -1,0 +1,1 @@
+"""The claims of Yan, Koyejo, Zhong and Ravikumar (2018)."""

@@ -1,0 +1,99 @@
+"""The conditions that the paper's proofs use. Each gives what a cell lacks, or None."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from karmic_sim.claims.view import CellView
+
+
+@dataclass(frozen=True)
+class Assumption:
+    text: str
+    lack: Callable[[CellView], str | None]
+
+
+def unmet(assumptions: Iterable[Assumption], cell: CellView) -> tuple[str, ...]:
+    return tuple(lack for assumption in assumptions if (lack := assumption.lack(cell)))
+
+
+def _stated(fact: str, text: str, subject: str, quality: str) -> Assumption:
+    def lack(cell: CellView) -> str | None:
+        if cell[fact] == 1:
+            return None
+        return f"{subject} is not {'known to be ' if math.isnan(cell[fact]) else ''}{quality}"
+
+    return Assumption(text, lack)
+
+
+def rule(kind: str) -> Assumption:
+    return Assumption(
+        f"the {kind} rule",
+        lambda cell: None if cell["rule_kind"] == kind else f"the rule is not {kind}",
+    )
+
+
+def _lacks_rate(cell: CellView) -> str | None:
+    if math.isnan(cell["rate_exponent"]):
+        return "the estimator has no known rate on this law"
+    if cell["rate_exponent"] < 1 and cell["strong_density"] != 1:
+        return "a smoother's rate needs a density of X that is bounded above and below"
+    return None
+
+
+def _lacks_bounded_density(cell: CellView) -> str | None:
+    if math.isnan(cell["density_bound"]):
+        return "the density of η is not known to be bounded"
+    return "the density of η is unbounded" if math.isinf(cell["density_bound"]) else None
+
+
+def _lacks_integrability(cell: CellView) -> str | None:
+    if lack := _stated(
+        "integrable_characteristic", "", "the characteristic function of η", "integrable"
+    ).lack(cell):
+        return lack
+    if cell["well_specified"] != 1:
+        # A smoother's estimate has flat spots, and atoms where it is clipped.
+        return "the characteristic function of the estimate is not known to be integrable"
+    return None
+
+
+ESTIMATION_RATE = Assumption(r"an estimator with the rate $a_n$", _lacks_rate)
+MARGIN = Assumption(
+    r"the margin condition with exponent $\alpha$",
+    lambda cell: (
+        "the margin exponent is not known" if math.isnan(cell["margin_exponent"]) else None
+    ),
+)
+BOUNDED_DENSITY = Assumption(r"a bounded density of $\eta(X)$", _lacks_bounded_density)
+POSITIVE_DENSITY = _stated(
+    "positive_density", r"a positive density of $\eta(X)$", "the density of η", "positive at δ*"
+)
+INTEGRABLE = Assumption(
+    r"integrable characteristic functions of $\eta(X)$ and $\hat\eta(X)$", _lacks_integrability
+)
+BOUNDED_HESSIAN = _stated(
+    "bounded_hessian", "a bounded Hessian of the metric", "the metric's Hessian", "bounded"
+)
+QUASI_CONCAVE = _stated(
+    "quasi_concave", "a threshold-quasi-concave metric", "the metric", "threshold-quasi-concave"
+)
+KARMIC = Assumption(
+    "a Karmic metric",
+    lambda cell: None if cell["karmic_constant"] > 0 else "the metric is not Karmic",
+)
+FRACTIONAL_OR_CONCAVE = Assumption(
+    "for a single peak, a metric that is linear-fractional or concave",
+    lambda cell: (
+        None
+        if cell["linear_fractional"] == 1 or cell["concave"] == 1
+        else "the metric is neither linear-fractional nor concave"
+    ),
+)
+WELL_SPECIFIED = _stated(
+    "well_specified", "the MLE of a well-specified model", "the estimator", "a well-specified MLE"
+)
+ROUGH = Assumption(
+    r"smoothness $\beta < 1$",
+    lambda cell: None if cell["smoothness"] < 1 else "the smoothness β is not below 1",
+)

@@ -1,0 +1,176 @@
+"""Claims on the law and the metric alone, which are checked by quadrature."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy import special
+
+from karmic_sim.claims.base import Claim, Text
+from karmic_sim.claims.decisions import judge_exact_slope, judge_inequality
+from karmic_sim.claims.findings import Curve, Evidence, Finding
+from karmic_sim.claims.paper import assumptions as needs
+from karmic_sim.claims.view import cells
+from karmic_sim.grid.plan import Plan
+from karmic_sim.grid.settings import Setting, Settings
+from karmic_sim.hooks import offered
+from karmic_sim.metrics.checks import DIP_TOLERANCE, deepest_dip
+
+THRESHOLDS = special.expit(np.linspace(-7, 7, 281))
+_ROW_NOISE = 1e-4
+"""The size of the steps in V where η takes finitely many values, or comes from a sample."""
+
+
+def utility_curve(setting: Setting, thresholds: Any) -> Any:
+    """V(δ)."""
+    return setting.target.metric(setting.population.confusion(thresholds))
+
+
+def utility_curves(plan: Plan, results: xr.Dataset) -> xr.DataArray | None:
+    """V along `delta` for the laws and metrics of the results; None if they are not the plan's."""
+    settings, thresholds = plan.settings, np.union1d(THRESHOLDS[::2], np.linspace(0, 1, 101)[1:-1])
+    values = settings.map(lambda setting: utility_curve(setting, thresholds))
+    axes = {dim: plan.coordinates[dim] for dim in settings.dims}
+    known = xr.DataArray(plan.facts["bayes_utility"].values, axes, settings.dims)
+    try:
+        labels = {dim: results[dim].values for dim in settings.dims}
+        same = abs(known.sel(labels) - results["bayes_utility"]).max() < 1e-9
+    except KeyError:
+        return None
+    curves = xr.DataArray(
+        values, axes | {"delta": thresholds}, (*settings.dims, "delta"), "utility"
+    )
+    return curves.sel(labels) if same else None
+
+
+class BayesThreshold(Claim):
+    id = "bayes_threshold"
+    unused = ("tolerance", "min_n")
+    text = Text(
+        "The Bayes rule is a threshold at a fixed point",
+        r"The best threshold $\delta^*$ solves $H(\delta) = 0$; the utility has the derivative "
+        r"$V'(\delta) = H(\delta)\,p_\eta(\delta)$; and $V$ has a single peak",
+        "Theorems 3.1 and 3.2, Lemma A.1, Proposition 3.1",
+        "MCC is neither linear-fractional nor concave, and on some laws it has several peaks.",
+    )
+    assumptions = (needs.KARMIC, needs.FRACTIONAL_OR_CONCAVE)
+
+    def curves(self, settings: Settings) -> dict[str, xr.Variable]:
+        long_names = {
+            "utility": "V at each threshold",
+            "shortfall": "relative gap from V at the root of H to its maximum, found directly",
+            "derivative_error": "largest relative gap between V' and H·p, beyond numerical error",
+            "noise": "numerical error of V",
+        }
+        grid = self.along_points({"threshold": ("threshold", THRESHOLDS)})
+        return grid | self.over_settings(settings, _compute, long_names)
+
+    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+        for cell in cells(results, self.own("utility")):
+            thresholds, utility = self.stored(cell, "threshold", "utility")
+            root, best = np.array([[cell["bayes_threshold"]], [cell["bayes_utility"]]])
+            curves = (
+                Curve("quadrature", thresholds, utility),
+                Curve("root of $H$", root, best, "predicted"),
+            )
+            evidence = Evidence(r"threshold $\delta$", r"utility $V(\delta)$", curves, False, False)
+            noise = cell[self.own("noise")]
+            checks = {
+                "fixed point": (
+                    cell[self.own("shortfall")],
+                    1e-10,
+                    "The relative shortfall of V at the root of H",
+                ),
+                "derivative": (
+                    cell[self.own("derivative_error")],
+                    1e-5,
+                    "The relative error of H·p as V′",
+                ),
+                "single peak": (deepest_dip(utility)[0], noise, "The deepest dip between peaks"),
+            }
+            for case, (value, error, what) in checks.items():
+                if math.isnan(value):
+                    continue
+                decision, peak = judge_inequality(value, 0.0, error, what), case == "single peak"
+                finding = self.finding(cell, case, "gap", decision, evidence if peak else None)
+                yield finding if peak else replace(finding, unmet=needs.unmet([needs.KARMIC], cell))
+
+
+def _compute(setting: Setting) -> dict[str, Any]:
+    utility, smooth = utility_curve(setting, THRESHOLDS), setting.population.is_smooth
+    found = {"utility": utility, "shortfall": math.nan, "derivative_error": math.nan}
+    if not smooth:
+        return found | {"noise": _ROW_NOISE}
+    grid, values = THRESHOLDS, utility
+    for _ in range(8):
+        peak = int(np.nanargmax(values))
+        grid = np.linspace(grid[max(peak - 1, 0)], grid[min(peak + 1, len(grid) - 1)], 21)
+        values = utility_curve(setting, grid)
+    size = np.nanmax(np.abs(utility))
+    found["shortfall"] = max(np.nanmax(values) - setting.target.bayes.utility, 0.0) / size
+    if density := offered(setting.law, "density"):
+        found["derivative_error"] = _derivative_error(setting, density, size)
+    return found | {"noise": DIP_TOLERANCE}
+
+
+def _derivative_error(setting: Setting, density: Any, size: float) -> float:
+    """NaN where difference quotients are too rough to tell."""
+    # The density may be singular at δ*, where a difference quotient says nothing.
+    at = THRESHOLDS[np.abs(THRESHOLDS - setting.target.bayes.threshold) > 0.01][::4]
+    step = 1e-4 * at * (1 - at)
+    fine, coarse = (
+        (utility_curve(setting, at + h) - utility_curve(setting, at - h)) / (2 * h)
+        for h in (step, 2 * step)
+    )
+    formula = setting.target.metric.slope(at, setting.population.confusion(at)) * density(at)
+    numerical = np.abs(fine - coarse) + 1e-14 * size / step
+    usable = np.abs(formula) > 100 * numerical
+    if not usable.any():
+        return math.nan
+    beyond = np.maximum(np.abs(fine - formula) - numerical, 0.0)
+    return float(beyond[usable].max() / np.abs(formula[usable]).max())
+
+
+class Margin(Claim):
+    id = "margin"
+    unused = ("min_n",)
+    text = Text(
+        "The margin condition",
+        r"$P(|\eta - \delta^*| \le t) \asymp t^\alpha$, with $\alpha = 1$ in the Gaussian model",
+        "Lemma 6.2, and the construction of each family",
+        r"The slope is taken in $1/t$, so that a decay is negative as elsewhere.",
+    )
+    assumptions = (needs.MARGIN,)
+
+    def curves(self, settings: Settings) -> dict[str, xr.Variable]:
+        def compute(setting: Setting) -> dict[str, Any]:
+            centre, population = setting.target.bayes.threshold, setting.population
+            widths = min(centre, 1 - centre) * np.geomspace(0.3, 3e-5, 17)
+            below, above = (
+                sum(population.confusion(centre + side * widths)[:2]) for side in (-1, 1)
+            )
+            mass = below - above
+            resolved = mass > (1e-12 if population.is_smooth else 1e-3)
+            resolved &= widths > 10 * setting.target.bayes.threshold_error
+            return {"width": widths, "mass": np.where(resolved, mass, np.nan)}
+
+        long_names = {"width": "distance t from the Bayes threshold", "mass": "P(|η − δ*| ≤ t)"}
+        return self.over_settings(settings, compute, long_names)
+
+    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+        for cell in cells(results, self.own("mass")):
+            widths, mass = self.stored(cell, "width", "mass")
+            widths, mass = widths[np.isfinite(mass)], mass[np.isfinite(mass)]
+            alpha = cell["margin_exponent"]
+            decision = judge_exact_slope(
+                1 / widths[-8:], mass[-8:], -alpha, self.tolerance, one_sided=False
+            )
+            curves = [Curve("quadrature", widths, mass)]
+            if len(mass) and not math.isnan(alpha):
+                shape = mass[-1] * (widths / widths[-1]) ** alpha
+                curves.append(Curve("predicted rate", widths, shape, "predicted"))
+            evidence = Evidence("distance $t$", r"$P(|\eta - \delta^*| \leq t)$", tuple(curves))
+            yield self.finding(cell, "quadrature", "slope in 1/t", decision, evidence)

@@ -1,0 +1,205 @@
+"""Claims that one distance between η̂ and η is bounded by another."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+import xarray as xr
+
+from karmic_sim.claims.base import Claim, Text
+from karmic_sim.claims.decisions import (
+    judge_exact_slope,
+    judge_inequality,
+    judge_slope,
+    obstacle_to,
+)
+from karmic_sim.claims.findings import Curve, Decision, Evidence, Finding
+from karmic_sim.claims.log_means import LogMeans
+from karmic_sim.claims.paper import assumptions as needs
+from karmic_sim.claims.paper import counterexample
+from karmic_sim.claims.view import CellView, cells
+from karmic_sim.errors import SpecificationError
+from karmic_sim.grid.settings import Settings
+
+_INTEGRATION_ERROR = 0.01
+_DISTANCES = {
+    "l1": "L1 error",
+    "ks": "KS distance",
+    "confusion_gap": "largest distance between confusion matrices",
+    "tp_shift": "change in TP at the threshold 1/2",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class DistanceBound(Claim):
+    """With `counterexample`, it is also judged on the estimate of `claims.counterexample`."""
+
+    counterexample: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.counterexample, bool):
+            raise SpecificationError(
+                f"counterexample is True or False, not {self.counterexample!r}."
+            )
+
+    def curves(self, settings: Settings) -> dict[str, xr.Variable]:
+        if not self.counterexample:
+            return {}
+        found = [counterexample.distances(width) for width in counterexample.WIDTHS]
+        return self.along_points(
+            {"epsilon": ("width of the counterexample's bump", counterexample.WIDTHS)}
+            | {
+                name: (f"{long_name} in the counterexample", [each[name] for each in found])
+                for name, long_name in _DISTANCES.items()
+            }
+        )
+
+
+class LinearBound(DistanceBound):
+    """A ≤ C·L1 with an unknown C, which is judged by whether the ratio grows."""
+
+    variable: ClassVar[str]
+    symbol: ClassVar[str]
+    assumptions = (needs.INTEGRABLE,)
+
+    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+        for cell in cells(results, self.variable):
+            ratio = cell.series(self.variable, over="l1")
+            fitted = ratio.from_size(self.min_n)
+            decision = judge_slope(fitted, 0.0, tolerance=self.tolerance, one_sided=True)
+            curves = (ratio.curve(), fitted.guide("a constant ratio", np.ones(len(fitted.sizes))))
+            evidence = Evidence("sample size $n$", f"mean {self.symbol} / mean $L_1$", curves)
+            yield self.finding(cell, "simulated", "slope of the ratio", decision, evidence)
+        if self.counterexample:
+            width, l1, distance = self.stored(CellView(results, {}), "epsilon", "l1", self.variable)
+            decision = judge_exact_slope(
+                1 / width, distance / l1, 0.0, self.tolerance, one_sided=True
+            )
+            if decision.verdict == "violated":
+                growth = f"from {distance[0] / l1[0]:.3g} to {distance[-1] / l1[-1]:,.0f}"
+                decision = replace(decision, reason=f"The ratio grows {growth} as ε shrinks.")
+            lines = (
+                Curve("counterexample", l1, distance),
+                Curve("linear bound", l1, l1 * distance[0] / l1[0], "predicted"),
+                *self.true_bound(l1),
+            )
+            evidence = Evidence("$L_1$ error", self.symbol, lines)
+            yield Finding(
+                self.id, "counterexample", {}, "slope of the ratio", decision, (), evidence
+            )
+
+    def true_bound(self, l1: np.ndarray) -> tuple[Curve, ...]:
+        return ()
+
+
+class KsBound(LinearBound):
+    id = "ks_bound"
+    text = Text(
+        "The KS distance is bounded by the L1 error",
+        r"$\mathrm{KS} = \sup_\delta |P(\eta > \delta) - P(\hat\eta > \delta)| "
+        r"\le C\,\mathbb{E}\,|\hat\eta - \eta|$",
+        "Lemmas C.5 and C.6",
+        r"No one constant serves all $\hat\eta$: the proof bounds an integral that diverges, and a "
+        r"narrow bump on $\eta$ makes the ratio as large as one likes. What is true is "
+        r"$\mathrm{KS} \le \sqrt{2 M L_1}$, where $M$ bounds the density of $\eta(X)$. For a given "
+        r"estimator the ratio may stay bounded, and then the lemma's use in the paper survives.",
+    )
+    measures = ("l1", "ks")
+    variable = "ks"
+    symbol = "KS"
+
+    def true_bound(self, l1: np.ndarray) -> tuple[Curve, ...]:
+        return (
+            Curve("square-root bound", l1, np.sqrt(2 * counterexample.DENSITY_BOUND * l1), "bound"),
+        )
+
+
+class ConfusionBound(LinearBound):
+    id = "confusion_bound"
+    text = Text(
+        "The confusion matrix moves no more than the L1 error",
+        r"$\|C(\hat\eta > \delta) - C(\eta > \delta)\| \le c\,\mathbb{E}\,|\hat\eta - \eta|$ "
+        r"for every $\delta$",
+        "Lemma C.3",
+        r"It is derived from Lemma C.6 and fails with it: in general the distance is of order "
+        r"$\sqrt{L_1}$.",
+    )
+    measures = ("l1", "confusion_gap")
+    variable = "confusion_gap"
+    symbol = r"$\|\Delta C\|$"
+
+
+class KsSqrtBound(DistanceBound):
+    id = "ks_sqrt_bound"
+    unused = ("tolerance", "min_n")
+    text = Text(
+        "The square-root bound on the KS distance",
+        r"$\mathrm{KS} \le \sqrt{2 M\,\mathbb{E}\,|\hat\eta - \eta|}$, where $M$ bounds the "
+        r"density of $\eta(X)$",
+        "karmic_sim, in place of Lemma C.6",
+    )
+    assumptions = (needs.BOUNDED_DENSITY,)
+    measures = ("l1", "ks")
+
+    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+        what, label = "The largest ratio of KS to its bound", r"KS / $\sqrt{2 M L_1}$"
+        for cell in cells(results, "ks"):
+            if not math.isfinite(cell["density_bound"]):
+                decision = Decision(
+                    "inconclusive", "Without a finite M the bound says nothing.", 1.0
+                )
+                yield self.finding(cell, "simulated", "largest ratio", decision, None)
+                continue
+            bound = np.sqrt(2 * cell["density_bound"] * cell.values("l1"))
+            ratios = cell.values("ks") / np.maximum(bound, 1e-9)
+            found = _judge_largest(cell, ratios, _INTEGRATION_ERROR, what, label)
+            yield self.finding(cell, "simulated", "largest ratio", *found)
+        if self.counterexample:
+            width, l1, ks = self.stored(CellView(results, {}), "epsilon", "l1", "ks")
+            ratios = ks / np.sqrt(2 * counterexample.DENSITY_BOUND * l1)
+            curves = (Curve("counterexample", width, ratios), _unit_bound(width))
+            evidence = Evidence(r"width $\varepsilon$ of the bump", label, curves, y_log=False)
+            decision = judge_inequality(float(ratios.max()), 1.0, 1e-6, what)
+            yield Finding(self.id, "counterexample", {}, "largest ratio", decision, (), evidence)
+
+
+class MatchedMass(Claim):
+    id = "matched_mass"
+    unused = ("tolerance", "min_n")
+    text = Text(
+        "At equal predicted mass, the integrals are close",
+        r"If $P(\hat\eta > \delta') = P(\eta > \delta)$, then $|\mathbb{E}\,\hat\eta\,"
+        r"1(\hat\eta > \delta') - \mathbb{E}\,\eta\,1(\eta > \delta)| \le "
+        r"\mathbb{E}\,|\hat\eta - \eta|$",
+        "Lemma C.4",
+    )
+    measures = ("matched_mass_ratio",)
+
+    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+        for cell in cells(results, "matched_mass_ratio"):
+            ratios, what = cell.values("matched_mass_ratio"), "The largest ratio of the gap to L1"
+            found = _judge_largest(cell, ratios, 1e-9, what, "gap / $L_1$")
+            yield self.finding(cell, "simulated", "largest ratio", *found)
+
+
+def _judge_largest(
+    cell: CellView, ratios: np.ndarray, error: float, what: str, label: str
+) -> tuple[Decision, Evidence]:
+    """An inequality that every single replication must meet."""
+    order = np.argsort(cell.sizes)
+    sizes, largest = cell.sizes[order], np.fmax.reduce(ratios, axis=1)[order]
+    decision = judge_inequality(float(np.fmax.reduce(largest)), 1.0, error, what)
+    # One replication can break the bound, but it takes a fair sample to support it.
+    obstacle = obstacle_to(LogMeans.of(cell.sizes, 1 + ratios), 1)
+    if obstacle and decision.verdict != "violated":
+        decision = replace(decision, verdict="inconclusive", reason=obstacle)
+    curves = (Curve("largest over seeds", sizes, largest), _unit_bound(sizes))
+    evidence = Evidence("sample size $n$", label, curves, y_log=False)
+    return replace(decision, n_failed=int(np.isnan(ratios).sum())), evidence
+
+
+def _unit_bound(x: np.ndarray) -> Curve:
+    return Curve("bound", x, np.ones(len(x)), "bound")

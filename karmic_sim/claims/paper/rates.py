@@ -1,0 +1,215 @@
+"""Claims that a mean decays at a given rate in n."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import xarray as xr
+
+from karmic_sim.claims.base import Claim, Text
+from karmic_sim.claims.decisions import judge_slope
+from karmic_sim.claims.findings import Curve, Evidence, Finding
+from karmic_sim.claims.log_means import LogMeans
+from karmic_sim.claims.paper import assumptions as needs
+from karmic_sim.claims.view import CellView, cells, rule_positions
+from karmic_sim.errors import SpecificationError
+from karmic_sim.items import as_list
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rate(Claim):
+    """The mean of `variable` is at most of order n^exponent·(log n)^power."""
+
+    variable: ClassVar[str] = "excess"
+    y_label: ClassVar[str] = "mean excess"
+
+    @abstractmethod
+    def bound(self, cell: CellView) -> tuple[float, float]:
+        """The exponent, NaN if unknown, and the power of the logarithm."""
+
+    def series(self, cell: CellView) -> LogMeans:
+        return cell.series(self.variable)
+
+    def constant(self, cell: CellView) -> float:
+        """K in the exact asymptote K·n_train^exponent, where the theory has one."""
+        return math.nan
+
+    def cells(self, results: xr.Dataset) -> Iterator[CellView]:
+        return cells(results, self.variable, self.needed_rules or None)
+
+    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+        for cell in self.cells(results):
+            exponent, power = self.bound(cell)
+            series = self.series(cell)
+            fitted = series.from_size(self.min_n)
+            decision = judge_slope(fitted, exponent, log_power=power, tolerance=self.tolerance)
+            curves = [series.curve()]
+            if not math.isnan(exponent):
+                shape = fitted.sizes**exponent * np.log(fitted.sizes) ** power
+                curves.append(fitted.guide("predicted rate", shape))
+            if not math.isnan(constant := self.constant(cell)):
+                asymptote = constant * np.sort(cell.values("n_train", "n")) ** plug_in_exponent(
+                    cell
+                )
+                curves.append(
+                    Curve("asymptote, nothing fitted", series.sizes, asymptote, "constant")
+                )
+            evidence = Evidence("sample size $n$", self.y_label, tuple(curves))
+            yield self.finding(cell, "simulated", "slope", decision, evidence)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleRate(Rate):
+    """A rate that reads some threshold rules. Naming others makes a negative control."""
+
+    rules: tuple[Any, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "rules", tuple(as_list("rules", self.rules)))
+        if not self.rules:
+            raise SpecificationError("rules is empty: give at least one threshold rule.")
+
+    @property
+    def needed_rules(self) -> tuple[Any, ...]:
+        return self.rules
+
+
+def plug_in_exponent(cell: CellView) -> float:
+    return -cell["rate_exponent"] * (1 + cell["margin_exponent"]) / 2
+
+
+def _excess_constant(cell: CellView) -> float:
+    exact = cell["linear_fractional"] == 1 and cell["rule_kind"] in ("oracle", "bisection")
+    return cell["karmic_constant"] * cell["disagreement_constant"] if exact else math.nan
+
+
+class EstimationRate(Rate):
+    id = "estimation_rate"
+    text = Text(
+        "The estimate converges",
+        r"$\mathbb{E}\,|\hat\eta - \eta| \lesssim a_n^{-1/2}$",
+        "Lemmas C.1, 6.1, 6.3 and D.3",
+    )
+    assumptions = (needs.ESTIMATION_RATE,)
+    measures = ("l1",)
+    variable = "l1"
+    y_label = "mean $L_1$ error"
+
+    def bound(self, cell: CellView) -> tuple[float, float]:
+        return -cell["rate_exponent"] / 2, 0.0
+
+
+class SupNormRate(Rate):
+    id = "sup_norm_rate"
+    text = Text(
+        "The estimate converges uniformly",
+        r"$\sup_x |\hat\eta(x) - \eta(x)| \lesssim n^{-\beta/(2\beta+d)} \sqrt{\log n}$",
+        "Lemma D.4",
+    )
+    assumptions = (needs.ESTIMATION_RATE, needs.ROUGH)
+    measures = ("sup_error",)
+    variable = "sup_error"
+    y_label = "mean largest error"
+
+    def bound(self, cell: CellView) -> tuple[float, float]:
+        return -cell["rate_exponent"] / 2, 0.5
+
+
+class DisagreementRate(Rate):
+    id = "disagreement_rate"
+    text = Text(
+        "The plug-in rule disagrees little with the Bayes rule",
+        r"$W = \mathbb{E}\,|\eta - \delta^*|\,1(f \ne f^*)$ has "
+        r"$\mathbb{E}\,W \lesssim a_n^{-(1+\alpha)/2}$",
+        "Lemma C.2",
+    )
+    assumptions = (needs.ESTIMATION_RATE, needs.MARGIN)
+    measures = ("disagreement",)
+    variable = "disagreement"
+    y_label = "mean $W$"
+
+    def bound(self, cell: CellView) -> tuple[float, float]:
+        return plug_in_exponent(cell), 0.0
+
+    def constant(self, cell: CellView) -> float:
+        return cell["disagreement_constant"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlugInRate(RuleRate):
+    id = "plug_in_rate"
+    text = Text(
+        "The excess at the Bayes threshold",
+        r"The rule $\hat\eta > \delta^*$ has excess $\lesssim a_n^{-(1+\alpha)/2}$",
+        "Lemma 5.2",
+        r"The proof rests on Lemma 5.1, which needs a linear-fractional metric. For a curved one "
+        r"the rate is $a_n^{-\min(\alpha,\,(1+\alpha)/2)}$, which is slower when $\alpha < 1$.",
+    )
+    assumptions = (needs.rule("oracle"), needs.ESTIMATION_RATE, needs.MARGIN, needs.BOUNDED_HESSIAN)
+    rules: tuple[Any, ...] = ("oracle",)
+
+    def bound(self, cell: CellView) -> tuple[float, float]:
+        return plug_in_exponent(cell), 0.0
+
+    def constant(self, cell: CellView) -> float:
+        return _excess_constant(cell)
+
+
+_BISECTION_NEEDS = (
+    needs.rule("bisection"),
+    needs.ESTIMATION_RATE,
+    needs.QUASI_CONCAVE,
+    needs.BOUNDED_DENSITY,
+    needs.POSITIVE_DENSITY,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TwoStepRate(RuleRate):
+    id = "two_step_rate"
+    text = Text(
+        "The excess of the two-step classifier",
+        r"The excess is $\lesssim \max(\log n / n,\; \log a_n / a_n,\; a_n^{-(1+\alpha)/2})$",
+        "Theorem 5.1",
+    )
+    assumptions = (*_BISECTION_NEEDS, needs.MARGIN)
+    rules: tuple[Any, ...] = ("bisection",)
+
+    def bound(self, cell: CellView) -> tuple[float, float]:
+        plug_in, search = plug_in_exponent(cell), -min(cell["rate_exponent"], 1.0)
+        return (search, 1.0) if plug_in <= search + 1e-12 else (plug_in, 0.0)
+
+    def constant(self, cell: CellView) -> float:
+        return _excess_constant(cell)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThresholdRate(RuleRate):
+    id = "threshold_rate"
+    text = Text(
+        "The cost of searching for the threshold",
+        r"$|U(\hat\eta > \delta^*) - U(\hat\eta > \hat\delta)| \lesssim \log \tilde n / \tilde n$, "
+        r"where $\tilde n = \min(n, a_n)$",
+        "Lemmas 5.3 and C.7",
+    )
+    assumptions = _BISECTION_NEEDS
+    y_label = "mean change in utility"
+    rules: tuple[Any, ...] = ("bisection",)
+
+    @property
+    def needed_rules(self) -> tuple[Any, ...]:
+        return (*self.rules, "oracle")
+
+    def bound(self, cell: CellView) -> tuple[float, float]:
+        return -min(cell["rate_exponent"], 1.0), 1.0
+
+    def series(self, cell: CellView) -> LogMeans:
+        oracle = cell.with_rule(rule_positions(cell.results, "oracle")[0])
+        return LogMeans.of(cell.sizes, np.abs(cell.values("excess") - oracle.values("excess")))
+
+    def cells(self, results: xr.Dataset) -> Iterator[CellView]:
+        return cells(results, "excess", self.rules if rule_positions(results, "oracle") else ())

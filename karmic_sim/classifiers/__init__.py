@@ -1,0 +1,1 @@
+"""The two-step procedure: the split, the tuning, and the fitted classifier."""

@@ -1,0 +1,119 @@
+"""A fitted two-step classifier."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from karmic_sim.classifiers.tuning import Tuning, checked_scores
+from karmic_sim.estimators.summary import Summary
+from karmic_sim.formulas.columns import is_logical, without
+from karmic_sim.thresholds.rules import Empirical
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from karmic_sim.formulas.response import Response
+
+
+class TwoStepFit:
+    """The result of `TwoStep.fit`: predict the positive class where the score passes `threshold`.
+
+    Attributes
+    ----------
+    model
+        The estimator's fit, exactly as it scored the tuning rows.
+    response
+        The response's name and its two levels, the positive one second.
+    tuning_rows
+        The positions in the data of the rows that chose the threshold.
+    n_dropped
+        How many rows were left out for missing values.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        tuning: Tuning,
+        response: Response,
+        *,
+        tuning_rows: np.ndarray,
+        n_dropped: int,
+        description: str,
+    ) -> None:
+        self.model = model
+        self.tuning = tuning
+        self.response = response
+        self.tuning_rows = tuning_rows
+        self.n_dropped = n_dropped
+        self._description = " ".join(description.split())
+
+    @property
+    def threshold(self) -> float:
+        """The score above which a row is predicted positive."""
+        return self.tuning.threshold
+
+    def predict_proba(self, frame: pd.DataFrame) -> np.ndarray:
+        """The probability of the positive class, one number a row."""
+        features = without(frame, self.response.name)
+        return checked_scores(self.model.predict(features), len(frame))
+
+    def predict(self, frame: pd.DataFrame) -> np.ndarray:
+        """Labels as the data spelled them, and a missing value where the score is missing."""
+        scores = self.predict_proba(frame)
+        labels = self.response.spell(scores > self.threshold)
+        if not (missing := np.isnan(scores)).any():
+            return labels
+        if labels.dtype == object or is_logical(self.response.levels):
+            return np.where(missing, np.array(None), labels.astype(object))
+        return np.where(missing, np.nan, labels)
+
+    def summary(self) -> Summary:
+        """The threshold and the metric with bootstrap limits (in `.table`), and the calibration."""
+        import pandas as pd
+
+        tuning, (low, high) = self.tuning, self.tuning.limits
+        table = pd.DataFrame(
+            {
+                "estimate": [self.threshold, tuning.utility(self.threshold)],
+                "std_error": tuning.bootstrap.std(axis=0, ddof=1),
+                "low": low,
+                "high": high,
+            },
+            index=["threshold", tuning.metric.name],
+        )
+        facts = {
+            "Model": self._description,
+            "Response": str(self.response),
+            "Rule": getattr(tuning.rule, "kind", type(tuning.rule).__name__),
+            "Rows": (
+                f"{tuning.n_fitted:,} to fit, {len(tuning.labels):,} to tune "
+                f"({tuning.labels.sum():,} positive), {self.n_dropped:,} dropped for missing values"
+            ),
+            "Calibration": str(tuning.calibration),
+        }
+        notes = [
+            f"low and high are 95% limits from {len(tuning.bootstrap):,} bootstrap resamples of "
+            "the tuning rows. They hold the fitted model fixed, so they leave out its own error "
+            "and any miscalibration."
+        ]
+        if getattr(tuning.rule, "reads_sample", True):
+            notes[0] += (
+                f" {tuning.metric.name} is measured on the rows that chose the threshold, which "
+                "flatters it: report it from new rows."
+            )
+        if isinstance(tuning.rule, Empirical):
+            notes.append("The bootstrap is only a rough guide to the error of a best cut.")
+        if diagnosis := tuning.diagnosis():
+            notes.insert(0, diagnosis)
+        return Summary(f"Two-step classifier for {tuning.metric.name}", facts, table, tuple(notes))
+
+    def __repr__(self) -> str:
+        return (
+            f"<Two-step classifier for {self.tuning.metric.name}: {self.response.name} = "
+            f"{self.response.levels[1]!r} where the score is above {self.threshold:.4g}>"
+        )
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

@@ -1,0 +1,141 @@
+"""Integrals that compare any estimate η̂ with the law's η."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from karmic_sim.distributions.bayes import BayesRule
+from karmic_sim.distributions.integrals.points import Nodes
+from karmic_sim.distributions.integrals.population import Population
+from karmic_sim.distributions.user_law import eta_at
+from karmic_sim.metrics.base import Confusion, Metric
+
+
+class Comparison:
+    """Quasi-Monte Carlo integration, which asks nothing of η̂ but its values.
+
+    `rng` makes a generator in its first state, so that no integral depends on the ones before it.
+    `n` is the sample size, which says how near the Bayes boundary a fitted one can be.
+    """
+
+    def __init__(
+        self,
+        population: Population,
+        predict: Callable[[Any], np.ndarray],
+        rng: Callable[[], np.random.Generator],
+        points: int,
+        n: int,
+    ) -> None:
+        self.population = population
+        self.predict = predict
+        self._rng = rng
+        self._points = points
+        self._n = n
+        self._focused: dict[float, tuple[Nodes, np.ndarray]] = {}
+
+    def assess(self, threshold: float, bayes: BayesRule, metric: Metric) -> tuple[Confusion, float]:
+        """The matrix of the rule η̂ > threshold, and the standard error of its excess.
+
+        Only the difference from the Bayes rule is integrated. It lives where the two disagree, so
+        its error shrinks with the excess, unlike that of a test set.
+        """
+        if bayes.threshold not in self._focused:
+            nodes = self.population.nodes(self._points, self._rng(), bayes, 8 / self._n)
+            self._focused[bayes.threshold] = nodes, self.predict(nodes.features)
+        nodes, estimate = self._focused[bayes.threshold]
+        called = estimate > threshold
+        change = called - bayes.calls(nodes.eta)
+        differ = np.flatnonzero(change)
+        mass = change[differ] * nodes.weights[differ]
+        group = differ // (len(called) // nodes.groups)
+        tp = np.bincount(group, mass * nodes.eta[differ], nodes.groups)
+        fp = np.bincount(group, mass, nodes.groups) - tp
+        confusion = bayes.shifted(tp.sum(), fp.sum())
+        # A rule that predicts one class has a known matrix, where a square root is very steep.
+        if called.all() or not called.any():
+            rate = bayes.positive_rate
+            confusion = (rate, 1 - rate, 0.0, 0.0) if called[0] else (0.0, 0.0, rate, 1 - rate)
+        if nodes.groups == 1:
+            return confusion, 0.0
+        by_group = metric(bayes.shifted(tp * nodes.groups, fp * nodes.groups))
+        error = float(np.std(by_group, ddof=1)) / math.sqrt(nodes.groups)
+        if bayes.threshold_error:
+            tilt = bayes.threshold_error * float(metric.karmic_constant(bayes.confusion))
+            error = math.hypot(error, tilt * mass.sum())
+        return confusion, error
+
+    def expect(self, function: Callable[[np.ndarray, np.ndarray], Any]) -> float:
+        """E function(η(X), η̂(X))."""
+        nodes, estimate = self._even
+        return float(np.sum(nodes.weights * function(nodes.eta.copy(), estimate.copy())))
+
+    @cached_property
+    def l1(self) -> float:
+        """E|η̂ − η|."""
+        return self.expect(lambda eta, estimate: np.abs(estimate - eta))
+
+    @cached_property
+    def ks(self) -> float:
+        """The largest |P(η̂ > δ) − P(η > δ)| over δ."""
+        return self._largest(lambda shift: shift.sum(axis=0, keepdims=True))
+
+    @cached_property
+    def confusion_gap(self) -> float:
+        """The largest Euclidean ‖C(η̂ > δ) − C(η > δ)‖ over δ."""
+        return math.sqrt(2) * self._largest(lambda shift: shift)
+
+    @cached_property
+    def sup_error(self) -> float:
+        """The largest |η̂ − η| at the integration points and on the faces of a bounded support."""
+        nodes, estimate = self._even
+        largest = np.abs(estimate - nodes.eta).max()
+        faces = self.population.faces(self._points // 4, self._rng())
+        if faces is not None:
+            errors = self.predict(faces) - eta_at(self.population.law, faces)
+            largest = max(largest, np.abs(errors).max())
+        return float(largest)
+
+    @cached_property
+    def matched_mass_ratio(self) -> float:
+        """The largest gap between ∫η̂ and ∫η over their top sets of equal mass, over L1."""
+        nodes, estimate = self._even
+        gaps = np.cumsum((np.sort(estimate) - np.sort(nodes.eta))[::-1])
+        distance = np.abs(estimate - nodes.eta).sum()
+        return float(np.abs(gaps).max() / distance) if distance else 0.0
+
+    @cached_property
+    def _even(self) -> tuple[Nodes, np.ndarray]:
+        nodes = self.population.nodes(self._points, self._rng())
+        return nodes, self.predict(nodes.features)
+
+    def _largest(self, view: Callable[[np.ndarray], np.ndarray]) -> float:
+        """The largest length over δ of a linear view of the change in (TP, FP).
+
+        The peak of a noisy curve is too high, which would pass for a slow decay. So each half of
+        the points chooses the δ at which the other half measures.
+        """
+        halves = [view(shift) for shift in self._shifts]
+        largest = 0.0
+        for chooser, measurer in zip(halves, reversed(halves), strict=True):
+            lengths = np.linalg.norm(chooser, axis=0)
+            at = lengths.argmax()
+            largest += chooser[:, at] @ measurer[:, at] / (lengths[at] or 1.0)
+        return float(max(largest, 0.0))
+
+    @cached_property
+    def _shifts(self) -> list[np.ndarray]:
+        """TP and FP of η̂ > δ less those of η > δ at every δ, in two halves unless exact."""
+        nodes, estimate = self._even
+        values = np.concatenate([estimate, nodes.eta])
+        order = np.argsort(values)
+        last_of_ties = np.append(np.diff(values[order]) > 0, True)
+        rows = order % len(estimate)
+        eta, mass = nodes.eta[rows], np.where(order < len(estimate), -1, 1) * nodes.weights[rows]
+        first = rows < len(estimate) // 2
+        parts = [mass] if nodes.groups == 1 else [mass * first, mass * ~first]
+        return [
+            np.cumsum([part * eta, part * (1 - eta)], axis=1)[:, last_of_ties] for part in parts
+        ]

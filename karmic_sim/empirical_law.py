@@ -1,0 +1,99 @@
+"""A law made from a user's data, on which the excess is still exact."""
+
+import warnings
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from karmic_sim.classifiers.tuning import checked_scores
+from karmic_sim.classifiers.two_step import TwoStep
+from karmic_sim.classifiers.two_step_fit import TwoStepFit
+from karmic_sim.errors import DataError
+from karmic_sim.estimators.scikit import ScikitLearn, as_estimator
+from karmic_sim.formulas import columns
+from karmic_sim.formulas.array_frame import RESPONSE
+from karmic_sim.items import describe
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class EmpiricalLaw:
+    """X is a row of `frame`, drawn with replacement, and `model` is the true η.
+
+    `model` is an estimator, which is fitted to the frame, or a model that is already fitted. The
+    features are all columns but `response`, which defaults to that of the model's formula, or `y`.
+    Rows with missing values are dropped. In a study the simulated response is called `y`.
+    """
+
+    revision: ClassVar[int] = 1
+    name: ClassVar[str] = "empirical_law"
+    rows: pd.DataFrame
+    probabilities: np.ndarray
+    fit: Any = field(compare=False)
+    n_dropped: int = field(compare=False)
+    model_text: str = field(compare=False)
+
+    def __init__(self, frame: pd.DataFrame, model: Any, *, response: str | None = None) -> None:
+        names = columns.names_of(frame)
+        complete = frame.set_axis(names, axis=1).dropna().reset_index(drop=True)
+        if len(complete) < 2:
+            raise DataError(f"the frame has {len(complete)} row(s) without a missing value.")
+        fit, response = _fitted(model, complete, response)
+        rows = columns.without(complete, response)
+        if RESPONSE in rows.columns:
+            raise DataError(
+                f"the column {RESPONSE!r} is a feature here, and simulated data needs that name "
+                "for its response. Rename the column."
+            )
+        held = {"rows": rows, "fit": fit, "n_dropped": len(frame) - len(rows)}
+        held["model_text"] = describe(model) if hasattr(model, "fit") else type(model).__name__
+        for name, value in held.items():
+            object.__setattr__(self, name, value)
+        object.__setattr__(self, "probabilities", self.eta(rows))
+        if self.n_dropped:
+            warnings.warn(f"{self.n_dropped:,} rows with missing values were dropped", stacklevel=2)
+
+    def sample(self, n: int, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
+        chosen = rng.integers(len(self.rows), size=n)
+        labels = rng.random(n) < self.probabilities[chosen]
+        return self.rows.iloc[chosen].reset_index(drop=True), labels
+
+    def eta(self, X: pd.DataFrame) -> np.ndarray:
+        if not hasattr(self.fit, "classes_"):
+            return checked_scores(self.fit.predict(X), len(X))
+        known = getattr(self.fit, "feature_names_in_", None)
+        features = X.to_numpy() if known is None else X.iloc[:, columns.positions(known, list(X))]
+        return checked_scores(self.fit.predict_proba(features)[:, 1], len(X))
+
+    def support(self) -> pd.DataFrame:
+        return self.rows
+
+    def parameters(self) -> dict[str, Any]:
+        return {}
+
+    def __repr__(self) -> str:
+        rows, features = self.rows.shape
+        return f"EmpiricalLaw({rows:,} rows of {features} features, labelled by {self.model_text})"
+
+
+def _fitted(model: Any, frame: pd.DataFrame, response: str | None) -> tuple[Any, str]:
+    """The fit, and the name of the column that is not a feature."""
+    if isinstance(model, TwoStep | TwoStepFit):
+        raise DataError("a two-step classifier gives labels. Give its estimator, or its .model.")
+    if hasattr(model, "classes_") and len(model.classes_) != 2:
+        raise DataError(f"the model has {len(model.classes_)} classes, and it needs two.")
+    if not hasattr(model, "classes_") and (hasattr(model, "fit") or not hasattr(model, "predict")):
+        estimator = as_estimator(model)
+        if isinstance(estimator, ScikitLearn):
+            estimator = replace(estimator, response=response or RESPONSE)
+        model = estimator.fit(frame, rng=np.random.default_rng(0))
+    modelled = getattr(getattr(model, "response", None), "name", None)
+    if response is not None:
+        columns.positions([response], list(frame))
+    name = response or modelled or RESPONSE
+    if hasattr(model, "classes_") and name not in frame.columns:
+        unread = set(frame.columns) - set(getattr(model, "feature_names_in_", frame.columns))
+        if unread:
+            raise DataError(f"the model does not read {min(unread)!r}: say response=, or drop it.")
+    return model, name

@@ -1,0 +1,1 @@
+"""Batches in a child process, which may crash or hang without harm."""

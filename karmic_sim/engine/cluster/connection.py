@@ -1,0 +1,206 @@
+"""Starting a local Dask cluster, or connecting to someone else's."""
+
+from __future__ import annotations
+
+import ast
+import json
+import logging
+import multiprocessing
+import os
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from karmic_sim.errors import RunError, SpecificationError
+from karmic_sim.validation import whole_number
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+WAIT = 300.0
+"""Seconds for which a cluster may have no workers."""
+CONNECT_SECONDS = 30.0
+MOST_LOCAL_WORKERS = 1024
+_LOOPBACK = "127.0.0.1"
+# Dask's watch over itself takes a tenth of a core, and only the dashboard shows what it finds.
+_UNWATCHED = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.scheduler.active-memory-manager.start": False,
+}
+_GUARD = (
+    'a script that starts workers must do so under `if __name__ == "__main__":`, because each '
+    "worker imports the script. Move the call there, or leave out `workers`."
+)
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, given its affinity and any container's quota."""
+    from dask.system import cpu_count
+
+    return max(1, cpu_count())
+
+
+def active_client() -> Client | None:
+    """The current Dask client. There is none unless somebody has imported distributed."""
+    if "distributed" in sys.modules:
+        with suppress(ValueError):
+            return sys.modules["distributed"].Client.current()
+    return None
+
+
+@contextmanager
+def cluster_client(
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    scheduler_file: str | Path | None = None,
+    dashboard: bool = False,
+    wait: float = WAIT,
+) -> Iterator[Client]:
+    """A client of the given scheduler; or else of a new local cluster, which ends with it."""
+    require_one_place(workers=workers, scheduler=scheduler, scheduler_file=scheduler_file)
+    seconds = min(wait, CONNECT_SECONDS)
+    if scheduler_file is not None:
+        scheduler = _address_in(Path(scheduler_file).expanduser(), seconds)
+    with ExitStack() as stack:
+        if scheduler is None:
+            client = _start(stack, usable_cores() if workers is None else workers, dashboard)
+        else:
+            client = _connect(stack, scheduler, seconds)
+        if dashboard:
+            print(f"Dask dashboard: {client.dashboard_link}", file=sys.stderr, flush=True)
+        yield client
+
+
+def require_one_place(**places: object) -> None:
+    given = [name for name, place in places.items() if place is not None]
+    if len(given) > 1:
+        raise SpecificationError(f"give only one of {' and '.join(given)}.")
+
+
+def leave_if_importing_script() -> None:
+    """End a new worker that has run into the script's own call, which a test let through."""
+    if getattr(multiprocessing.current_process(), "_inheriting", False):
+        os._exit(1)
+
+
+def _start(stack: ExitStack, workers: int, dashboard: bool) -> Client:
+    workers = whole_number("workers", workers, least=1, most=MOST_LOCAL_WORKERS)
+    if dashboard and find_spec("bokeh") is None:
+        raise SpecificationError("the dashboard needs bokeh: install it, or the extra `dashboard`.")
+    leave_if_importing_script()
+    _require_guard()
+    import dask.config
+    from distributed import Client, LocalCluster
+
+    main = vars(sys.modules["__main__"])
+    if "__file__" in main and not Path(main["__file__"]).exists():
+        # A script read from standard input, which workers would try to open.
+        stack.callback(main.__setitem__, "__file__", main.pop("__file__"))
+    # The nannies set variables here for their workers to inherit, and do not put them back.
+    stack.callback(_restore_environment, dict(os.environ))
+    try:
+        with warnings.catch_warnings(), dask.config.set({} if dashboard else _UNWATCHED):
+            warnings.filterwarnings("ignore", "Port 8787 is already in use")
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                processes=True,
+                host=_LOOPBACK,
+                # None would open port 8787 all the same.
+                dashboard_address=f"{_LOOPBACK}:{8787 if dashboard else 0}",
+                scheduler_kwargs={"dashboard": dashboard},
+                # The memory is used by the workers' children, which Dask does not watch.
+                memory_limit=0,
+                silence_logs=logging.CRITICAL,
+                preload=["karmic_sim.engine.cluster.worker"],
+            )
+    except (RuntimeError, OSError) as error:
+        raise RunError(f"the workers did not start ({error}). Note that {_GUARD}") from error
+    stack.callback(_close, cluster)
+    client = Client(cluster, set_as_default=False)
+    stack.callback(_close, client)
+    return client
+
+
+def _connect(stack: ExitStack, address: str, seconds: float) -> Client:
+    from distributed import Client
+
+    # In two steps, to close one that fails to start. Left alone, it hangs when Python exits.
+    client = Client.__new__(Client)
+    stack.callback(_close, client)
+    try:
+        Client.__init__(client, address, timeout=seconds, set_as_default=False)
+    except OSError as error:
+        cause = str(error.__cause__ or "").split(">: ")[-1]
+        raise RunError(
+            f"no scheduler answered at {address} within {seconds:g} s. {cause}".rstrip()
+        ) from error
+    except Exception as error:
+        raise RunError(
+            f"cannot connect to {address!r}: {error}. An address looks like tcp://host:8786; "
+            "one with tls:// needs the settings in docs/cluster.md."
+        ) from error
+    return client
+
+
+def _address_in(file: Path, seconds: float) -> str:
+    """Read here, since the client would wait for the file without end."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return str(json.loads(file.read_bytes())["address"])
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            if time.monotonic() > deadline:
+                state = "does not name a scheduler" if file.exists() else "has not appeared"
+                raise RunError(f"the scheduler file {file} {state} after {seconds:g} s.") from error
+        time.sleep(0.1)
+
+
+def _close(resource: Any) -> None:
+    # The results are safe by now, and a dead scheduler must not hide the error that it caused.
+    logger = logging.getLogger("distributed.client")
+    disabled, logger.disabled = logger.disabled, True
+    try:
+        with suppress(Exception):
+            resource.close(timeout=5)
+    finally:
+        logger.disabled = disabled
+
+
+def _restore_environment(saved: dict[str, str]) -> None:
+    import dask.config
+
+    names = dask.config.get("distributed.nanny.pre-spawn-environ", {})
+    for name in [*names, "PYTHONHASHSEED", "__DASK_PARENT_PID"]:
+        if name in saved:
+            os.environ[name] = saved[name]
+        else:
+            os.environ.pop(name, None)
+
+
+def _require_guard() -> None:
+    """Refuse if a script's top level led here with no `if` on the way."""
+    main = sys.modules["__main__"]
+    if getattr(getattr(main, "__spec__", None), "name", "").endswith("__main__"):
+        return
+    frame: Any = sys._getframe()
+    while frame and not (frame.f_globals is vars(main) and frame.f_code.co_name == "<module>"):
+        frame = frame.f_back
+    if frame is None or frame.f_code.co_filename != getattr(main, "__file__", None):
+        return
+    try:
+        tree = ast.parse(Path(frame.f_code.co_filename).read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.If) and node.lineno <= frame.f_lineno <= (node.end_lineno or 0):
+            return
+    raise SpecificationError(f"{Path(frame.f_code.co_filename).name}: {_GUARD}")

@@ -1,0 +1,1 @@
+"""When two declarations are the same."""

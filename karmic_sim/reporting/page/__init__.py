@@ -1,0 +1,1 @@
+"""The report as text: its contents, its page and its article."""

@@ -1,0 +1,139 @@
+"""A study's design in words, in the ADEMP order of Morris, White and Crowther (2019)."""
+
+import json
+import re
+from itertools import pairwise
+from typing import Any
+
+import xarray as xr
+
+from karmic_sim.claims.decisions import FAMILY_LEVEL
+from karmic_sim.claims.view import cell_dimensions
+from karmic_sim.grid.design import DIMENSIONS
+from karmic_sim.reporting.markup import literal
+from karmic_sim.reporting.page.verdicts import PAPER
+from karmic_sim.reporting.subject import Part
+from karmic_sim.reporting.wording import Sentence, counted, label, listed
+from karmic_sim.results.outcomes import Status
+
+_RULES = {
+    "bisection": "a search for the sign change of the metric's slope",
+    "oracle": r"the Bayes threshold $\delta^*$ itself",
+    "empirical": "the best cut on the tuning rows",
+}
+
+
+def ademp(part: Part) -> list[Sentence]:
+    return [
+        Sentence("Aims.", _aims(part)),
+        Sentence("Data.", _data(part.results)),
+        Sentence("Estimands.", _estimands(part.results)),
+        Sentence("Methods.", _methods(part.results)),
+        Sentence("Performance measures.", _performance(part)),
+    ]
+
+
+def _aims(part: Part) -> str:
+    texts = {claim.id: claim.text for claim in part.claims}
+    names = [literal(name) + f" ({text.source})" * (not text.plain) for name, text in texts.items()]
+    if not names:
+        return "We measure how far each classifier falls short of the best possible one."
+    cited = f" Lemmas and theorems are those of the supplement of {PAPER}."
+    return f"We test {counted(len(names), 'claim')}: {listed(names)}." + cited * any(
+        not text.plain for text in texts.values()
+    )
+
+
+def _data(results: xr.Dataset) -> str:
+    text = f"Samples of size $n$ = {_values(results, 'n')} are drawn from "
+    text += _items(results, "distribution")
+    if results["alpha"].values.tolist() != [1]:
+        text += f", with margin exponent α = {_values(results, 'alpha')}"
+        text += " at each metric's own Bayes threshold"
+    for dim in cell_dimensions(results):
+        if dim not in DIMENSIONS:
+            text += f". The parameter {literal(dim)} is set to {_values(results, dim)}"
+    root = f", from root seed {results.attrs['root_seed']}" if "root_seed" in results.attrs else ""
+    return (
+        f"{text}. Each setting has {counted(results.sizes['seed'], 'replication')}{root}, and all "
+        "methods see the same samples."
+    )
+
+
+def _estimands(results: xr.Dataset) -> str:
+    metrics = "metric" + "s" * (results.sizes["metric"] > 1)
+    return (
+        r"The target is the Bayes rule $\eta(x) > \delta^*$ and its utility $U^*$, under the "
+        f"{metrics} {_items(results, 'metric')}. "
+        r"Here $\eta(x) = P(Y=1 \mid X=x)$."
+    )
+
+
+def _methods(results: xr.Dataset) -> str:
+    split = results.attrs.get("split")
+    share = "a share (the split)" if split is None else f"{100 * split:g}%"
+    kinds = results["rule_kind"].values.reshape(-1).tolist()
+    rules = [
+        label(name) + (f" ({_RULES[kind]})" if kind in _RULES else "")
+        for name, kind in zip(results["threshold_rule"].values.tolist(), kinds, strict=True)
+    ]
+    return (
+        rf"On {share} of each sample, $\eta$ is estimated by {_items(results, 'estimator')}. "
+        f"On the rest, the threshold is chosen by {'each of ' * (len(rules) > 1)}{listed(rules)}."
+    )
+
+
+def _performance(part: Part) -> str:
+    results = part.results
+    measures = [
+        literal(item.attrs.get("long_name", name))
+        for name, item in results.items()
+        if item.attrs.get("role") == "measure"
+    ]
+    failed = int((results["status"] >= Status.NOT_RUN).sum())
+    text = (
+        "The excess is $U^*$ less the classifier's utility, integrated under the true law and not "
+        "estimated on a test set."
+        + f" We also record: {'; '.join(measures)}." * bool(measures)
+        + " Means are given with Monte Carlo standard errors, and methods are compared in pairs."
+    )
+    if any(f.case == "simulated" and f.quantity.startswith("slope") for f in part.findings):
+        least = listed(dict.fromkeys(label(claim.min_n) for claim in part.claims), "or")
+        band = listed(dict.fromkeys(label(claim.tolerance) for claim in part.claims), "or")
+        text += (
+            rf" A rate is the least-squares slope of the log mean on $\log n$, over $n$ ≥ {least}, "
+            f"with 95% limits by the delta method. It may differ from the prediction by {band}, "
+            f"and a violation must survive Holm's correction at {FAMILY_LEVEL:.0%}."
+        )
+    if not failed:
+        return text + " No replication failed."
+    return (
+        f"{text} Of {results['status'].size:,} results, {failed:,} failed or were not run; they "
+        "are left out, not drawn again."
+    )
+
+
+def _values(results: xr.Dataset, dim: str) -> str:
+    values = results[dim].values.tolist()
+    labels = [str(value) if dim == "n" else label(value) for value in values]
+    steps = {b / a for a, b in pairwise(values)} if dim == "n" else ()
+    if len(values) > 4 and len(steps) == 1:
+        return f"{labels[0]}, {labels[1]}, …, {labels[-1]}"
+    return listed(labels)
+
+
+def _items(results: xr.Dataset, dim: str) -> str:
+    """Each label with its parameters, but for those that are varied."""
+    known: dict[str, Any] = json.loads(results.attrs.get("items", "{}")).get(dim, {})
+    varied = [name.rpartition(".")[2] for name in cell_dimensions(results)]
+    texts = []
+    for name in results[dim].values.tolist():
+        description = known.get(name, {}).get("description", "")
+        for parameter in varied:
+            pattern = rf"\b{re.escape(parameter)}=[^,()]+(?=[,)])"
+            description = re.sub(
+                pattern, lambda match: match[0].split("=")[0] + " varied", description
+            )
+        shown = description not in ("", name) and not description.endswith("()")
+        texts.append(literal(f"{name} [{description}]" if shown else name))
+    return listed(texts)

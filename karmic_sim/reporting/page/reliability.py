@@ -1,0 +1,81 @@
+"""What failed, and how large the numerical error is."""
+
+import numpy as np
+import xarray as xr
+
+from karmic_sim.reporting.estimates import labels_of
+from karmic_sim.reporting.markup import literal
+from karmic_sim.reporting.tables import MAX_ROWS, Table, labelled_table
+from karmic_sim.reporting.wording import Sentence, cell_name, counted, listed, number, varying
+from karmic_sim.results.layout import failures
+from karmic_sim.results.outcomes import Status
+from karmic_sim.results.summaries import simulated, summarize
+
+_MOST_MESSAGES = 8
+_ERROR_THAT_MATTERS = 0.1
+
+
+def outcomes(results: xr.Dataset) -> Sentence:
+    status = results["status"].values
+    counts = {code: int((status == code).sum()) for code in Status}
+    lost = {code: count for code, count in counts.items() if count and code >= Status.NOT_RUN}
+    warned = f" Kept with a warning: {counts[Status.WARNED]:,}." * bool(counts[Status.WARNED])
+    if not lost:
+        return Sentence("No failures.", f"All {status.size:,} results have a value.{warned}")
+    causes = listed(f"{code.label} ({count:,})" for code, count in lost.items())
+    return Sentence(
+        f"{sum(lost.values()):,} of {status.size:,} results have no value:",
+        f"{causes}. They are left out of every mean, and the rest may not be typical.{warned}",
+        tone="inconclusive",
+    )
+
+
+def messages(results: xr.Dataset) -> list[Sentence]:
+    """The commonest warnings and errors."""
+    counts = failures(results).value_counts(["outcome", "message"])
+    shown = [
+        Sentence(f"{outcome}, {counted(count, 'time')}:", literal(message))
+        for (outcome, message), count in counts.head(_MOST_MESSAGES).items()
+    ]
+    if rest := len(counts) - len(shown):
+        shown.append(Sentence(f"{counted(rest, 'more message')}:", "km.failures(results) has all."))
+    return shown
+
+
+def failure_table(results: xr.Dataset) -> Table | None:
+    order = simulated(results, "excess").dims
+    status = results["status"].transpose(*order).values.reshape(-1, results.sizes["seed"])
+    troubled = (status != Status.CLEAN).any(axis=1)
+    if not troubled.any():
+        return None
+    cells = summarize(results).loc[troubled, :"n"]
+    counts = {
+        code.label: (status[troubled] == code).sum(axis=1)
+        for code in Status
+        if code != Status.CLEAN and (status == code).any()
+    }
+    columns = {name: [f"{x:,}" for x in column[:MAX_ROWS]] for name, column in counts.items()}
+    caption = f"Replications that did not end cleanly, of {results.sizes['seed']:,} a row."
+    return labelled_table("failures", caption, labels_of(cells), columns, cells.assign(**counts))
+
+
+def numerical_error(results: xr.Dataset) -> Sentence:
+    excess = summarize(results)
+    error = summarize(results, "excess_error")["mean"].fillna(0).to_numpy()
+    lead = "Numerical error."
+    if not excess["n_used"].any():
+        return Sentence(lead, "There is no value of the excess.")
+    if not error.any():
+        return Sentence(lead, "Every excess comes from a closed form or from quadrature.")
+    shares = error / np.maximum(excess["mean"].abs().fillna(np.inf).to_numpy(), 1e-300)
+    cells, worst = labels_of(excess), int(shares.argmax())
+    place = cell_name(cells[worst], varying(cells))
+    percent = number(100 * shares[worst], 2)
+    text = (
+        f"The integration's error in one replication averages at most {percent}"
+        f"% of the mean excess{f' ({place})' * bool(place)}."
+    )
+    if not (large := int((shares > _ERROR_THAT_MATTERS).sum())):
+        return Sentence(lead, text)
+    advice = f" It is above {_ERROR_THAT_MATTERS:.0%} in {counted(large, 'setting')}: raise "
+    return Sentence(lead, text + advice + "integration_points.", tone="inconclusive")

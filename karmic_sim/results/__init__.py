@@ -1,0 +1,1 @@
+"""The results Dataset: its variables, its statuses, and means with their errors."""

@@ -1,0 +1,103 @@
+"""Where each cell's values belong in the results Dataset.
+
+A *layout* is the results Dataset before any replication. It has the coordinates, the facts and
+the claims' curves. In place of each simulated variable it has an int32 array without the `seed`
+dimension, of positions in the variable `cell_key` (−1 for no cell), whose attribute `column`
+says which of the cell's numbers to read. So a layout and a store are enough to rebuild results.
+
+Each labelled dimension also has a variable `<dimension>_fingerprint`, which says what each label
+stood for. The attributes `split` (absent when it is varied) and `root_seed` complete the
+identity of the cells.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from karmic_sim.results.outcomes import Outcomes, Status
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+LABELLED = ("distribution", "estimator", "threshold_rule", "metric")
+
+
+def cell_keys(layout: xr.Dataset) -> list[str]:
+    """The cells of a layout, in the order of the rows that `assemble` expects."""
+    return [str(key) for key in layout["cell_key"].values]
+
+
+def assemble(layout: xr.Dataset, outcomes: Outcomes) -> xr.Dataset:
+    """The results, from outcomes with a row a cell and a column for each seed of the layout."""
+    import xarray as xr
+
+    def gather(source: np.ndarray, index: xr.Variable, absent: float) -> xr.Variable:
+        values = source[index.values]
+        values[index.values < 0] = absent
+        return xr.Variable((*index.dims, "seed"), values)
+
+    simulated = {
+        str(name): item.variable for name, item in layout.items() if "column" in item.attrs
+    }
+    results = layout.drop_vars(
+        ["cell_key", *simulated, *(f"{name}_fingerprint" for name in LABELLED)], errors="ignore"
+    )
+    status = gather(outcomes.status, simulated["excess"], Status.NOT_RUN)
+    message = gather(outcomes.message, simulated["excess"], 0)
+    for name, index in simulated.items():
+        variable = gather(outcomes.values[..., int(index.attrs["column"])], index, np.nan)
+        variable.attrs = {key: value for key, value in index.attrs.items() if key != "column"}
+        results[name] = variable
+        if index.attrs.get("role") == "measure" and outcomes.message.any():
+            # A measure that fails must not take the excess with it, so it counts as a warning.
+            own = gather(outcomes.message, index, 0).set_dims(status.sizes).values
+            troubled = (own > 0) & (status.values == Status.CLEAN)
+            status.values[troubled] = Status.WARNED
+            message.values[troubled] = own[troubled]
+
+    # Codes follow the alphabet, so that they do not depend on which batch ended first.
+    texts = list(outcomes.messages)
+    used = sorted({0, *np.unique(message.values[message.values > 0])}, key=texts.__getitem__)
+    recode = np.zeros(len(texts), dtype=np.int32)
+    recode[used] = np.arange(len(used))
+    message.values = recode[message.values]
+    message.attrs = {
+        "long_name": "position of the warning or error in the attribute 'texts'",
+        "texts": json.dumps([texts[code] for code in used]),
+    }
+    status.attrs = {
+        "long_name": "how the replication ended",
+        "codes": ", ".join(f"{code.value} {code.label}" for code in Status),
+    }
+    return results.assign(status=status, message=message)
+
+
+def failures(results: xr.Dataset | Mapping[str, xr.Dataset]) -> pd.DataFrame:
+    """One row for each replication that warned or failed: coordinates, status and message."""
+    import pandas as pd
+    import xarray as xr
+
+    if not isinstance(results, xr.Dataset):
+        tables = {name: failures(part) for name, part in results.items()}
+        return pd.concat(tables, names=["study"]).reset_index("study").reset_index(drop=True)
+    status = results["status"]
+    for name in status.coords:
+        if name not in status.dims and status[name].ndim == 0:
+            status = status.expand_dims(name)
+    message = results["message"].broadcast_like(status).transpose(*status.dims)
+    where = np.nonzero((status.values != Status.CLEAN) & (status.values != Status.NOT_RUN))
+    texts = json.loads(results["message"].attrs["texts"])
+    table = {dim: status[dim].values[at] for dim, at in zip(status.dims, where, strict=True)}
+    return pd.DataFrame(
+        table
+        | {
+            "status": status.values[where],
+            "outcome": [Status(code).label for code in status.values[where]],
+            "message": [texts[code] for code in message.values[where]],
+        }
+    )

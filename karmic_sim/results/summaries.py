@@ -1,0 +1,163 @@
+"""Tidy tables of the results: means with their Monte Carlo errors, and paired differences."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import special
+
+from karmic_sim.claims.view import cell_dimensions, with_all_dimensions
+from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.items import as_list, as_text
+
+Results = xr.Dataset | dict[str, xr.Dataset]
+
+_QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
+
+
+def summarize(results: Results, variable: str = "excess") -> pd.DataFrame:
+    """One row for each cell and n: the mean, its standard error `se`, `sd` and quantiles.
+
+    `n_used` replications have a value. The other `n_failed` failed or were not run, and are left
+    out. A suite's results give one table, with a `study` column.
+    """
+    if isinstance(results, dict):
+        return _by_study(results, lambda part: summarize(part, variable))
+    table, values = _rows(simulated(with_all_dimensions(results), variable))
+    mean, error, used = moments(values)
+    ordered, rows = np.sort(values, axis=1), np.arange(len(values))
+    statistics = {"mean": mean, "se": error, "sd": error * np.sqrt(used)}
+    for name, level in _QUANTILES.items():
+        at = level * np.maximum(used - 1, 0)
+        below, above = (
+            ordered[rows, np.floor(at).astype(int)],
+            ordered[rows, np.ceil(at).astype(int)],
+        )
+        statistics[name] = below + (at % 1) * (above - below)
+    return _joined(table, statistics | {"n_used": used, "n_failed": values.shape[1] - used})
+
+
+def compare(
+    results: Results, dimension: str, baseline: Any, variable: str = "excess"
+) -> pd.DataFrame:
+    """Each other label of `dimension` against `baseline`, paired by seed.
+
+    `difference` is the label's mean less the baseline's, with its standard error `se`, 95% limits
+    `low` and `high`, and the two-sided `p_value` of the paired t test, which is not adjusted.
+    `ratio` is that of the means, with 95% limits by the delta method. A pair that lacks either
+    value is left out, and counted in `n_failed`.
+    """
+    if isinstance(results, dict):
+        return _by_study(results, lambda part: compare(part, dimension, baseline, variable))
+    array = simulated(with_all_dimensions(results), variable)
+    if dimension not in array.dims[:-1]:
+        raise unknown(f"dimension of {variable}:", dimension, map(str, array.dims[:-1]))
+    at = position(array, dimension, baseline)
+    if array.sizes[dimension] < 2:
+        raise SpecificationError(f"{dimension} has one label, so there is nothing to compare.")
+    rivals = array.drop_isel({dimension: at})
+    table, values = _rows(rivals)
+    base = _rows(array.isel({dimension: [at] * rivals.sizes[dimension]}))[1]
+    paired = np.isfinite(values - base)
+    values, base = np.where(paired, values, np.nan), np.where(paired, base, np.nan)
+    difference, error, used = moments(values - base)
+    top, bottom = moments(values)[0], moments(base)[0]
+    with np.errstate(all="ignore"):
+        quantile = special.stdtrit(used - 1.0, 0.975)
+        statistic = np.where((difference == 0) & (error == 0), 0, np.abs(difference) / error)
+        ratio = np.where((top > 0) & (bottom > 0), top / bottom, np.nan)
+        spread = np.exp(quantile * moments(values / top[:, None] - base / bottom[:, None])[1])
+    statistics = {
+        "baseline": array[dimension].values[at],
+        "difference": difference,
+        "se": error,
+        "low": difference - quantile * error,
+        "high": difference + quantile * error,
+        "p_value": 2 * special.stdtr(used - 1.0, -statistic),
+        "ratio": ratio,
+        "ratio_low": ratio / spread,
+        "ratio_high": ratio * spread,
+    }
+    return _joined(table, statistics | {"n_used": used, "n_failed": values.shape[1] - used})
+
+
+def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean, its standard error and the count of the finite values along the last axis."""
+    valid = np.isfinite(values)
+    used = valid.sum(axis=-1)
+    with np.errstate(all="ignore"):
+        mean = np.where(valid, values, 0).sum(axis=-1) / used
+        squares = (np.where(valid, values - mean[..., None], 0) ** 2).sum(axis=-1)
+        return mean, np.where(used > 1, np.sqrt(squares / (used * (used - 1.0))), np.nan), used
+
+
+def simulated_names(results: xr.Dataset) -> list[str]:
+    names = (str(name) for name, item in results.items() if "seed" in item.dims)
+    return [name for name in names if name not in ("status", "message")]
+
+
+def simulated(results: xr.Dataset, variable: str) -> xr.DataArray:
+    """A variable, with n and seed as its last dimensions."""
+    if variable not in simulated_names(results):
+        raise unknown("variable", variable, simulated_names(results))
+    return results[variable].transpose(
+        *cell_dimensions(results), "n", "seed", missing_dims="ignore"
+    )
+
+
+def position(results: xr.Dataset | xr.DataArray, dim: str, label: Any) -> int:
+    labels = [as_text(value) for value in results[dim].values.tolist()]
+    for text in (as_text(label), f"fixed_{as_text(label)}"):
+        if text in labels:
+            return labels.index(text)
+    raise unknown(dim, label, labels)
+
+
+def select(results: xr.Dataset, selection: Mapping[str, Any]) -> xr.Dataset:
+    """The results at a label, or a list of them, on some dimensions. No dimension is dropped."""
+    results = with_all_dimensions(results)
+    dims = [*cell_dimensions(results), "n", "seed"]
+    for dim, wanted in selection.items():
+        if dim not in dims:
+            raise unknown("dimension", dim, dims)
+        if isinstance(wanted, slice):
+            results = results.sel({dim: wanted})
+        else:
+            results = results.isel({dim: [position(results, dim, x) for x in as_list(dim, wanted)]})
+        if not results.sizes[dim]:
+            raise SpecificationError(f"the selection leaves no {dim}.")
+    return results
+
+
+def _rows(array: xr.DataArray) -> tuple[pd.DataFrame, np.ndarray]:
+    dims = array.dims[:-1]
+    index = pd.MultiIndex.from_product([array[dim].values for dim in dims], names=dims)
+    values = array.values.reshape(len(index), array.sizes["seed"])
+    return index.to_frame(index=False), np.where(np.isfinite(values), values, np.nan)
+
+
+def _joined(labels: pd.DataFrame, statistics: dict[str, Any]) -> pd.DataFrame:
+    """A varied parameter that has a statistic's name, such as `sd`, becomes `sd_parameter`."""
+    renamed = {dim: f"{dim}_parameter" for dim in labels.columns if dim in statistics}
+    return labels.rename(columns=renamed).assign(**statistics)
+
+
+def _by_study(
+    results: Mapping[str, xr.Dataset], make: Callable[[xr.Dataset], pd.DataFrame]
+) -> pd.DataFrame:
+    """The studies that lack the variable or the baseline are passed over, unless all do."""
+    if not results:
+        raise SpecificationError("the results hold no study.")
+    tables = {}
+    for name, part in results.items():
+        with suppress(SpecificationError):
+            tables[name] = make(part)
+    if not tables:
+        return make(next(iter(results.values())))
+    table = pd.concat(tables, names=["study"]).reset_index("study").reset_index(drop=True)
+    first = list(next(iter(tables.values())))
+    statistics = first[first.index("n") :]
+    return table[[name for name in table if name not in statistics] + statistics]

@@ -1,0 +1,221 @@
+"""The folder that keeps results between runs. docs/store.md describes its format."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from karmic_sim.errors import StoreError
+from karmic_sim.results.outcomes import Outcomes
+from karmic_sim.store import netcdf
+from karmic_sim.store.files import UNFINISHED, NumberedFiles, write_whole
+from karmic_sim.store.shards import Shard
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+FORMAT = 1
+MARKER = "karmic-store.json"
+SHARD_BYTES = 16 * 2**20
+"""Compaction stops here, which bounds both its memory and what one damaged file can cost."""
+_LOOSE_SHARDS = 8
+
+
+class Store:
+    """A view for reading, which writes nothing and needs no lock."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.shards = NumberedFiles(self.path / "shards", ".npz")
+        self.declarations = NumberedFiles(self.path / "declarations", ".nc")
+        self.progress = self.path / "progress.json"
+        self.studies: dict[str, str] | None = self._read_marker().get("studies")
+        """For a suite, the subfolder of each study."""
+
+    def _read_marker(self) -> dict[str, Any]:
+        file = self.path / MARKER
+        try:
+            marker = json.loads(file.read_bytes())
+            newer = marker["format"] > FORMAT
+        except (FileNotFoundError, NotADirectoryError):
+            raise StoreError(f"there are no stored results in {self.path}.") from None
+        except OSError as error:
+            raise StoreError(f"cannot read {file}: {error.strerror}.") from error
+        except (ValueError, LookupError, TypeError):
+            raise StoreError(
+                f'{file} is damaged. This version writes it as {{"format": {FORMAT}}}.'
+            ) from None
+        if newer:
+            raise StoreError(
+                f"the store {self.path} has format {marker['format']}, and this version of "
+                f"karmic-sim reads format {FORMAT}. Upgrade it. The store was left untouched."
+            )
+        return marker
+
+    def read(self, keys: Sequence[str], seeds: int) -> tuple[Outcomes, list[str]]:
+        """What is stored of these cells, and the provenance of the runs that computed it."""
+        outcomes = Outcomes.not_run(len(keys), seeds)
+        rows = {key: row for row, key in enumerate(keys)}
+        runs: dict[str, None] = {}
+        met: set[Path] = set()
+        # A run may be compacting: what vanishes from one listing is in a file of the next.
+        while paths := [path for path in self.shards.paths() if path not in met]:
+            met.update(paths)
+            for path in paths:
+                with suppress(FileNotFoundError):
+                    if (content := NumberedFiles.read(path)) is None:
+                        self._damaged(path)
+                    else:
+                        shard = Shard.from_bytes(content)
+                        runs.update(dict.fromkeys(shard.copy_into(outcomes, rows)))
+        return outcomes, list(runs)
+
+    def layouts(self) -> Iterator[xr.Dataset]:
+        """The declarations that were run here, the latest first."""
+        for age, path in enumerate(reversed(self.declarations.paths())):
+            with suppress(FileNotFoundError):
+                if (content := NumberedFiles.read(path)) is not None:
+                    yield netcdf.from_bytes(content)
+                elif age:
+                    self._damaged(path)
+                else:
+                    raise StoreError(
+                        f"{path} is damaged. Run the study again, which restores it and keeps "
+                        "the results."
+                    )
+
+    def in_use(self) -> bool:
+        from filelock import FileLock, Timeout
+
+        try:
+            with FileLock(self.path / "lock", timeout=0):
+                return False
+        except Timeout:
+            return True
+        except OSError:
+            return False
+
+    def _damaged(self, path: Path) -> None:
+        warnings.warn(
+            f"{path} is damaged and was left out. Running the study again replaces it.",
+            stacklevel=2,
+        )
+
+
+class StoreWriter(Store):
+    """The view of the one run that holds the lock."""
+
+    def declare(self, layout: xr.Dataset) -> None:
+        if self.studies is not None:
+            _write_marker(self.path)
+        content = netcdf.to_bytes(layout)
+        earlier = self.declarations.paths()
+        if earlier and NumberedFiles.read(earlier[-1]) == content:
+            return
+        latest = self.declarations.append(content)
+        for path in earlier:
+            if path.name.partition("-")[2] == latest.name.partition("-")[2]:
+                path.unlink()
+
+    def append(self, shards: Sequence[Shard]) -> None:
+        self.shards.append(Shard.merge(shards).to_bytes())
+        self.compact(at_end=False)
+
+    def compact(self, *, at_end: bool) -> None:
+        """Merge the latest shards. Only a tail is ever merged, so later records stay later."""
+        tail: list[Path] = []
+        total = 0
+        for path in reversed(self.shards.paths()):
+            size = path.stat().st_size
+            # During a run a large shard waits until the rest match it, which keeps rewriting rare.
+            if size > SHARD_BYTES / 2 or total + size > SHARD_BYTES:
+                break
+            if not at_end and tail and size > 2 * total:
+                break
+            tail.insert(0, path)
+            total += size
+        if len(tail) < (2 if at_end else _LOOSE_SHARDS):
+            return
+        # Compaction is an economy: on a full disk or a damaged file, the shards stay as they are.
+        with suppress(StoreError, OSError):
+            contents = [
+                content for path in tail if (content := NumberedFiles.read(path)) is not None
+            ]
+            if len(contents) == len(tail):
+                self.shards.append(Shard.merge(map(Shard.from_bytes, contents)).latest().to_bytes())
+                for path in tail:
+                    path.unlink()
+
+    def note_time_left(self, seconds: float | None) -> None:
+        with suppress(StoreError):
+            write_whole(self.progress, json.dumps({"seconds_left": seconds}).encode())
+
+    def _damaged(self, path: Path) -> None:
+        aside = self.path / "damaged"
+        with suppress(OSError):
+            aside.mkdir(exist_ok=True)
+            path.replace(aside / path.name)
+        warnings.warn(
+            f"{path} is damaged. It is moved to {aside}, and what this study needs of it is "
+            "computed again.",
+            stacklevel=2,
+        )
+
+
+@contextmanager
+def open_for_run(path: str | Path) -> Iterator[StoreWriter]:
+    """Create the store if need be, and hold its lock, which the system frees if the run dies."""
+    from filelock import FileLock, Timeout
+
+    folder = Path(path).expanduser()
+    _create(folder)
+    store = StoreWriter(folder)
+    lock = FileLock(store.path / "lock")
+    try:
+        # Not at once, because `status` takes the lock for an instant to see whether it is free.
+        lock.acquire(timeout=0.5)
+    except Timeout:
+        raise StoreError(
+            f"another run is using the store {store.path}. Wait for it, or choose another folder."
+        ) from None
+    except OSError as error:
+        raise StoreError(f"cannot write in {store.path}: {error.strerror or error}.") from error
+    try:
+        for place in (store.path, store.shards.folder, store.declarations.folder):
+            for draft in place.glob(f"{UNFINISHED}*"):
+                draft.unlink(missing_ok=True)
+        store.note_time_left(None)
+        yield store
+    finally:
+        with suppress(OSError):
+            store.progress.unlink()
+        lock.release()
+
+
+def write_suite_index(path: str | Path, studies: Mapping[str, str | Path]) -> None:
+    """Make `path` the store of a suite, whose studies have their own stores in subfolders."""
+    with open_for_run(path) as store:
+        _write_marker(store.path, studies={name: str(part) for name, part in studies.items()})
+
+
+def _create(folder: Path) -> None:
+    try:
+        # A listing, not a test for the marker first: another run may be creating it right now.
+        names = {entry.name for entry in folder.iterdir()} if folder.exists() else set()
+    except OSError as error:
+        raise StoreError(f"cannot keep a store in {folder}: {error.strerror}.") from error
+    if MARKER in names:
+        return
+    if any(not name.startswith(".") for name in names):
+        inner = folder / "store"
+        hint = f"Did you mean {inner}?" if (inner / MARKER).exists() else "Choose a new folder."
+        raise StoreError(f"{folder} is not empty and is not a store. {hint}")
+    _write_marker(folder)
+
+
+def _write_marker(folder: Path, **extra: object) -> None:
+    write_whole(folder / MARKER, json.dumps({"format": FORMAT, **extra}).encode() + b"\n")

@@ -1,0 +1,104 @@
+"""The contents of a shard: one record for each cell and seed, in no particular order."""
+
+from __future__ import annotations
+
+import io
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from karmic_sim.results.outcomes import WIDTH, Outcomes
+
+_COLUMNS = ("cell", "seed", "run", "message", "status", "values")
+_TABLES = {"cell": "keys", "run": "runs", "message": "messages"}
+
+
+@dataclass(frozen=True)
+class Shard:
+    """The columns `cell`, `run` and `message` hold positions in the three lists."""
+
+    keys: list[str]
+    runs: list[str]
+    """The provenance of each run, as JSON."""
+    messages: list[str]
+    cell: np.ndarray
+    seed: np.ndarray
+    run: np.ndarray
+    message: np.ndarray
+    status: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, keys: Sequence[str], seeds: np.ndarray, outcomes: Outcomes, run: str) -> Shard:
+        return cls(
+            keys=list(keys),
+            runs=[run],
+            messages=list(outcomes.messages),
+            cell=np.arange(len(keys), dtype=np.int32).repeat(len(seeds)),
+            seed=np.tile(seeds.astype(np.int32), len(keys)),
+            run=np.zeros(outcomes.status.size, dtype=np.int32),
+            message=outcomes.message.ravel(),
+            status=outcomes.status.ravel(),
+            values=outcomes.values.reshape(-1, WIDTH),
+        )
+
+    @classmethod
+    def merge(cls, shards: Iterable[Shard]) -> Shard:
+        tables: dict[str, dict[str, int]] = {table: {} for table in _TABLES.values()}
+        pieces: dict[str, list[np.ndarray]] = {name: [] for name in _COLUMNS}
+        for shard in shards:
+            for name in _COLUMNS:
+                column = getattr(shard, name)
+                if name in _TABLES:
+                    table = tables[_TABLES[name]]
+                    codes = [table.setdefault(x, len(table)) for x in getattr(shard, _TABLES[name])]
+                    column = np.array(codes, dtype=np.int32)[column]
+                pieces[name].append(column)
+        return cls(
+            keys=list(tables["keys"]),
+            runs=list(tables["runs"]),
+            messages=list(tables["messages"]),
+            **{name: np.concatenate(pieces.pop(name)) for name in _COLUMNS},
+        )
+
+    def latest(self) -> Shard:
+        """Without the records that a later one, for the same cell and seed, replaces."""
+        place = self.cell.astype(np.int64) << 32 | self.seed
+        kept = len(place) - 1 - np.unique(place[::-1], return_index=True)[1]
+        return replace(self, **{name: getattr(self, name)[kept] for name in _COLUMNS})
+
+    def to_bytes(self) -> memoryview:
+        tables = {"keys": self.keys, "messages": self.messages}
+        text = json.dumps(tables | {"runs": [json.loads(run) for run in self.runs]})
+        buffer = io.BytesIO()
+        np.savez(
+            buffer,
+            tables=np.frombuffer(text.encode(), dtype=np.uint8),
+            **{name: getattr(self, name) for name in _COLUMNS},
+        )
+        return buffer.getbuffer()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Shard:
+        with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+            tables = json.loads(arrays["tables"].tobytes())
+            return cls(
+                keys=tables["keys"],
+                runs=[json.dumps(run) for run in tables["runs"]],
+                messages=tables["messages"],
+                **{name: arrays[name] for name in _COLUMNS},
+            )
+
+    def copy_into(self, outcomes: Outcomes, rows: Mapping[str, int]) -> list[str]:
+        """Fill in the records that `outcomes` has a place for, and return their runs."""
+        row = np.array([rows.get(key, -1) for key in self.keys], dtype=np.intp)[self.cell]
+        wanted = (row >= 0) & (self.seed < outcomes.status.shape[1])
+        chosen = slice(None) if wanted.all() else wanted
+        place = row[chosen], self.seed[chosen]
+        codes = np.array([outcomes.code(text) for text in self.messages], dtype=np.int32)
+        outcomes.values[place] = self.values[chosen]
+        outcomes.status[place] = self.status[chosen]
+        outcomes.message[place] = codes[self.message[chosen]]
+        return [self.runs[run] for run in np.flatnonzero(np.bincount(self.run[chosen]))]
