@@ -24,7 +24,9 @@ import xarray as xr
 import karmic_sim as km
 from karmic_sim.engine import schedule as planning
 from karmic_sim.engine.cluster.connection import cluster_client
+from karmic_sim.engine.options import RunOptions
 from karmic_sim.engine.run import run
+from karmic_sim.engine.venue import Venue
 from karmic_sim.results.outcomes import Outcomes
 
 METRICS = ["f1", "g_mean", "balanced_accuracy", "mcc"]
@@ -122,7 +124,7 @@ def cpu_per_batch(client, scheduler, batches, results_each):
         mock.patch.object(planning, "MOST_RESULTS", results_each),
     ):
         before = used()
-        run([job], layout, client=client, store=store, progress=False)
+        run([job], layout, {}, store, Venue(RunOptions(client=client, progress=False)))
         return (used() - before) / batches
 
 
@@ -141,7 +143,7 @@ def feeding(rates, batches):
     with (
         tempfile.TemporaryDirectory() as folder,
         separate_cluster(folder, 1) as (scheduler, file),
-        cluster_client(scheduler_file=file) as client,
+        cluster_client(RunOptions(scheduler_file=file)) as client,
     ):
         cpu_per_batch(client, scheduler, 20, small)
         per_batch = cpu_per_batch(client, scheduler, batches, small)

@@ -7,18 +7,20 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from karmic_sim.classifiers.tuning import checked_scores
 from karmic_sim.classifiers.two_step import TwoStep
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
+from karmic_sim.distributions.law import ClosedForms, LawBase
 from karmic_sim.errors import DataError
-from karmic_sim.estimators.scikit import ScikitLearn, as_estimator
-from karmic_sim.formulas import columns
+from karmic_sim.estimators.scikit import ScikitLearn
+from karmic_sim.estimators.user_estimator import as_estimator
+from karmic_sim.estimators.user_fit import checked_scores
 from karmic_sim.formulas.array_frame import RESPONSE
-from karmic_sim.items import describe
+from karmic_sim.formulas.columns import names_of, positions, without
+from karmic_sim.items import Adapter
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class EmpiricalLaw:
+class EmpiricalLaw(LawBase):
     """X is a row of `frame`, drawn with replacement, and `model` is the true η.
 
     `model` is an estimator, which is fitted to the frame, or a model that is already fitted. The
@@ -35,22 +37,26 @@ class EmpiricalLaw:
     model_text: str = field(compare=False)
 
     def __init__(self, frame: pd.DataFrame, model: Any, *, response: str | None = None) -> None:
-        names = columns.names_of(frame)
+        names = names_of(frame)
         complete = frame.set_axis(names, axis=1).dropna().reset_index(drop=True)
         if len(complete) < 2:
             raise DataError(f"the frame has {len(complete)} row(s) without a missing value.")
         fit, response = _fitted(model, complete, response)
-        rows = columns.without(complete, response)
+        rows = without(complete, response)
         if RESPONSE in rows.columns:
             raise DataError(
                 f"the column {RESPONSE!r} is a feature here, and simulated data needs that name "
                 "for its response. Rename the column."
             )
         held = {"rows": rows, "fit": fit, "n_dropped": len(frame) - len(rows)}
-        held["model_text"] = describe(model) if hasattr(model, "fit") else type(model).__name__
+        held["model_text"] = (
+            Adapter(model).describe() if hasattr(model, "fit") else type(model).__name__
+        )
         for name, value in held.items():
             object.__setattr__(self, name, value)
         object.__setattr__(self, "probabilities", self.eta(rows))
+        if np.isnan(self.probabilities).any():
+            raise DataError("the model predicts NaN for some complete rows.")
         if self.n_dropped:
             warnings.warn(f"{self.n_dropped:,} rows with missing values were dropped", stacklevel=2)
 
@@ -63,11 +69,18 @@ class EmpiricalLaw:
         if not hasattr(self.fit, "classes_"):
             return checked_scores(self.fit.predict(X), len(X))
         known = getattr(self.fit, "feature_names_in_", None)
-        features = X.to_numpy() if known is None else X.iloc[:, columns.positions(known, list(X))]
+        features = X.to_numpy() if known is None else X.iloc[:, positions(known, list(X))]
         return checked_scores(self.fit.predict_proba(features)[:, 1], len(X))
 
-    def support(self) -> pd.DataFrame:
-        return self.rows
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(self.rows.columns)
+
+    def closed_forms(self) -> ClosedForms:
+        return ClosedForms(support=self.rows)
+
+    def describe(self) -> str:
+        return repr(self)
 
     def parameters(self) -> dict[str, Any]:
         return {}
@@ -87,10 +100,10 @@ def _fitted(model: Any, frame: pd.DataFrame, response: str | None) -> tuple[Any,
         estimator = as_estimator(model)
         if isinstance(estimator, ScikitLearn):
             estimator = replace(estimator, response=response or RESPONSE)
-        model = estimator.fit(frame, rng=np.random.default_rng(0))
+        model = estimator.declared.fit(frame, rng=np.random.default_rng(0))
     modelled = getattr(getattr(model, "response", None), "name", None)
     if response is not None:
-        columns.positions([response], list(frame))
+        positions([response], list(frame))
     name = response or modelled or RESPONSE
     if hasattr(model, "classes_") and name not in frame.columns:
         unread = set(frame.columns) - set(getattr(model, "feature_names_in_", frame.columns))

@@ -1,7 +1,8 @@
 """The errors that a user can cause. The command line prints these without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class KarmicError(Exception):
@@ -38,3 +39,14 @@ def unknown(what: str, given: object, choices: Iterable[str]) -> SpecificationEr
     close = difflib.get_close_matches(str(given), valid, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     return SpecificationError(f"unknown {what} {given!r}.{hint} Choose from: {', '.join(valid)}.")
+
+
+@contextmanager
+def blamed(where: str) -> Iterator[None]:
+    """Turn whatever a declared item raises into one error that says which item it was."""
+    try:
+        yield
+    except KarmicError as error:
+        raise SpecificationError(f"{where}: {error}") from error.__cause__
+    except Exception as error:
+        raise SpecificationError(f"{where} raised {type(error).__name__}: {error}") from error

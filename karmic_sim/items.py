@@ -1,74 +1,112 @@
-"""The names and parameters of a study's items: laws, estimators, rules, metrics and measures."""
+"""What a study lists: laws, estimators, rules, metrics and measures.
+
+Each kind has a base class, whose methods have defaults. A built-in extends it. A user's object is
+wrapped at declaration in an `Adapter` that extends it too, so nothing later asks whose it is.
+"""
 
 import copy
 import dataclasses
 import inspect
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from numbers import Real
-from typing import Any
+from typing import Any, Protocol, Self, TypeVar
 
 from karmic_sim.errors import SpecificationError
-from karmic_sim.hooks import is_built_in
-from karmic_sim.metrics.base import Metric
 from karmic_sim.names import snake_case
 
+T = TypeVar("T")
+Items = Mapping[str, T] | Iterable[T] | T
+"""One item, a list of them, or a dict of label → item."""
 
-def parameters(item: Any) -> dict[str, Any]:
-    """A dataclass's fields, or else the public attributes that hold data."""
-    if is_built_in(item) and hasattr(item, "parameters"):
-        return item.parameters()
-    if dataclasses.is_dataclass(item):
-        return {f.name: getattr(item, f.name) for f in dataclasses.fields(item) if f.init}
-    held = {**vars(type(item)), **getattr(item, "__dict__", {})}
-    return {
-        name: value
-        for name, value in held.items()
-        if not name.startswith("_")
-        and not inspect.isroutine(value)
-        and not hasattr(value, "__get__")
-    }
+# A subclass that overrides one of these is another law or model, whatever it inherits.
+_DEFINING_METHODS = ("sample", "eta", "fit", "predict")
 
 
-def replaced(item: Any, changes: Mapping[str, Any]) -> Any:
-    """A copy with other parameters, made by its constructor where that takes them."""
-    if not changes:
-        return item
-    if is_built_in(item) and hasattr(item, "replace"):
-        return item.replace(**changes)
-    if dataclasses.is_dataclass(item) and not isinstance(item, type):
-        return dataclasses.replace(item, **changes)
-    kind, values = type(item), parameters(item) | dict(changes)
-    if kind.__init__ is object.__init__:  # Its parameters are class attributes.
-        other = copy.copy(item)
-        vars(other).update(changes)
-        return other
-    taken = inspect.signature(kind).parameters.keys()
-    if not changes.keys() <= taken <= values.keys():
-        raise SpecificationError(
-            f"vary cannot rebuild {kind.__name__}: its constructor must take {min(changes)!r} by "
-            "name, and keep each argument as an attribute. Make it a dataclass."
-        )
-    return kind(**{name: values[name] for name in taken})
+class Item:
+    """Anything that a study lists."""
+
+    @property
+    def declared(self) -> Any:
+        """The object as the user gave it."""
+        return self
+
+    def private_copy(self) -> Any:
+        """That object, for code that may change it. Built-ins cannot be changed."""
+        return self
+
+    def parameters(self) -> dict[str, Any]:
+        """What `vary` may change."""
+        return _parameters(self.declared)
+
+    def with_parameters(self, changes: Mapping[str, Any]) -> Self:
+        return _rebuilt(self, changes)
+
+    def describe(self) -> str:
+        """One line, the same in every process."""
+        return _described(self.declared)
+
+
+class Adapter(Item):
+    """A user's object behind the interface of the built-ins."""
+
+    def __init__(self, declared: Any) -> None:
+        self._declared = declared
+
+    @property
+    def declared(self) -> Any:
+        return self._declared
+
+    def private_copy(self) -> Any:
+        return isolated(self.declared)
+
+    def with_parameters(self, changes: Mapping[str, Any]) -> Self:
+        return type(self)(_rebuilt(self.declared, changes))
+
+    def _offered(self, name: str) -> Any:
+        """An optional attribute that the manual lists, or None."""
+        if _is_from_package(self.declared, name):
+            return self._inherited(name)
+        return getattr(self.declared, name, None)
+
+    def _inherited(self, name: str) -> Any:
+        """What it inherits from a built-in class, or None if it has changed what the object is."""
+        defining = (method for method in _DEFINING_METHODS if hasattr(self.declared, method))
+        if all(_is_from_package(self.declared, each) for each in (name, *defining)):
+            return getattr(self.declared, name)
+        return None
+
+
+def is_built_in(candidate: object, kind: type[Item]) -> bool:
+    """Whether it is of that kind and needs no adapter. A user's subclass of a built-in does."""
+    return isinstance(candidate, kind) and type(candidate).__module__.startswith("karmic_sim.")
+
+
+def implements(candidate: object, *methods: str) -> bool:
+    """Whether it has these methods, other than as a protocol's empty ones."""
+    return all(
+        callable(getattr(candidate, name, None))
+        and Protocol not in _owner(candidate, name).__bases__
+        for name in methods
+    )
+
+
+def isolated(item: T) -> T:
+    """A copy, so that what an object does to itself affects no other result."""
+    # A deep copy fails for an object that holds a lock, a module or the like.
+    for copier in (copy.deepcopy, copy.copy):
+        with suppress(Exception):
+            return copier(item)
+    return item
 
 
 def default_label(item: Any) -> str:
     """The item's `name`, or else that of its function or class in snake case."""
+    item = item.declared if isinstance(item, Adapter) else item
     name = getattr(item, "name", None)
     if isinstance(name, str) and name:
         return name
     return snake_case(getattr(item, "__name__", type(item).__name__).strip("<>_"))
-
-
-def describe(item: Any) -> str:
-    """A one-line description, the same in every process."""
-    if inspect.isroutine(item) or isinstance(item, Metric):
-        return default_label(item)
-    inner = getattr(item, "model", item) if is_built_in(item) else item
-    if hasattr(inner, "get_params") or (is_built_in(inner) and hasattr(inner, "support")):
-        return " ".join(repr(inner).split())
-    shown = ", ".join(f"{name}={as_text(value, repr)}" for name, value in parameters(item).items())
-    return f"{type(item).__name__}({shown})"
 
 
 def as_text(value: Any, quote: Callable[[str], str] = str) -> str:
@@ -87,62 +125,56 @@ def as_text(value: Any, quote: Callable[[str], str] = str) -> str:
     if hasattr(value, "shape"):
         return f"{type(value).__name__} of shape {value.shape}"
     if dataclasses.is_dataclass(value) or hasattr(value, "get_params"):
-        return describe(value)
+        return value.describe() if is_built_in(value, Item) else _described(value)
     return default_label(value)
 
 
-def as_list(field: str, given: Any) -> list[Any]:
-    """The items of a list, or a lone item as a list of one."""
-    lone = (
-        isinstance(given, str)
-        or not isinstance(given, Iterable)
-        or hasattr(given, "fit")
-        or hasattr(given, "columns")
-    )
-    if isinstance(given, set | frozenset):
-        raise SpecificationError(f"{field}: give a list, since a set has no order.")
-    return [given] if lone or getattr(given, "ndim", 1) == 0 else list(given)
+def _owner(item: object, name: str) -> type:
+    """The class that defines an attribute or declares it as a field; else `object`."""
+    for kind in type(item).__mro__:
+        if name in vars(kind) or name in vars(kind).get("__dataclass_fields__", ()):
+            return kind
+    return object
 
 
-def labelled(field: str, given: Any, read: Callable[[Any], Any]) -> dict[str, Any]:
-    """Label → item, from a list or a dict; `read` checks each item and gives its final form."""
-    items = list(given.values()) if isinstance(given, Mapping) else as_list(field, given)
-    try:
-        items = [read(item) for item in items]
-    except SpecificationError as error:
-        raise SpecificationError(f"{field}: {error}") from error.__cause__
-    labels = list(given) if isinstance(given, Mapping) else _default_labels(items)
-    for label, count in Counter(labels).items():
-        if not isinstance(label, str) or not label.strip() or not label.isprintable():
-            raise SpecificationError(f"{field}: a label must be one line of text, not {label!r}.")
-        if count > 1:
-            raise SpecificationError(
-                f"{field}: the label {label!r} is repeated. Remove one of the items, or name "
-                "them with a dict of label → item."
-            )
-    return dict(zip(labels, items, strict=True))
+def _is_from_package(item: object, name: str) -> bool:
+    return _owner(item, name).__module__.startswith("karmic_sim.")
 
 
-def unused_label(label: str, taken: Iterable[str]) -> str:
-    """The label, numbered if it is taken."""
-    used = set(taken)
-    candidates = (label, *(f"{label}_{number}" for number in range(2, len(used) + 3)))
-    return next(candidate for candidate in candidates if candidate not in used)
+def _parameters(item: Any) -> dict[str, Any]:
+    """A dataclass's fields, or else the public attributes that hold data."""
+    if dataclasses.is_dataclass(item):
+        return {f.name: getattr(item, f.name) for f in dataclasses.fields(item) if f.init}
+    held = {**vars(type(item)), **getattr(item, "__dict__", {})}
+    return {
+        name: value
+        for name, value in held.items()
+        if not (name.startswith("_") or inspect.isroutine(value) or hasattr(value, "__get__"))
+    }
 
 
-def _default_labels(items: list[Any]) -> list[str]:
-    names = [default_label(item) for item in items]
-    labels = []
-    for item, name in zip(items, names, strict=True):
-        rivals = [other for other, its in zip(items, names, strict=True) if its == name]
-        if len(rivals) == 1:
-            labels.append(name)
-            continue
-        theirs = [{k: as_text(v) for k, v in parameters(other).items()} for other in rivals]
-        differing = [
-            f"{key}={as_text(value)}"
-            for key, value in parameters(item).items()
-            if any(other.get(key) != as_text(value) for other in theirs)
-        ]
-        labels.append(f"{name}({', '.join(differing)})" if differing else name)
-    return labels
+def _rebuilt(item: Any, changes: Mapping[str, Any]) -> Any:
+    """A copy with other parameters, made by its constructor where that takes them."""
+    if dataclasses.is_dataclass(item) and not isinstance(item, type):
+        return dataclasses.replace(item, **changes)
+    kind, values = type(item), _parameters(item) | dict(changes)
+    if kind.__init__ is object.__init__:  # Its parameters are class attributes.
+        other = copy.copy(item)
+        vars(other).update(changes)
+        return other
+    taken = inspect.signature(kind).parameters.keys()
+    if not changes.keys() <= taken <= values.keys():
+        raise SpecificationError(
+            f"vary cannot rebuild {kind.__name__}: its constructor must take {min(changes)!r} by "
+            "name, and keep each argument as an attribute. Make it a dataclass."
+        )
+    return kind(**{name: values[name] for name in taken})
+
+
+def _described(item: Any) -> str:
+    if inspect.isroutine(item):
+        return default_label(item)
+    if hasattr(item, "get_params"):
+        return " ".join(repr(item).split())
+    shown = ", ".join(f"{name}={as_text(value, repr)}" for name, value in _parameters(item).items())
+    return f"{type(item).__name__}({shown})"

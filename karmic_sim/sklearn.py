@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from karmic_sim.classifiers.splits import fitting_rows, frame_groups
+from karmic_sim.classifiers.procedure import HeldOut
+from karmic_sim.classifiers.splits import frame_groups, random_split
 from karmic_sim.classifiers.tuning import Tuning
 from karmic_sim.classifiers.two_step import rule_for_real_data
 from karmic_sim.errors import DataError
-from karmic_sim.estimators.scikit import (
-    ScikitLearn,
-    as_estimator,
-    positive_probability,
-    seeded_copy,
-)
+from karmic_sim.estimators.base import EstimatorBase, FitBase
+from karmic_sim.estimators.scikit import ScikitLearn, positive_probability, seeded_copy
+from karmic_sim.estimators.user_estimator import EstimatorLike, as_estimator
+from karmic_sim.estimators.user_fit import checked_scores
 from karmic_sim.formulas.array_frame import RESPONSE
-from karmic_sim.formulas.formula import formula_of
 from karmic_sim.formulas.response import one_class
-from karmic_sim.metrics.registry import metric
+from karmic_sim.items import Adapter
+from karmic_sim.metrics.registry import MetricLike, metric
+from karmic_sim.streams import Stream
+from karmic_sim.thresholds.rules import RuleLike
 from karmic_sim.validation import number_between
 
 try:
@@ -63,12 +64,12 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def __init__(
         self,
-        estimator: Any,
-        metric: Any = "f1",
+        estimator: EstimatorLike,
+        metric: MetricLike = "f1",
         *,
-        threshold_rule: Any = "bisection",
+        threshold_rule: RuleLike = "bisection",
         split: float = 0.5,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | np.random.Generator | None = None,
     ) -> None:
         self.estimator = estimator
         self.metric = metric
@@ -88,38 +89,20 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             X = np.asarray(X)
         classes, labels = _two_classes(y)
 
-        named = isinstance(X, pd.DataFrame)
-        fitting = fitting_rows(labels, share, rng, frame_groups(X) if named else ())
-        first, second = (_safe_indexing(X, np.flatnonzero(rows)) for rows in (fitting, ~fitting))
-        target = labels[fitting].astype(np.int64)
-        if isinstance(estimator, ScikitLearn):
-            model = seeded_copy(estimator.model, rng)
-            model.fit(first, target)
-        else:
-            formula, frame = formula_of(estimator), _frame(first)
-            response = formula.response if formula else RESPONSE
-            if response in frame:
-                raise DataError(f"X has a column {response!r}, which is the model's name for y.")
-            frame.insert(0, response, target)
-            model = estimator.fit(frame, rng=rng)
-        self._takes_frames = not isinstance(estimator, ScikitLearn)
-        tuning = Tuning(
-            self._scores(model, second),
-            labels[~fitting],
-            rule,
-            goal,
-            n_fitted=len(target),
-            rng=rng,
-            features=second if named else None,
+        split = random_split(
+            labels, share, rng, frame_groups(X) if isinstance(X, pd.DataFrame) else ()
         )
+        held_out = HeldOut(_OnArrays(estimator), _ArrayRows(X, labels), split, Stream(lambda: rng))
+        tuning = Tuning(held_out, rule, goal, rng)
         tuning.warn_if_misled()
-        self.estimator_, self.threshold_, self.classes_ = model, tuning.threshold, classes
+        self._fit, self.estimator_ = held_out.fit, held_out.fit.declared
+        self.threshold_, self.classes_ = tuning.threshold, classes
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The probability of `classes_[1]`, less the threshold."""
         check_is_fitted(self, "threshold_")
-        scores = self._scores(self.estimator_, X)
+        scores = self._fit.predict(X)
         if np.isnan(scores).any():
             raise DataError("the model gives NaN for some rows: X has missing values.")
         return scores - self.threshold_
@@ -129,11 +112,6 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         positive = self.decision_function(X) > 0
         return self.classes_[positive.astype(int)]
 
-    def _scores(self, model: Any, X: Any) -> np.ndarray:
-        if self._takes_frames:
-            return np.asarray(model.predict(_frame(X)), dtype=float)
-        return positive_probability(model, X)
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
@@ -142,6 +120,51 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             for name in ("sparse", "allow_nan", "positive_only", "string", "categorical"):
                 setattr(tags.input_tags, name, getattr(inner, name))
         return tags
+
+
+class _ArrayRows(NamedTuple):
+    """X in any form that scikit-learn can index."""
+
+    X: Any
+    labels: np.ndarray
+
+    def labelled(self, which: Any) -> tuple[Any, np.ndarray]:
+        return self.features(which), self.labels[which].astype(np.int64)
+
+    def features(self, which: Any) -> Any:
+        return _safe_indexing(self.X, which)
+
+    def frame(self, which: Any) -> pd.DataFrame | None:
+        return self.features(which) if isinstance(self.X, pd.DataFrame) else None
+
+
+class _OnArrays(Adapter, EstimatorBase):
+    """Gives a classifier X as it is, and any other estimator a frame."""
+
+    def train(self, data: Any, stream: Stream) -> FitBase:
+        (X, y), estimator = data, self.declared
+        if isinstance(estimator, ScikitLearn):
+            model = seeded_copy(estimator.model, stream.generator())
+            model.fit(X, y)
+            return _ClassifierFit(model)
+        formula, frame = estimator.parsed_formula(), _frame(X)
+        response = formula.response if formula else RESPONSE
+        if response in frame:
+            raise DataError(f"X has a column {response!r}, which is the model's name for y.")
+        frame.insert(0, response, y)
+        return _FrameFit(estimator.train(frame, stream).declared)
+
+
+class _ClassifierFit(Adapter, FitBase):
+    def predict(self, frame: Any) -> np.ndarray:
+        scores = positive_probability(self.declared, frame)
+        return checked_scores(scores, len(scores))
+
+
+class _FrameFit(Adapter, FitBase):
+    def predict(self, frame: Any) -> np.ndarray:
+        frame = _frame(frame)
+        return checked_scores(self.declared.predict(frame), len(frame))
 
 
 def _generator(random_state: Any) -> np.random.Generator:

@@ -1,11 +1,14 @@
 """Random streams, named by what they are for and never by a place in the grid or a worker."""
 
 import random
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
+
+from karmic_sim.items import Item
 
 
 class Purpose(IntEnum):
@@ -16,19 +19,42 @@ class Purpose(IntEnum):
     MEASURE = 4
 
 
-def stream(root_seed: int, n: int, seed: int, purpose: Purpose) -> np.random.Generator:
-    """A fresh generator in its first state."""
-    sequence = np.random.SeedSequence(root_seed, spawn_key=(n, seed, int(purpose)))
-    return np.random.Generator(np.random.PCG64(sequence))
+class Stream:
+    """The random numbers of one estimator or rule on real data, where nothing is guarded."""
+
+    def __init__(self, generator: Callable[[], np.random.Generator]) -> None:
+        self.generator = generator
+
+    def seeded(self) -> AbstractContextManager[None]:
+        """The context in which a user's code is called."""
+        return nullcontext()
+
+    def lend(self, item: Item) -> Any:
+        """The user's object, to be called."""
+        return item.declared
 
 
-def seed_globals(root_seed: int, n: int, seed: int, purpose: Purpose) -> None:
-    """Seed the global generators, for users' code that draws from them or resets them."""
-    state = np.random.SeedSequence(root_seed, spawn_key=(n, seed, int(purpose), 0)).generate_state(
-        2
-    )
-    np.random.seed(state)  # noqa: NPY002
-    random.seed(state.tobytes())
+class ReplicationStream(Stream):
+    """Those of one purpose in one replication. A user's code affects nothing outside its call."""
+
+    def __init__(self, root_seed: int, n: int, seed: int, purpose: Purpose) -> None:
+        self._root_seed, self._key = root_seed, (n, seed, int(purpose))
+
+    def generator(self) -> np.random.Generator:
+        """A fresh one in its first state."""
+        sequence = np.random.SeedSequence(self._root_seed, spawn_key=self._key)
+        return np.random.Generator(np.random.PCG64(sequence))
+
+    @contextmanager
+    def seeded(self) -> Iterator[None]:
+        state = np.random.SeedSequence(self._root_seed, spawn_key=(*self._key, 0)).generate_state(2)
+        with globals_kept():
+            np.random.seed(state)  # noqa: NPY002
+            random.seed(state.tobytes())
+            yield
+
+    def lend(self, item: Item) -> Any:
+        return item.private_copy()
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """Checks of declared numbers, each returning the plain Python value."""
 
 import math
+from collections.abc import Iterable
 from numbers import Integral, Real
+from typing import Any
 
 from karmic_sim.errors import SpecificationError
 
@@ -41,3 +43,16 @@ def one_line(name: str, value: object) -> str:
     if not isinstance(value, str) or not value.strip() or not value.isprintable():
         raise SpecificationError(f"{name} must be one line of text, not {value!r}.")
     return value
+
+
+def as_list(field: str, given: Any) -> list[Any]:
+    """The items of a list, or a lone item as a list of one."""
+    lone = (
+        isinstance(given, str)
+        or not isinstance(given, Iterable)
+        or hasattr(given, "fit")
+        or hasattr(given, "columns")
+    )
+    if isinstance(given, set | frozenset):
+        raise SpecificationError(f"{field}: give a list, since a set has no order.")
+    return [given] if lone or getattr(given, "ndim", 1) == 0 else list(given)

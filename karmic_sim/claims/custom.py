@@ -10,12 +10,11 @@ from typing import Any
 from karmic_sim.claims.base import Text
 from karmic_sim.claims.paper.rates import Rate
 from karmic_sim.claims.view import CellView
-from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.errors import SpecificationError, blamed, unknown
 from karmic_sim.grid.plan import Plan
-from karmic_sim.grid.settings import blamed
 from karmic_sim.grid.skeleton import layout_of
-from karmic_sim.items import as_list, default_label
-from karmic_sim.validation import number_between
+from karmic_sim.items import default_label
+from karmic_sim.validation import as_list, number_between
 
 
 class Parameters(dict[str, Any]):

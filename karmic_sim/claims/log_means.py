@@ -62,7 +62,7 @@ class LogMeans:
     def root(self, power: float) -> "LogMeans":
         return replace(self, logs=self.logs / power, variances=self.variances / power**2)
 
-    def times(self, factors: np.ndarray) -> "LogMeans":
+    def times(self, factors: np.ndarray | float) -> "LogMeans":
         return replace(self, logs=self.logs + np.log(factors))
 
     def from_size(self, least: float) -> "LogMeans":

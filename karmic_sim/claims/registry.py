@@ -9,20 +9,20 @@ import xarray as xr
 from karmic_sim.claims.base import Claim
 from karmic_sim.claims.custom import RateClaim
 from karmic_sim.claims.findings import Finding
-from karmic_sim.claims.paper import bayes_rule as population
-from karmic_sim.claims.paper import bounds, estimation, linearisation, rates
-from karmic_sim.claims.view import with_all_dimensions
-from karmic_sim.errors import SpecificationError, unknown
-from karmic_sim.grid.design import RULE_VARIABLES
-from karmic_sim.grid.settings import blamed
-from karmic_sim.items import as_list, default_label, unused_label
-from karmic_sim.simulation.measures import MEASURES, measure
+from karmic_sim.claims.paper import bayes_rule, bounds, estimation, linearisation, rates
+from karmic_sim.errors import SpecificationError, blamed, unknown
+from karmic_sim.grid.labels import unused_label
+from karmic_sim.items import default_label
+from karmic_sim.results.selection import with_all_dimensions
+from karmic_sim.results.variables import RULE_VARIABLES
+from karmic_sim.simulation.measures import MEASURES, MeasureBase, measure
+from karmic_sim.validation import as_list
 
 CLAIMS: dict[str, type[Claim]] = {
     kind.id: kind
     for kind in (
-        population.BayesThreshold,
-        population.Margin,
+        bayes_rule.BayesThreshold,
+        bayes_rule.Margin,
         rates.EstimationRate,
         estimation.PointwiseTail,
         rates.SupNormRate,
@@ -62,7 +62,7 @@ def claim(id: str, /, **options: Any) -> Claim:
     return CLAIMS[id](**options)
 
 
-def read_claims(given: Any, measures: dict[str, Any]) -> tuple[Claim, ...]:
+def read_claims(given: Any, measures: dict[str, MeasureBase]) -> tuple[Claim, ...]:
     """A study's claims, users' own with distinct names. Their functions are added to `measures`."""
     claims: list[Claim] = []
     for item in as_list("claims", given):
@@ -76,14 +76,14 @@ def read_claims(given: Any, measures: dict[str, Any]) -> tuple[Claim, ...]:
     return tuple(claims)
 
 
-def _named(own: RateClaim, measures: dict[str, Any], taken: set[str]) -> RateClaim:
+def _named(own: RateClaim, measures: dict[str, MeasureBase], taken: set[str]) -> RateClaim:
     if own.name in taken:
         raise SpecificationError(f"the name {own.name!r} is taken.")
     if isinstance(own.measure, str):
         if own.measure not in (choices := [*RULE_VARIABLES, *MEASURES, *measures]):
             raise unknown("measure", own.measure, dict.fromkeys(choices))
     else:
-        known = (label for label, other in measures.items() if other is own.measure)
+        known = (label for label, other in measures.items() if other.declared is own.measure)
         label = next(known, None) or unused_label(default_label(own.measure), measures)
         measures[label] = measure(own.measure)
         own = dataclasses.replace(own, measure=label)

@@ -1,8 +1,9 @@
 """One cell of the results, with its labels and facts."""
 
 import json
-import math
 from collections.abc import Iterable, Iterator
+from dataclasses import asdict, fields
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -11,42 +12,14 @@ import xarray as xr
 
 from karmic_sim.claims.log_means import LogMeans
 from karmic_sim.errors import SpecificationError
-from karmic_sim.grid.design import DIMENSIONS, RULE_VARIABLES
-from karmic_sim.grid.facts import ESTIMATOR_FACTS, LAW_FACTS
 from karmic_sim.grid.skeleton import rule_key
+from karmic_sim.results.selection import cell_dimensions
+from karmic_sim.results.variables import EstimatorFacts, LawFacts
 from karmic_sim.thresholds.rules import threshold_rule
 
 
-def with_all_dimensions(results: Any) -> xr.Dataset:
-    """The results, with the dimensions that a selection has dropped put back."""
-    if not isinstance(results, xr.Dataset):
-        raise SpecificationError(
-            f"results must be the Dataset that a study's run returns, not {type(results).__name__}."
-        )
-    if "status" not in results or "excess" not in results:
-        raise SpecificationError("give the results with all their variables; select only labels.")
-    dropped = [name for name, coordinate in results.coords.items() if coordinate.ndim == 0]
-    if missing := set(DIMENSIONS) - {*dropped, *results.dims}:
-        raise SpecificationError(
-            f"the results have no {min(missing)!r} dimension. Select without drop=True."
-        )
-    restored = results.drop_vars(dropped)
-    for name, item in results.items():
-        if name in (*RULE_VARIABLES, "status", "message") or "role" in item.attrs:
-            ruled = item.attrs.get("reads_threshold", 1)
-            lost = [dim for dim in dropped if ruled or dim != "threshold_rule"]
-            restored[name] = restored[name].expand_dims(lost)
-    return restored.assign_coords({name: results[name].values[None] for name in dropped})
-
-
-def cell_dimensions(results: xr.Dataset) -> list[str]:
-    """All the grid's dimensions but `n` and `seed`, those of `vary` last."""
-    varied = [str(dim) for dim in results["excess"].dims if dim not in DIMENSIONS]
-    return [dim for dim in DIMENSIONS if dim not in ("n", "seed")] + varied
-
-
 class CellView:
-    """A position on some of the dimensions. It gives values by n and seed, and facts by name."""
+    """A position on some of the dimensions. It gives values by n and seed, and facts."""
 
     def __init__(self, results: xr.Dataset, position: dict[str, int]) -> None:
         self.results = results
@@ -56,10 +29,19 @@ class CellView:
         }
 
     def __getitem__(self, name: str) -> Any:
-        """A fact; NaN if the results do not have it."""
-        if name not in self.results:
-            return math.nan
+        """A variable that has one value here."""
         return self._selected(name, ()).values.item()
+
+    @cached_property
+    def law(self) -> LawFacts:
+        return LawFacts(**self._facts(LawFacts))
+
+    @cached_property
+    def estimator(self) -> EstimatorFacts:
+        return EstimatorFacts(**self._facts(EstimatorFacts))
+
+    def _facts(self, kind: type[LawFacts | EstimatorFacts]) -> dict[str, float]:
+        return {f.name: self[f.name] for f in fields(kind) if f.name in self.results}
 
     def values(self, name: str, *dims: str) -> np.ndarray:
         """A variable along `dims`, which default to n and seed."""
@@ -86,8 +68,8 @@ class CellView:
         """
         items = json.loads(self.results.attrs.get("items", "{}"))
         plain = {dim: label for dim, label in self.labels.items() if "." not in dim}
-        facts = {name: self[name] for name in (*LAW_FACTS, *ESTIMATOR_FACTS)}
-        found = {"split": self.results.attrs.get("split"), "dim": self["n_features"]} | facts
+        facts = asdict(self.law) | asdict(self.estimator)
+        found = {"split": self.results.attrs.get("split"), "dim": self.law.n_features} | facts
         stated, ambiguous = dict(plain), set()
         for owner in ("distribution", "estimator"):
             own = items.get(owner, {}).get(self.labels[owner], {}).get("parameters", {})

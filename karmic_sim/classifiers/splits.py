@@ -1,9 +1,9 @@
-"""The random split of real data into rows for the model and rows for the threshold."""
+"""The split of the data into rows for the model and rows for the threshold."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,22 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def fitting_rows(
+class Split(NamedTuple):
+    """The rows that fit the model and those that tune the threshold, as slices or positions."""
+
+    fitting: slice | np.ndarray
+    tuning: slice | np.ndarray
+
+
+def leading_split(count: int) -> Split:
+    """The first rows go to the model. It suits simulated rows, which come in no order."""
+    return Split(slice(count), slice(count, None))
+
+
+def random_split(
     labels: np.ndarray, share: float, rng: np.random.Generator, groups: Iterable[np.ndarray] = ()
-) -> np.ndarray:
-    """Whether each row goes to the model: `share` of each class does, at random.
+) -> Split:
+    """`share` of each class goes to the model, at random.
 
     `groups` hold the rows' category numbers. The model gets a row of each class from every
     category that has one, so the split alone never hides a category or makes it separate the
@@ -44,7 +56,7 @@ def fitting_rows(
         in_class = shuffled == label
         left = max(quota - np.count_nonzero(needed & in_class), 0)
         fitting[order[in_class & ~needed][:left]] = True
-    return fitting
+    return Split(np.flatnonzero(fitting), np.flatnonzero(~fitting))
 
 
 def indicator_groups(matrix: np.ndarray) -> Iterator[np.ndarray]:

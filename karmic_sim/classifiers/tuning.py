@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from karmic_sim.classifiers.calibration import Calibration, check_calibration
-from karmic_sim.errors import DataError, SpecificationError
-from karmic_sim.thresholds.rules import Bisection, Empirical, ThresholdRule
+from karmic_sim.classifiers.procedure import HeldOut
+from karmic_sim.streams import Stream
+from karmic_sim.thresholds.rules import Bisection, Empirical, RuleBase
 from karmic_sim.thresholds.sample import ScoredSample
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from karmic_sim.metrics.base import Metric
 
 RESAMPLES = 1_000
@@ -29,46 +28,18 @@ REMEDY = (
 )
 
 
-def checked_scores(scores: Any, rows: int) -> np.ndarray:
-    """A model's predictions as one probability a row. NaN stands for a missing feature."""
-    scores = np.asarray(scores)
-    if scores.shape not in ((rows,), (rows, 1)) or scores.dtype.kind not in "biuf":
-        raise DataError(
-            f"the model must predict one probability for each of {rows:,} rows, not an array of "
-            f"shape {scores.shape} and type {scores.dtype}."
-        )
-    if ((scores < -1e-9) | (scores > 1 + 1e-9)).any():
-        raise DataError(
-            f"the model must predict probabilities, and its values run from {np.nanmin(scores):.3g}"
-            f" to {np.nanmax(scores):.3g}. Clip them to [0, 1], or apply the link's inverse."
-        )
-    return np.clip(scores.reshape(rows).astype(float), 0.0, 1.0)
-
-
 class Tuning:
     """The held-out `scores` and `labels`, and the `threshold` that a rule chose from them."""
 
     def __init__(
-        self,
-        scores: Any,
-        labels: np.ndarray,
-        rule: ThresholdRule,
-        metric: Metric,
-        *,
-        n_fitted: int,
-        rng: np.random.Generator,
-        features: pd.DataFrame | None = None,
+        self, held_out: HeldOut, rule: RuleBase, metric: Metric, rng: np.random.Generator
     ) -> None:
-        self.scores, self.labels = checked_scores(scores, len(labels)), labels
-        if undefined := np.count_nonzero(np.isnan(self.scores)):
-            raise DataError(
-                f"the model predicts NaN for {undefined:,} of {len(labels):,} tuning rows. Drop "
-                "or fill in the rows with missing features."
-            )
-        self.rule, self.metric, self.n_fitted = rule, metric, n_fitted
-        self._features = features
-        self._rule_seed, self._bootstrap_seed = rng.integers(2**63, size=2).tolist()
-        self.threshold = self._choose(self.sample())
+        rule_seed, self._bootstrap_seed = rng.integers(2**63, size=2).tolist()
+        self._stream = Stream(partial(np.random.default_rng, rule_seed))
+        sample = held_out.sample(self._stream)
+        self.scores, self.labels, self._features = sample.scores, sample.labels, sample.features
+        self.rule, self.metric, self.n_fitted = rule, metric, held_out.n_fitted
+        self.threshold = held_out.threshold(rule, metric, self._stream)
 
     def sample(self, rows: Any = slice(None)) -> ScoredSample:
         """The tuning rows, or a selection of them."""
@@ -77,14 +48,8 @@ class Tuning:
             self.scores[rows],
             self.labels[rows],
             features=None if features is None else lambda: features.iloc[rows].copy(),
-            rng=partial(np.random.default_rng, self._rule_seed),
+            stream=self._stream,
         )
-
-    def _choose(self, sample: ScoredSample) -> float:
-        threshold = float(self.rule.choose(sample, self.metric))
-        if math.isnan(threshold):
-            raise SpecificationError(f"the threshold rule {self.rule!r} returned NaN.")
-        return threshold
 
     def utility(self, threshold: float) -> float:
         """The metric on the tuning rows."""
@@ -108,7 +73,7 @@ class Tuning:
             sample = self.sample(rng.integers(size, size=size))
             if 0 < sample.positives < size:
                 utility = self.metric(sample.confusion_at(self.threshold))
-                found.append((self._choose(sample), utility))
+                found.append((self.rule.choose(sample, self.metric), utility))
         return np.array(found, dtype=float)
 
     @property

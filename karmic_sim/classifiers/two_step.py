@@ -4,37 +4,50 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from karmic_sim.classifiers.splits import fitting_rows, frame_groups, indicator_groups
+from karmic_sim.classifiers.procedure import HeldOut
+from karmic_sim.classifiers.splits import frame_groups, indicator_groups, random_split
 from karmic_sim.classifiers.tuning import Tuning
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
 from karmic_sim.errors import DataError, SpecificationError
-from karmic_sim.estimators.scikit import ScikitLearn, as_estimator
+from karmic_sim.estimators.scikit import ScikitLearn
+from karmic_sim.estimators.user_estimator import EstimatorLike, as_estimator
 from karmic_sim.formulas.array_frame import RESPONSE
 from karmic_sim.formulas.columns import names_of, without
-from karmic_sim.formulas.formula import Formula, formula_of
+from karmic_sim.formulas.formula import Formula
 from karmic_sim.formulas.response import Response, read_response
-from karmic_sim.metrics.registry import metric
-from karmic_sim.thresholds.rules import Oracle, ThresholdRule, threshold_rule
+from karmic_sim.metrics.registry import MetricLike, metric
+from karmic_sim.streams import Stream
+from karmic_sim.thresholds.rules import Oracle, RuleBase, RuleLike, threshold_rule
 from karmic_sim.validation import number_between
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class _Rows(NamedTuple):
-    """The usable rows, as the estimator takes them."""
+class _FrameRows(NamedTuple):
+    """The usable rows of a frame, whose response is in `response_column`."""
 
-    frame: pd.DataFrame
+    data: pd.DataFrame
     labels: np.ndarray
     kept: np.ndarray
     response: Response
     response_column: str
     groups: Iterable[np.ndarray]
+
+    def labelled(self, which: Any) -> pd.DataFrame:
+        return self.data.iloc[which]
+
+    def features(self, which: Any) -> pd.DataFrame:
+        return without(self.data.iloc[which], self.response_column)
+
+    def frame(self, which: Any) -> pd.DataFrame:
+        return self.features(which)
 
 
 @dataclass(frozen=True)
@@ -56,17 +69,17 @@ class TwoStep:
         The column of labels, for an estimator without a formula; "y" by default.
     """
 
-    estimator: Any
-    metric: Any = "f1"
+    estimator: EstimatorLike
+    metric: MetricLike = "f1"
     _: KW_ONLY
-    threshold_rule: Any = "bisection"
+    threshold_rule: RuleLike = "bisection"
     split: float = 0.5
     response: str | None = None
 
     def __post_init__(self) -> None:
         estimator = as_estimator(self.estimator)
         response = None if self.response is None else str(self.response)
-        formula = formula_of(estimator)
+        formula = estimator.parsed_formula()
         if formula is not None and response not in (None, formula.response):
             raise SpecificationError(
                 f"response={response!r} disagrees with the formula {formula.text!r}. Name the "
@@ -75,60 +88,49 @@ class TwoStep:
         if isinstance(estimator, ScikitLearn) and response is not None:
             estimator = replace(estimator, response=response)
         checked = {
-            "estimator": estimator,
+            "estimator": estimator.declared,
             "metric": metric(self.metric),
-            "threshold_rule": rule_for_real_data(self.threshold_rule),
+            "threshold_rule": rule_for_real_data(self.threshold_rule).declared,
             "split": number_between("split", self.split, 0, 1),
             "response": response,
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
-    def fit(self, frame: pd.DataFrame, *, rng: Any = None) -> TwoStepFit:
+    def fit(
+        self, frame: pd.DataFrame, *, rng: int | np.random.Generator | None = None
+    ) -> TwoStepFit:
         """Split at random within each class, fit, and tune. `rng` is a seed or a generator.
 
         The model is not fitted again on all the rows: that would change its scores, and the
         threshold was chosen for these. It warns if miscalibrated scores mislead bisection.
         """
         rng = np.random.default_rng(rng)
-        formula = formula_of(self.estimator)
+        estimator, rule = as_estimator(self.estimator), threshold_rule(self.threshold_rule)
+        formula = estimator.parsed_formula()
         rows = self._labelled_rows(frame) if formula is None else _complete_rows(formula, frame)
-        fitting = fitting_rows(rows.labels, self.split, rng, rows.groups)
-        n_fitted = int(fitting.sum())
-        features = without(rows.frame.loc[~fitting], rows.response_column)
+        split = random_split(rows.labels, self.split, rng, rows.groups)
+        # The estimator has a stream of its own, so that how much it draws changes nothing else.
+        stream = Stream(partial(np.random.default_rng, rng.integers(2**63)))
         try:
-            model = self.estimator.fit(rows.frame.loc[fitting], rng=_child(rng))
-            if not callable(getattr(model, "predict", None)):
-                raise SpecificationError(
-                    f"{type(self.estimator).__name__}.fit must return an object with "
-                    f"predict(frame), not {model!r}."
-                )
-            scores = model.predict(features.copy())
+            held_out = HeldOut(estimator, rows, split, stream)
+            tuning = Tuning(held_out, rule, metric(self.metric), rng)
         except DataError as error:
             raise type(error)(
-                f"with split={self.split:g}, the model gets {n_fitted:,} of {len(fitting):,} rows, "
-                f"and {error}"
+                f"with split={self.split:g}, the model gets {len(rows.labels[split.fitting]):,} of "
+                f"{len(rows.labels):,} rows, and {error}"
             ) from error
-        tuning = Tuning(
-            scores,
-            rows.labels[~fitting],
-            self.threshold_rule,
-            self.metric,
-            n_fitted=n_fitted,
-            rng=rng,
-            features=features,
-        )
         tuning.warn_if_misled()
         return TwoStepFit(
-            model,
+            held_out.fit.declared,
             tuning,
             rows.response,
-            tuning_rows=np.flatnonzero(rows.kept)[~fitting],
-            n_dropped=len(frame) - len(fitting),
+            tuning_rows=np.flatnonzero(rows.kept)[split.tuning],
+            n_dropped=len(frame) - len(rows.labels),
             description=repr(getattr(self.estimator, "model", self.estimator)),
         )
 
-    def _labelled_rows(self, frame: pd.DataFrame) -> _Rows:
+    def _labelled_rows(self, frame: pd.DataFrame) -> _FrameRows:
         # A user's estimator sees what it would in a study, so that one class serves for both.
         column = self.estimator.response if isinstance(self.estimator, ScikitLearn) else RESPONSE
         name = column if self.response is None else self.response
@@ -144,10 +146,10 @@ class TwoStep:
             )
         labelled = features.copy()
         labelled.insert(0, column, labels.astype(np.int64))
-        return _Rows(labelled, labels, kept, response, column, frame_groups(features))
+        return _FrameRows(labelled, labels, kept, response, column, frame_groups(features))
 
 
-def rule_for_real_data(specification: Any) -> ThresholdRule:
+def rule_for_real_data(specification: Any) -> RuleBase:
     """The threshold rule, unless it needs to know the true law."""
     rule = threshold_rule(specification)
     if isinstance(rule, Oracle):
@@ -155,14 +157,9 @@ def rule_for_real_data(specification: Any) -> ThresholdRule:
     return rule
 
 
-def _complete_rows(formula: Formula, frame: pd.DataFrame) -> _Rows:
-    design = formula.model_data(frame)
-    kept = np.ones(len(frame), dtype=bool) if design.kept is None else design.kept
+def _complete_rows(formula: Formula, frame: pd.DataFrame) -> _FrameRows:
+    data = formula.model_data(frame)
+    kept = np.ones(len(frame), dtype=bool) if data.kept is None else data.kept
     complete = frame.loc[kept]
-    groups = chain(design.encoder.categories(complete), indicator_groups(design.matrix))
-    return _Rows(complete, design.labels, kept, design.response, formula.response, groups)
-
-
-def _child(rng: np.random.Generator) -> np.random.Generator:
-    """A stream of the estimator's own, so that how much it draws changes nothing else."""
-    return np.random.default_rng(rng.integers(2**63))
+    groups = chain(data.encoder.categories(complete), indicator_groups(data.matrix))
+    return _FrameRows(complete, data.labels, kept, data.response, formula.response, groups)

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from karmic_sim.classifiers.tuning import Tuning, checked_scores
+from karmic_sim.classifiers.tuning import Tuning
 from karmic_sim.estimators.summary import Summary
+from karmic_sim.estimators.user_fit import checked_scores
 from karmic_sim.formulas.columns import is_logical, without
+from karmic_sim.items import default_label
 from karmic_sim.thresholds.rules import Empirical
 
 if TYPE_CHECKING:
@@ -86,7 +88,7 @@ class TwoStepFit:
         facts = {
             "Model": self._description,
             "Response": str(self.response),
-            "Rule": getattr(tuning.rule, "kind", type(tuning.rule).__name__),
+            "Rule": default_label(tuning.rule),
             "Rows": (
                 f"{tuning.n_fitted:,} to fit, {len(tuning.labels):,} to tune "
                 f"({tuning.labels.sum():,} positive), {self.n_dropped:,} dropped for missing values"
@@ -98,7 +100,7 @@ class TwoStepFit:
             "the tuning rows. They hold the fitted model fixed, so they leave out its own error "
             "and any miscalibration."
         ]
-        if getattr(tuning.rule, "reads_sample", True):
+        if tuning.rule.reads_sample:
             notes[0] += (
                 f" {tuning.metric.name} is measured on the rows that chose the threshold, which "
                 "flatters it: report it from new rows."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import io
 import sys
 import warnings
 from pathlib import Path
@@ -49,7 +50,8 @@ def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     # Messages hold Greek letters, which a redirected stream may be unable to encode.
     for stream in (sys.stdout, sys.stderr):
-        getattr(stream, "reconfigure", dict)(errors="backslashreplace")
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 @main.command()
@@ -67,23 +69,25 @@ def main() -> None:
 @click.option("--dashboard", is_flag=True, help="Turn on Dask's dashboard.")
 @click.option("--time-limit", type=float, metavar="SECONDS", help="For one step of a replication.")
 @click.option("--retry", is_flag=True, help="Compute again what raised, was killed or timed out.")
+@click.option("--recheck/--no-recheck", default=True, help="Test your own code against the store.")
 @click.option("--wait", type=float, metavar="SECONDS", help="For a cluster that has no workers.")
 @click.option("--strict", is_flag=True, help="Exit with 1 on a violation inside the assumptions.")
 def run(
-    target: str, out: Path | None, seeds: int | None, quick: bool, strict: bool, **options: Any
+    target: str, out: Path | None, seeds: int | None, quick: bool, strict: bool, **given: Any
 ) -> None:
     """Run a study, or resume it, and write its report."""
     from karmic_sim.cli.session import Session
     from karmic_sim.engine.cluster.connection import usable_cores
+    from karmic_sim.engine.options import RunOptions
     from karmic_sim.reporting.publishing import PAGE, require_free
 
     session = Session(target, out, quick)
     require_free(session.out, [PAGE, "results.nc", "verdicts.csv", "verdicts.md"])
-    options = {name: value for name, value in options.items() if value is not None}
-    if not options.keys() & {"workers", "scheduler", "scheduler_file"}:
-        options["workers"] = usable_cores()
-    results = session.resized(seeds)._run(store=session.store, progress=True, **options)
-    verdicts = session.report(results)
+    flags = {name: value for name, value in given.items() if value is not None}
+    if not flags.keys() & {"workers", "scheduler", "scheduler_file"}:
+        flags["workers"] = usable_cores()
+    chosen = RunOptions(store=session.store, progress=True, **flags)
+    verdicts = session.report(session.resized(seeds).execute(chosen))
     if strict and (verdicts["assumptions_met"] & (verdicts["verdict"] == "violated")).any():
         sys.exit(1)
 

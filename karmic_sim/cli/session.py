@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +34,7 @@ class Session:
         self.store = self.out / "store"
 
     @property
-    def studies(self) -> tuple[Study, ...]:
+    def studies(self) -> Sequence[Study]:
         return self.study.studies if isinstance(self.study, Suite) else (self.study,)
 
     def resized(self, seeds: int | None) -> Study | Suite:
@@ -41,12 +43,15 @@ class Session:
         for study in self.studies:
             changes: dict[str, Any] = {} if seeds is None else {"seeds": seeds}
             if self.quick:
-                changes = {"n": study._plan.design.n[:QUICK_SIZES], "seeds": QUICK_SEEDS} | changes
+                changes = {
+                    "n": study.members[0].design.n[:QUICK_SIZES],
+                    "seeds": QUICK_SEEDS,
+                } | changes
             studies.append(study.replace(**changes) if changes else study)
-        return self.study._with_studies(studies) if isinstance(self.study, Suite) else studies[0]
+        return replace(self.study, studies=studies) if isinstance(self.study, Suite) else studies[0]
 
     def warn_if_edited(self) -> None:
-        if last_sources(self.store) - {study._source for study in self.studies}:
+        if last_sources(self.store) - {member.source for member in self.study.members}:
             click.echo(
                 f"Warning: {self.file} is not as it was at the last run in {self.out}, and what "
                 "follows is of that run. `karmic-sim run` computes what is missing.",
@@ -57,7 +62,7 @@ class Session:
         """Write the report, print the verdicts and its path, and return the verdicts."""
         from karmic_sim.reporting.report import write_listing, write_report
 
-        subject = self.study._subject(results, self._command(results))
+        subject = self.study.subject(results, self._command(results))
         page = write_report(subject, self.out)
         if self.out.resolve().parent.name == "reports":
             write_listing(self.out.resolve().parent)
@@ -80,7 +85,7 @@ class Session:
         parts = results if isinstance(results, dict) else {first.name: results}
         shapes = [(study, parts[study.name].sizes) for study in self.studies if study.name in parts]
         quick = self.quick or any(
-            sizes["n"] == QUICK_SIZES < len(study._planned[1].design.n) for study, sizes in shapes
+            sizes["n"] == QUICK_SIZES < len(study.members[0].design.n) for study, sizes in shapes
         )
         other_seeds = {
             sizes["seed"]

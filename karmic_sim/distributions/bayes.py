@@ -39,6 +39,10 @@ class BayesRule:
     def positive_rate(self) -> float:
         return self.confusion[0] + self.confusion[2]
 
+    @property
+    def negative_calls(self) -> float:
+        return self.confusion[2] + self.confusion[3]
+
     def disagreement(self, confusion: Confusion) -> Any:
         """W = E|η − δ*|·1(f ≠ f*) of the rule with this matrix."""
         lost_tp, lost_fp = self.confusion[0] - confusion[0], self.confusion[1] - confusion[1]

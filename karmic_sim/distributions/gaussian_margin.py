@@ -8,7 +8,7 @@ from scipy import special
 
 from karmic_sim.distributions.bayes import centred
 from karmic_sim.distributions.gaussian import Gaussian
-from karmic_sim.distributions.law import margin_exponent
+from karmic_sim.distributions.law import FamilyBase, margin_exponent
 from karmic_sim.distributions.logistic import GaussianParameters, LogisticLaw, mixture
 from karmic_sim.distributions.tilted import TiltedMixture
 from karmic_sim.metrics import registry
@@ -22,6 +22,10 @@ class TiltedGaussian(LogisticLaw):
     centre: float = 0.5
 
     @property
+    def _centre(self) -> float:
+        return self.centre
+
+    @property
     def first(self) -> TiltedMixture:
         return mixture(self.separation, self.prior, self.alpha, float(self.boundary(self.centre)))
 
@@ -33,7 +37,7 @@ class TiltedGaussian(LogisticLaw):
 
 
 @dataclass(frozen=True)
-class GaussianMargin(GaussianParameters):
+class GaussianMargin(GaussianParameters, FamilyBase):
     """The Gaussian model, with mass moved to or from each metric's own Bayes boundary.
 
     η is the Gaussian model's, so a logistic GLM is well specified at every α. For α ≠ 1, `prior`

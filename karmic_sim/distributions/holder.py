@@ -8,7 +8,14 @@ import numpy as np
 from scipy import special
 
 from karmic_sim.distributions.bayes import SAME_THRESHOLD, BayesRule, bayes_rule, centred
-from karmic_sim.distributions.law import margin_exponent
+from karmic_sim.distributions.law import (
+    ClosedForms,
+    FamilyBase,
+    LawBase,
+    StatedFacts,
+    feature_names,
+    margin_exponent,
+)
 from karmic_sim.distributions.logistic import MAX_DIM
 from karmic_sim.metrics import registry
 from karmic_sim.metrics.base import Confusion
@@ -16,15 +23,10 @@ from karmic_sim.validation import whole_number
 
 
 @dataclass(frozen=True)
-class HolderLaw:
+class HolderLaw(LawBase):
     """X is uniform on [0, 1]^dim, and η leaves `centre` as |2x₁ − 1|^(1/α), to reach 0 and 1."""
 
     revision: ClassVar[int] = 1
-    relevant: ClassVar[tuple[str, ...]] = ("x1",)
-    strong_density: ClassVar[bool] = True
-    # The density of η jumps at 0 and at 1, whatever α is.
-    integrable_characteristic: ClassVar[bool] = False
-
     dim: int
     alpha: float
     centre: float
@@ -58,20 +60,25 @@ class HolderLaw:
         size, span = self._size(threshold)
         return self.alpha * size ** (self.alpha - 1) / (2 * span)
 
-    def margin_exponent(self, threshold: float) -> float:
-        return self.alpha if abs(threshold - self.centre) < SAME_THRESHOLD else 1.0
-
     @property
-    def smoothness(self) -> float:
-        return 1 / self.alpha
+    def columns(self) -> tuple[str, ...]:
+        return feature_names(self.dim)
 
-    @property
-    def density_bound(self) -> float:
-        return math.inf if self.alpha < 1 else self.alpha / (2 * min(self.centre, 1 - self.centre))
+    def closed_forms(self) -> ClosedForms:
+        exact = (self.confusion, self.density, self.from_uniform)
+        return ClosedForms(*exact, relevant=("x1",), centre=self.centre)
 
-    @property
-    def positive_density(self) -> bool:
-        return self.alpha <= 1
+    def facts(self, threshold: float) -> StatedFacts:
+        alpha, nearer_end = self.alpha, min(self.centre, 1 - self.centre)
+        return StatedFacts(
+            margin_exponent=alpha if abs(threshold - self.centre) < SAME_THRESHOLD else 1.0,
+            smoothness=1 / alpha,
+            density_bound=math.inf if alpha < 1 else alpha / (2 * nearer_end),
+            positive_density=alpha <= 1,
+            # The density of η jumps at 0 and at 1, whatever α is.
+            integrable_characteristic=False,
+            strong_density=True,
+        )
 
     def _size(self, threshold: Any) -> tuple[Any, Any]:
         span = np.where(threshold > self.centre, 1 - self.centre, self.centre)
@@ -85,7 +92,7 @@ class HolderLaw:
 
 
 @dataclass(frozen=True)
-class HolderMargin:
+class HolderMargin(FamilyBase):
     """Uniform features, and an η of Hölder smoothness β = 1/α centred on each metric's δ*."""
 
     revision: ClassVar[int] = 1

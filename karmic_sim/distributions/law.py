@@ -1,14 +1,24 @@
 """The contracts of a law and of a family of laws."""
 
+from __future__ import annotations
+
 import math
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from karmic_sim.errors import SpecificationError
-from karmic_sim.hooks import offered
-from karmic_sim.metrics.base import Metric
+from karmic_sim.items import Item
+from karmic_sim.links import LinearIndex
+from karmic_sim.metrics.base import Confusion, Metric
+from karmic_sim.streams import Stream
 from karmic_sim.validation import number_between
+
+if TYPE_CHECKING:
+    from karmic_sim.distributions.logistic import LogisticLaw
 
 ALPHA_RANGE = (0.05, 20.0)
 
@@ -33,12 +43,75 @@ class Family(Protocol):
         """The law with P(|η − δ*| ≤ t) of order t^α."""
 
 
-def fact(law: Any, name: str, bayes_threshold: float) -> float:
-    """A number that the law states, as an attribute or as a method of δ*; NaN if it does not."""
-    stated = offered(law, name)
-    if callable(stated):
-        stated = stated(bayes_threshold)
-    return math.nan if stated is None else float(stated)
+def fact(long_name: str) -> Any:
+    """A field for a number in the results. NaN is unknown, and 1 is true."""
+    return field(default=math.nan, metadata={"long_name": long_name})
+
+
+@dataclass(frozen=True, kw_only=True)
+class StatedFacts:
+    """What a law says of itself, at a Bayes threshold."""
+
+    margin_exponent: float = fact("margin exponent at the Bayes threshold")
+    smoothness: float = fact("Hölder smoothness of η")
+    density_bound: float = fact("upper bound on the density of η(X)")
+    positive_density: float = fact("whether the density of η(X) is positive")
+    integrable_characteristic: float = fact(
+        "whether η(X) has an integrable characteristic function"
+    )
+    strong_density: float = fact(
+        "whether X has a density bounded above and below on a compact support"
+    )
+
+
+class ClosedForms(NamedTuple):
+    """What a law knows exactly. `Population` finds numerically whatever is None."""
+
+    confusion: Callable[[Any], Confusion] | None = None
+    density: Callable[[Any], Any] | None = None
+    from_uniform: Callable[[np.ndarray], Any] | None = None
+    linear_index: LinearIndex | None = None
+    relevant: tuple[str, ...] | None = None
+    """The features on which η depends."""
+    support: Any = None
+    """The rows of X, if they are finitely many and equally likely."""
+    centre: float | None = None
+    """A threshold at which the density of η(X) may be singular."""
+    linear_rules: LogisticLaw | None = None
+    """The law itself, if it can integrate a linear rule exactly."""
+
+
+class FamilyBase(Item, ABC):
+    """What the grid asks of each of a study's distributions."""
+
+    @abstractmethod
+    def at(self, alpha: float, metric: Metric) -> LawBase: ...
+
+
+class LawBase(FamilyBase):
+    """What a replication asks of a law. `sample` gives bool labels, in no particular order."""
+
+    @property
+    @abstractmethod
+    def columns(self) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def sample(self, n: int, rng: np.random.Generator) -> tuple[Any, np.ndarray]: ...
+
+    @abstractmethod
+    def eta(self, X: Any) -> np.ndarray: ...
+
+    def at(self, alpha: float, metric: Metric) -> LawBase:
+        return self
+
+    def draw(self, n: int, stream: Stream) -> tuple[Any, np.ndarray]:
+        return self.sample(n, stream.generator())
+
+    def closed_forms(self) -> ClosedForms:
+        return ClosedForms()
+
+    def facts(self, threshold: float) -> StatedFacts:
+        return StatedFacts()
 
 
 def margin_exponent(alpha: object) -> float:
@@ -53,3 +126,11 @@ def margin_exponent(alpha: object) -> float:
 
 def feature_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{position + 1}" for position in range(count))
+
+
+def is_frame(features: Any) -> bool:
+    return hasattr(features, "columns")
+
+
+def take(features: Any, rows: Any) -> Any:
+    return features.iloc[rows].reset_index(drop=True) if is_frame(features) else features[rows]

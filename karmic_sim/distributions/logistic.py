@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from karmic_sim.distributions.bayes import SAME_THRESHOLD, BayesRule, bayes_rule
+from karmic_sim.distributions.law import ClosedForms, LawBase, StatedFacts, feature_names
 from karmic_sim.distributions.tilted import TiltedMixture, gauss_panels
 from karmic_sim.links import LinearIndex
 from karmic_sim.metrics.base import Confusion
@@ -46,13 +47,40 @@ class GaussianParameters:
 
 
 @dataclass(frozen=True)
-class LogisticLaw(GaussianParameters):
+class LogisticLaw(GaussianParameters, LawBase):
     """η = expit(separation·x₁ + logit(prior)), and the other coordinates are standard normal."""
 
     revision: ClassVar[int] = 1
     relevant: ClassVar[tuple[str, ...]] = ("x1",)
-    smoothness: ClassVar[float] = math.inf
-    strong_density: ClassVar[bool] = False
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return feature_names(self.dim)
+
+    def closed_forms(self) -> ClosedForms:
+        return ClosedForms(
+            self.confusion,
+            self.density,
+            self.from_uniform,
+            self.linear_index(),
+            self.relevant,
+            centre=self._centre,
+            linear_rules=self,
+        )
+
+    def facts(self, threshold: float) -> StatedFacts:
+        return StatedFacts(
+            margin_exponent=self.margin_exponent(threshold),
+            smoothness=math.inf,
+            density_bound=self.density_bound,
+            positive_density=self.first.alpha <= 1,
+            integrable_characteristic=self.first.alpha >= 1,
+            strong_density=False,
+        )
+
+    @property
+    def _centre(self) -> float | None:
+        return None
 
     @property
     def first(self) -> TiltedMixture:
@@ -66,7 +94,7 @@ class LogisticLaw(GaussianParameters):
         return LinearIndex(self.intercept, {"x1": self.separation}, "logit")
 
     def bayes_rule(self, of: MetricLike) -> BayesRule:
-        return bayes_rule(self.confusion, metric(of), getattr(self, "centre", None))
+        return bayes_rule(self.confusion, metric(of), self._centre)
 
     def from_uniform(self, points: np.ndarray) -> np.ndarray:
         features = np.empty(points.shape, order="F")
@@ -114,7 +142,7 @@ class LogisticLaw(GaussianParameters):
         return of_x / (self.separation * threshold * (1 - threshold))
 
     def margin_exponent(self, threshold: float) -> float:
-        at_centre = abs(threshold - getattr(self, "centre", math.inf)) < SAME_THRESHOLD
+        at_centre = abs(threshold - (self._centre or math.inf)) < SAME_THRESHOLD
         return self.first.alpha if at_centre else 1.0
 
     @property
@@ -127,14 +155,6 @@ class LogisticLaw(GaussianParameters):
         index, first = self.separation * x + self.intercept, self.first
         of_x = first.smooth_density(x) * np.abs(x - first.pivot) ** (first.alpha - 1)
         return float((of_x * (2 + 2 * np.cosh(index))).max() / self.separation)
-
-    @property
-    def positive_density(self) -> bool:
-        return self.first.alpha <= 1
-
-    @property
-    def integrable_characteristic(self) -> bool:
-        return self.first.alpha >= 1
 
     def information(self) -> np.ndarray:
         """The Fisher information of (intercept, x₁). Each noise coordinate has the first entry."""

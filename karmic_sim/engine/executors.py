@@ -12,9 +12,8 @@ from contextlib import ExitStack
 from typing import Any, Protocol
 
 from karmic_sim.engine.child.supervisor import Supervisor
-from karmic_sim.engine.messages import Done, Reply, Unfit
+from karmic_sim.engine.messages import Done, Job, Reply, Unfit
 from karmic_sim.engine.schedule import Batch
-from karmic_sim.results.outcomes import Job
 
 
 class Executor(Protocol):

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from karmic_sim.engine.messages import Job
 from karmic_sim.engine.schedule import Batch
 from karmic_sim.errors import RunError
-from karmic_sim.results.outcomes import Job, Outcomes, Status
+from karmic_sim.results.outcomes import Outcomes, Status
 from karmic_sim.store.folder import StoreWriter
 from karmic_sim.store.provenance import this_run
 from karmic_sim.store.shards import Shard
@@ -21,12 +22,15 @@ FAILURES_TO_STOP = 20
 
 class Ledger:
     def __init__(
-        self, jobs: Sequence[Job], seeds: int, store: StoreWriter | None, *, retry: bool
+        self,
+        jobs: Sequence[Job],
+        keys: list[str],
+        seeds: int,
+        store: StoreWriter | None,
+        retry: bool,
     ) -> None:
-        self.jobs, self.store = jobs, store
-        by_job = [job.keys for job in jobs]
-        self.keys = [key for keys in by_job for key in keys]
-        self._starts = np.cumsum([0, *map(len, by_job)])
+        self.jobs, self.keys, self.store = jobs, keys, store
+        self._starts = np.cumsum([0, *(len(job.keys) for job in jobs)])
         self.outcomes, self.runs = (
             store.read(self.keys, seeds) if store else (Outcomes.not_run(len(self.keys), seeds), [])
         )
@@ -77,12 +81,6 @@ class Ledger:
                 where = self.jobs[batch.job].describe(batch.cells[cell])
                 cause = new.traceback or list(new.messages)[new.message[cell, at]]
                 self._first_error = f"{where}, seed {batch.seeds[at]}:\n\n{cause.rstrip()}"
-
-    def record_failure(self, batch: Batch, status: Status, message: str) -> None:
-        failure = Outcomes.not_run(len(batch.cells), len(batch.seeds))
-        failure.status[:] = status
-        failure.message[:] = failure.code(message)
-        self.record(batch, failure)
 
     def stop_if_hopeless(self, *, finished: bool) -> None:
         """Raise if every cell has met an error and none has given a value."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from karmic_sim.results.outcomes import Outcomes
@@ -48,3 +48,37 @@ class StudyWanted(NamedTuple):
 
 
 Reply = Done | Stopped | Lost | Unfit | StudyWanted
+
+
+class Job(Protocol):
+    """Cells that share a sample, as the engine sees them. It can be pickled with cloudpickle.
+
+    A cell's value at a seed does not depend on which other cells or seeds run with it.
+    """
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """One key a cell: 32 hexadecimal digits, unique over the jobs of a study."""
+
+    @property
+    def n(self) -> int:
+        """The sample size, a first guess at the cost."""
+
+    @property
+    def steps(self) -> tuple[tuple[int, ...], ...]:
+        """For each step of a replication (the draw, a fit, a cell), the cells that need it."""
+
+    def describe(self, cell: int) -> str:
+        """The cell's coordinates, for a message."""
+
+    def load_libraries(self) -> None:
+        """Do the slow imports that `run` would otherwise do in its first replication."""
+
+    def run(
+        self, seeds: Sequence[int], cells: Sequence[int], watch: Callable[[int, int], None] = ...
+    ) -> Outcomes:
+        """Compute `cells` at `seeds`, calling `watch(seed, step)` before each step.
+
+        Exceptions and warnings are recorded in the outcomes. It changes process-wide state while
+        it runs (the warning filters, the global seeds), so one process runs one at a time.
+        """

@@ -11,8 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from karmic_sim.engine.messages import Request, Stopped
-from karmic_sim.results.outcomes import Job
+from karmic_sim.engine.messages import Job, Request, Stopped
 
 BATCH_SECONDS = 1.0
 """Hundreds of times what a task costs Dask, and little to lose."""

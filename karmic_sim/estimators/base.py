@@ -2,9 +2,19 @@
 
 from __future__ import annotations
 
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
+
+from karmic_sim.formulas.array_frame import ArrayFrame
+from karmic_sim.formulas.formula import Formula
+from karmic_sim.items import Item
+from karmic_sim.links import LinearIndex
+from karmic_sim.streams import Stream
+from karmic_sim.truth import Truth
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,3 +44,69 @@ class Estimator(Protocol):
 
     def fit(self, frame: pd.DataFrame, *, rng: Any = None) -> Fit:
         """Fit to a frame that holds the response and the features."""
+
+
+class Classifier(Protocol):
+    """A model with scikit-learn's interface."""
+
+    def fit(self, X: Any, y: Any, /) -> Any: ...
+
+    def predict_proba(self, X: Any, /) -> Any: ...
+
+
+class FitBase(Item, ABC):
+    """What the two-step procedure asks of a fit."""
+
+    @abstractmethod
+    def predict(self, frame: ArrayFrame | pd.DataFrame) -> np.ndarray:
+        """One probability a row; NaN where a feature is missing."""
+
+    def linear_index(self) -> LinearIndex | None:
+        """The intercept, slopes and link, if the fit is linear in the raw columns."""
+        return None
+
+
+class EstimatorBase(Item, ABC):
+    """What a study and the two-step procedure ask of an estimator."""
+
+    @abstractmethod
+    def train(self, data: ArrayFrame | pd.DataFrame, stream: Stream) -> FitBase:
+        """Fit to rows that other estimators share."""
+
+    def bind(self, truth: Truth) -> EstimatorBase:
+        """The estimator to use on a law with these facts."""
+        return self
+
+    def rate(self, truth: Truth) -> float:
+        """r such that |η̂ − η| is of order n^(−r/2) on that law, or NaN."""
+        return math.nan
+
+    def linear_link(self) -> str | None:
+        """The link, if this is the maximum likelihood fit of a GLM."""
+        return None
+
+    def parsed_formula(self) -> Formula | None:
+        return None
+
+    def check(self, columns: Iterable[str]) -> None:
+        """Refuse a model that does not suit simulated data with these features."""
+        if formula := self.parsed_formula():
+            formula.check(columns)
+
+    def load_libraries(self) -> None:
+        """Import what `train` will need, so that no time limit counts the import."""
+
+
+class FormulaEstimator(EstimatorBase):
+    """A built-in model of a formula, which reads arrays as they are and draws nothing."""
+
+    formula: str
+
+    @abstractmethod
+    def fit(self, frame: ArrayFrame | pd.DataFrame, *, rng: Any = None) -> FitBase: ...
+
+    def train(self, data: ArrayFrame | pd.DataFrame, stream: Stream) -> FitBase:
+        return self.fit(data)
+
+    def parsed_formula(self) -> Formula:
+        return Formula(self.formula)

@@ -3,61 +3,29 @@
 from __future__ import annotations
 
 import copy
-import inspect
 import sys
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from karmic_sim.errors import DataError, SpecificationError, unknown
+from karmic_sim.estimators.base import EstimatorBase, FitBase
+from karmic_sim.estimators.user_fit import UserFit
 from karmic_sim.formulas import columns
-from karmic_sim.formulas.array_frame import RESPONSE
+from karmic_sim.formulas.array_frame import RESPONSE, as_frame
 from karmic_sim.formulas.response import Response, read_response
+from karmic_sim.items import Adapter
 from karmic_sim.names import snake_case
+from karmic_sim.streams import Stream
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from karmic_sim.estimators.base import Estimator
-
-
-def as_estimator(candidate: Any) -> Estimator:
-    """An estimator as it is, or a classifier with `fit(X, y)` and `predict_proba(X)` wrapped."""
-    if isinstance(candidate, type):
-        raise SpecificationError(f"give an instance of the estimator: {candidate.__name__}().")
-    if not callable(getattr(candidate, "fit", None)):
-        raise SpecificationError(
-            "an estimator has fit(frame, *, rng=None), as km.GLM('y ~ .') does, or scikit-learn's "
-            f"fit(X, y) and predict_proba(X). {candidate!r} has neither."
-        )
-    if _can_call(candidate.fit, "frame", rng=None) and not _looks_like_scikit(candidate):
-        return candidate
-    if not _can_call(candidate.fit, "X", "y"):
-        raise SpecificationError(
-            f"{type(candidate).__name__}.fit must take (frame, *, rng=None), or (X, y)."
-        )
-    return ScikitLearn(candidate)
-
-
-def _can_call(function: Any, *arguments: Any, **options: Any) -> bool:
-    try:
-        inspect.signature(function).bind(*arguments, **options)
-    except TypeError:
-        return False
-    except ValueError:  # A compiled method may not tell its signature.
-        pass
-    return True
-
-
-def _looks_like_scikit(candidate: Any) -> bool:
-    """Tells a pipeline's `fit(X, y=None, **params)` from ours, since it would accept `rng` too."""
-    offers = hasattr(candidate, "get_params") or hasattr(candidate, "predict_proba")
-    return offers and _can_call(candidate.fit, "X", "y")
-
 
 @dataclass(frozen=True)
-class ScikitLearn:
+class ScikitLearn(EstimatorBase):
     """A classifier that is copied and seeded for each fit, on all columns but the response."""
 
     model: Any
@@ -85,16 +53,22 @@ class ScikitLearn:
         """The model's parameters, nested ones as `step__name`."""
         return _parameters(self.model)
 
-    def replace(self, **changes: Any) -> ScikitLearn:
+    def with_parameters(self, changes: Mapping[str, Any]) -> ScikitLearn:
         """A copy with some of those parameters changed."""
         known = self.parameters()
         for name in changes:
             if name not in known:
                 raise unknown(f"parameter of {self.name}", name, known)
         model = _clone(self.model)
-        if changes:
-            model.set_params(**changes)
+        model.set_params(**changes)
         return replace(self, model=model)
+
+    def describe(self) -> str:
+        return Adapter(self.model).describe()
+
+    def train(self, data: Any, stream: Stream) -> FitBase:
+        with stream.seeded():
+            return UserFit(self.fit(as_frame(data), rng=stream.generator()), data, stream)
 
     def fit(self, frame: pd.DataFrame, *, rng: Any = None) -> ScikitLearnFit:
         """Fit a copy to labels of 0 and 1. Missing features are the model's own affair."""

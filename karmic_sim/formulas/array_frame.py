@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -41,11 +41,6 @@ class ArrayFrame:
         return frame
 
 
-def suited_to(model: Any, data: ArrayFrame | pd.DataFrame) -> ArrayFrame | pd.DataFrame:
-    """The data as an estimator or a fit takes it: a table if its class says so, else a frame.
-
-    `accepts_tables` is not inherited, because a subclass's own `fit` expects a DataFrame.
-    """
-    if not isinstance(data, ArrayFrame):
-        return data.copy()
-    return data if type(model).__dict__.get("accepts_tables") else data.to_frame()
+def as_frame(data: ArrayFrame | pd.DataFrame) -> pd.DataFrame:
+    """A DataFrame that the caller may change."""
+    return data.to_frame() if isinstance(data, ArrayFrame) else data.copy()

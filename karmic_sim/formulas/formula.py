@@ -131,12 +131,6 @@ class Formula:
         )
 
 
-def formula_of(estimator: Any) -> Formula | None:
-    """The formula of a built-in estimator or its subclass. Another's may be in another dialect."""
-    text = getattr(estimator, "formula", None)
-    return Formula(text) if isinstance(text, str) and hasattr(estimator, "accepts_tables") else None
-
-
 @lru_cache(maxsize=256)
 def _plain_encoder(
     text: str, names: tuple[str, ...], intercept: bool | None

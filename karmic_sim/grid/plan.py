@@ -1,35 +1,49 @@
 """From a design to its jobs, with the cell that each point of the grid reads."""
 
-import hashlib
 import json
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, fields
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from karmic_sim.errors import SpecificationError, unknown
-from karmic_sim.grid import facts, limits
+from karmic_sim.errors import SpecificationError, blamed, unknown
+from karmic_sim.estimators.base import EstimatorBase
+from karmic_sim.grid import limits
 from karmic_sim.grid.design import Design, training_size
-from karmic_sim.grid.settings import Setting, blamed, find_settings
+from karmic_sim.grid.facts import estimator_facts
+from karmic_sim.grid.settings import Setting, find_settings
 from karmic_sim.grid.vary import variants
-from karmic_sim.hooks import isolated, offered_by_package
-from karmic_sim.identity.fingerprint import fingerprint
+from karmic_sim.identity.editions import Source, checksum
+from karmic_sim.identity.fingerprint import Identity, identify
 from karmic_sim.items import as_text
+from karmic_sim.results.variables import EstimatorFacts, LawFacts
 from karmic_sim.simulation.job import Arm, Cell, SampleJob
-from karmic_sim.simulation.measures import reads_threshold
+from karmic_sim.simulation.measures import MeasureBase
 from karmic_sim.simulation.replication import Replication
 from karmic_sim.streams import globals_kept
+from karmic_sim.thresholds.rules import RuleBase
 from karmic_sim.validation import whole_number
 
 REVISION = 1
 """Raised when the streams, the split or the integration change the numbers of every cell."""
 
 Position = dict[str, int]
+
+
+class _Output(NamedTuple):
+    """One cell that every fit on a setting gives."""
+
+    variable: str
+    at: Position
+    keys: list[str]
+    sources: list[Source]
+    rule: RuleBase | None = None
+    measure: MeasureBase | None = None
 
 
 class Plan:
@@ -39,6 +53,10 @@ class Plan:
         self.design = design
         self.coordinates = design.coordinates
         limits.require_room_for_results(design)
+        self.identities = {
+            dim: {label: identify(item) for label, item in items.items()}
+            for dim, items in (design.items | {"measure": design.measures}).items()
+        }
         with globals_kept():
             self.settings = find_settings(design)
         widest = max(len(setting.truth.columns) for setting in self.settings.at.values())
@@ -47,13 +65,15 @@ class Plan:
         dims = tuple(self.coordinates)
         without_rule = tuple(dim for dim in dims if dim != "threshold_rule")
         of_a_fit = tuple(dim for dim in without_rule if dim not in ("n", "split"))
-        self.facts = {name: self._full(self.settings.dims, math.nan) for name in facts.LAW_FACTS}
-        self.facts |= {name: self._full(of_a_fit, math.nan) for name in facts.ESTIMATOR_FACTS}
+        self.facts = {f.name: self._full(self.settings.dims, math.nan) for f in fields(LawFacts)}
+        self.facts |= {f.name: self._full(of_a_fit, math.nan) for f in fields(EstimatorFacts)}
         self.keys = {"excess": self._full(dims, None)} | {
-            label: self._full(dims if reads_threshold(item) else without_rule, None)
+            label: self._full(dims if item.reads_threshold else without_rule, None)
             for label, item in design.measures.items()
         }
         """For the excess and each measure, the key of the cell at each point."""
+        self.sources: dict[str, list[Source]] = {}
+        """By key, the user's own code in each cell that has any."""
 
         self._jobs: dict[tuple[str, int], SampleJob] = {}
         self._arms: dict[tuple[str, int, str, int], int] = {}
@@ -61,15 +81,14 @@ class Plan:
         estimators = list(self._estimators())
         for indices, setting in self.settings.at.items():
             at_law = dict(zip(self.settings.dims, indices, strict=True))
-            _put_all(self.facts, at_law, setting.facts)
+            _put_all(self.facts, at_law, asdict(setting.facts))
             outputs = list(self._outputs(setting))
             for label, at_estimator, estimator in estimators:
                 with blamed(f"estimators: {label!r}"):
-                    if check := offered_by_package(estimator, "check"):
-                        check(setting.truth.columns)
-                    known = facts.estimator_facts(estimator, setting.law, setting.truth)
-                    bound = _bound(estimator, setting)
-                _put_all(self.facts, at_law | at_estimator, known)
+                    estimator.check(setting.truth.columns)
+                    known = estimator_facts(estimator, setting.population, setting.truth)
+                    bound = estimator.bind(setting.truth)
+                _put_all(self.facts, at_law | at_estimator, asdict(known))
                 self._add_cells(setting, bound, at_law | at_estimator, outputs)
 
     @property
@@ -87,7 +106,7 @@ class Plan:
     def _full(self, dims: tuple[str, ...], fill: float | None) -> xr.Variable:
         return xr.Variable(dims, np.full([len(self.coordinates[dim]) for dim in dims], fill))
 
-    def _estimators(self) -> Iterator[tuple[str, Position, Any]]:
+    def _estimators(self) -> Iterator[tuple[str, Position, EstimatorBase]]:
         varied = self.design.varied("estimator")
         for row, (label, item) in enumerate(self.design.estimators.items()):
             with blamed(f"estimators: {label!r}"):
@@ -98,44 +117,61 @@ class Plan:
                 }
                 yield label, at | {"estimator": row}, variant
 
-    def _outputs(self, setting: Setting) -> Iterator[tuple[str, Position, list[str], Cell]]:
-        """What each fit gives: the variable, the rule's place, keys, and a blank cell."""
-        blank = Cell("", "", 0, setting.target)
-        rules = []
+    def _outputs(self, setting: Setting) -> Iterator[_Output]:
+        by_rule = []
         for column, (label, rule) in enumerate(self.design.threshold_rules.items()):
             with blamed(f"threshold_rules: {label!r}"):
-                cell = replace(blank, rule=_bound(rule, setting))
-                rules.append(({"threshold_rule": column}, [fingerprint(rule)], cell))
-        for at, keys, cell in rules:
-            yield "excess", at, keys, cell
+                bound = rule.bind(setting.truth)
+            identity = self.identities["threshold_rule"][label]
+            sources = self._sources("threshold_rule", label, identity)
+            by_rule.append(
+                _Output("excess", {"threshold_rule": column}, [identity.key], sources, bound)
+            )
+        yield from by_rule
         for label, item in self.design.measures.items():
-            for at, keys, cell in rules if reads_threshold(item) else [({}, [""], blank)]:
-                yield label, at, [*keys, fingerprint(item)], replace(cell, measure=item)
+            identity = self.identities["measure"][label]
+            for base in by_rule if item.reads_threshold else [_Output("", {}, [""], [])]:
+                sources = base.sources + self._sources("measure", label, identity)
+                yield _Output(label, base.at, [*base.keys, identity.key], sources, base.rule, item)
+
+    def _sources(self, dim: str, label: str, used: Identity) -> list[Source]:
+        """The declared item, if what it became for this cell is a user's own code."""
+        return [Source(dim, label, self.identities[dim][label].key)] if used.is_own_code else []
 
     def _add_cells(
-        self,
-        setting: Setting,
-        estimator: Any,
-        at: Position,
-        outputs: list[tuple[str, Position, list[str], Cell]],
+        self, setting: Setting, estimator: EstimatorBase, at: Position, outputs: list[_Output]
     ) -> None:
-        design, estimator_key = self.design, fingerprint(estimator)
+        design, law, fit, metric = (
+            self.design,
+            setting.law_identity,
+            identify(estimator),
+            setting.metric_identity,
+        )
+        sources = [
+            source
+            for dim, used in (("distribution", law), ("estimator", fit), ("metric", metric))
+            for source in self._sources(dim, self.coordinates[dim][at[dim]], used)
+        ]
         for (row, n), (column, split) in product(enumerate(design.n), enumerate(design.splits)):
-            sample = (setting.law_key, n, design.root_seed, design.integration_points)
-            job = self._jobs.setdefault((setting.law_key, n), SampleJob(setting.law, *sample))
+            sample = (n, design.root_seed, design.integration_points)
+            job = self._jobs.setdefault((law.key, n), SampleJob(setting.law, *sample))
             n_train = training_size(n, split)
-            arm = self._arms.setdefault((setting.law_key, n, estimator_key, n_train), len(job.arms))
+            arm = self._arms.setdefault((law.key, n, fit.key, n_train), len(job.arms))
             if arm == len(job.arms):
                 job.arms.append(Arm(estimator, n_train))
-            stem = [REVISION, *sample, n_train, estimator_key, setting.metric_key]
+            stem = [REVISION, law.key, *sample, n_train, fit.key, metric.key]
             at_size = at | {"n": row} | ({"split": column} if design.varied("split") else {})
-            for variable, at_rule, keys, blank in outputs:
-                key = hashlib.sha256(json.dumps(stem + keys).encode()).hexdigest()[:32]
-                _put_all(self.keys, at_size | at_rule, {variable: key})
+            for output in outputs:
+                key = checksum(json.dumps(stem + output.keys).encode())
+                _put_all(self.keys, at_size | output.at, {output.variable: key})
                 if key not in self._places:
                     self._places[key] = job, len(job.cells)
-                    description = self._describe(at_size | at_rule, variable)
-                    job.cells.append(replace(blank, key=key, description=description, arm=arm))
+                    about = self._describe(at_size | output.at, output.variable)
+                    job.cells.append(
+                        Cell(key, about, arm, setting.target, output.rule, output.measure)
+                    )
+                    if own := sources + output.sources:
+                        self.sources[key] = own
 
     def _describe(self, at: Position, variable: str) -> str:
         where = [f"{dim}={axis[at[dim]]}" for dim, axis in self.coordinates.items() if dim in at]
@@ -160,12 +196,3 @@ def _position(dim: str, axis: list[Any], labels: dict[str, Any]) -> int:
     if text not in texts:
         raise unknown(dim, labels[dim], texts)
     return texts.index(text)
-
-
-def _bound(item: Any, setting: Setting) -> Any:
-    if not hasattr(item, "bind"):
-        return item
-    # On a copy, so that one which changes itself is not changed again by the next law.
-    own = isolated(item)
-    bound = own.bind(setting.truth)
-    return own if bound is None else bound

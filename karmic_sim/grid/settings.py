@@ -1,23 +1,22 @@
 """The law and the Bayes rule at each point of a grid's distribution, alpha and metric axes."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from karmic_sim.distributions.integrals.population import Population
-from karmic_sim.errors import KarmicError, SpecificationError
+from karmic_sim.distributions.integrals.population import Population, population_of
+from karmic_sim.distributions.law import LawBase
+from karmic_sim.errors import blamed
 from karmic_sim.grid.design import Design
 from karmic_sim.grid.facts import law_facts, truth_of
 from karmic_sim.grid.vary import variants
-from karmic_sim.hooks import implements, isolated, offered
-from karmic_sim.identity.fingerprint import fingerprint
+from karmic_sim.identity.fingerprint import Identity, identify
 from karmic_sim.metrics.base import Metric
-from karmic_sim.simulation.job import population_of
-from karmic_sim.simulation.replication import Target
+from karmic_sim.results.variables import LawFacts
+from karmic_sim.simulation.fitted import Target
 from karmic_sim.truth import Truth
 
 
@@ -25,16 +24,16 @@ from karmic_sim.truth import Truth
 class Setting:
     """One law with one metric."""
 
-    law: Any
-    law_key: str
-    metric_key: str
+    law: LawBase
+    law_identity: Identity
+    metric_identity: Identity
     target: Target
     truth: Truth
-    facts: dict[str, float]
+    facts: LawFacts
 
     @property
     def population(self) -> Population:
-        return population_of(self.law, self.law_key)
+        return population_of(self.law)
 
 
 @dataclass(frozen=True)
@@ -53,41 +52,33 @@ class Settings:
         return values.reshape(*self.shape, *values.shape[1:])
 
 
-@contextmanager
-def blamed(where: str) -> Iterator[None]:
-    """Turn whatever a declared item raises into one error that says which item it was."""
-    try:
-        yield
-    except KarmicError as error:
-        raise SpecificationError(f"{where}: {error}") from error.__cause__
-    except Exception as error:
-        raise SpecificationError(f"{where} raised {type(error).__name__}: {error}") from error
-
-
 def find_settings(design: Design) -> Settings:
     varied = design.varied("distribution")
-    metrics = [(metric, fingerprint(metric)) for metric in design.metrics.values()]
-    known: dict[tuple[str, str], Setting] = {}
+    metrics = [(metric, identify(metric)) for metric in design.metrics.values()]
+    laws: dict[Identity, LawBase] = {}
+    known: dict[tuple[Identity, Identity], Setting] = {}
     found = {}
     for row, (label, item) in enumerate(design.distributions.items()):
         with blamed(f"distributions: {label!r}"):
             for position, variant in variants(item, varied):
-                is_family = offered(variant, "at") and implements(variant, "at")
-                own_key = None if is_family else fingerprint(variant)
-                for (column, alpha), (depth, (metric, metric_key)) in product(
+                unchanged = identify(variant)
+                for (column, alpha), (depth, (metric, of_metric)) in product(
                     enumerate(design.alpha), enumerate(metrics)
                 ):
-                    law = variant if own_key else isolated(variant).at(alpha, metric)
-                    keys = own_key or fingerprint(law), metric_key
-                    if keys not in known:
-                        known[keys] = _setting(isolated(law), metric, *keys)
-                    found[(row, column, depth, *position)] = known[keys]
+                    law = variant.at(alpha, metric)
+                    of_law = unchanged if law.declared is variant.declared else identify(law)
+                    if (of_law, of_metric) not in known:
+                        law = laws.setdefault(of_law, law)
+                        known[of_law, of_metric] = _setting(law, metric, of_law, of_metric)
+                    found[(row, column, depth, *position)] = known[of_law, of_metric]
     dims = ("distribution", "alpha", "metric", *(dimension.name for dimension in varied))
     return Settings(dims, tuple(len(design.coordinates[dim]) for dim in dims), found)
 
 
-def _setting(law: Any, metric: Metric, law_key: str, metric_key: str) -> Setting:
-    population = population_of(law, law_key)
+def _setting(law: LawBase, metric: Metric, of_law: Identity, of_metric: Identity) -> Setting:
+    population = population_of(law)
     bayes = population.bayes_rule(metric)
-    truth, facts = truth_of(population, bayes), law_facts(population, metric, bayes)
-    return Setting(law, law_key, metric_key, Target(metric, bayes), truth, facts)
+    facts = law_facts(population, metric, bayes)
+    return Setting(
+        law, of_law, of_metric, Target(metric, bayes), truth_of(population, facts), facts
+    )

@@ -1,4 +1,4 @@
-"""A plan as the labelled Dataset that `simulation.layout` describes."""
+"""A plan as the labelled Dataset that `results.layout` describes."""
 
 import json
 from typing import Any
@@ -7,15 +7,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from karmic_sim.grid.design import RULE_VARIABLES, Design, training_size
-from karmic_sim.grid.facts import LONG_NAMES
+from karmic_sim.grid.design import Design, training_size
 from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.vary import Varied, rounded
-from karmic_sim.hooks import is_built_in
 from karmic_sim.identity.fingerprint import fingerprint
-from karmic_sim.items import default_label, describe, parameters
-from karmic_sim.results.layout import LABELLED
-from karmic_sim.simulation.measures import reads_threshold
+from karmic_sim.items import Item, default_label
+from karmic_sim.results.variables import FACTS, RULE_VARIABLES
+from karmic_sim.thresholds.rules import RuleBase
 
 _COORDINATE_NAMES = {
     "n": "sample size",
@@ -41,19 +39,16 @@ def layout_of(plan: Plan) -> xr.Dataset:
             label,
             column=0,
             role="measure",
-            reads_threshold=int(reads_threshold(item)),
-            long_name=str(getattr(item, "long_name", label)),
+            reads_threshold=int(item.reads_threshold),
+            long_name=str(item.long_name or label),
         )
     for name, fact in (plan.facts | _design_facts(design)).items():
-        variables[name] = xr.Variable(
-            fact.dims, fact.values.copy(), {"long_name": LONG_NAMES[name]}
-        )
+        variables[name] = xr.Variable(fact.dims, fact.values.copy(), {"long_name": FACTS[name]})
 
-    axes = (design.distributions, design.estimators, design.threshold_rules, design.metrics)
     described = {}
-    for dim, items in zip(LABELLED, axes, strict=True):
+    for dim, items in design.items.items():
         variables[f"{dim}_fingerprint"] = _texts(
-            dim, [fingerprint(item) for item in items.values()]
+            dim, [each.key for each in plan.identities[dim].values()]
         )
         described[dim] = {
             label: _description(item, design.varied(dim)) for label, item in items.items()
@@ -78,7 +73,7 @@ def layout_of(plan: Plan) -> xr.Dataset:
 
 def _design_facts(design: Design) -> dict[str, xr.Variable]:
     rules = design.threshold_rules.values()
-    kinds = [rule.kind if is_built_in(rule) else "custom" for rule in rules]
+    kinds = [rule.kind for rule in rules]
     sizes = [[training_size(n, split) for split in design.splits] for n in design.n]
     n_train = xr.Variable(("n", "split"), sizes)
     return {
@@ -88,20 +83,20 @@ def _design_facts(design: Design) -> dict[str, xr.Variable]:
     }
 
 
-def rule_key(rule: Any) -> str:
-    return default_label(rule) if is_built_in(rule) else fingerprint(rule)
+def rule_key(rule: RuleBase) -> str:
+    return fingerprint(rule) if rule.kind == "custom" else default_label(rule)
 
 
 def _texts(dim: str, texts: list[str]) -> xr.Variable:
     return xr.Variable(dim, np.array(texts, dtype=object))
 
 
-def _description(item: Any, varied: list[Varied]) -> dict[str, Any]:
+def _description(item: Item, varied: list[Varied]) -> dict[str, Any]:
     crossed = {dimension.parameter for dimension in varied}
     plain = {
-        name: rounded(value) for name, value in parameters(item).items() if name not in crossed
+        name: rounded(value) for name, value in item.parameters().items() if name not in crossed
     }
     return {
-        "description": describe(item),
+        "description": item.describe(),
         "parameters": {k: v for k, v in plain.items() if isinstance(v, str | int | float)},
     }

@@ -7,7 +7,9 @@ from numbers import Integral, Real
 from typing import Any
 
 from karmic_sim.errors import SpecificationError, unknown
-from karmic_sim.items import as_list, as_text, parameters, replaced
+from karmic_sim.grid.labels import ItemT
+from karmic_sim.items import Item, as_text
+from karmic_sim.validation import as_list
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ def rounded(value: Any) -> Any:
 
 
 def read_vary(
-    given: Any, owners: Mapping[str, Collection[Any]], reserved: Collection[str]
+    given: Any, owners: Mapping[str, Collection[Item]], reserved: Collection[str]
 ) -> tuple[Varied, ...]:
     """The dimensions of a `vary` dict, given the study's distributions and estimators."""
     if not isinstance(given, Mapping):
@@ -57,15 +59,18 @@ def read_vary(
     return tuple(found)
 
 
-def variants(item: Any, dimensions: Collection[Varied]) -> Iterator[tuple[tuple[int, ...], Any]]:
+def variants(
+    item: ItemT, dimensions: Collection[Varied]
+) -> Iterator[tuple[tuple[int, ...], ItemT]]:
     """Each position on the dimensions, with the item as it is there."""
     spelled = [_spelling(item, varied.parameter) for varied in dimensions]
     for position in product(*(range(len(varied.values)) for varied in dimensions)):
         chosen = zip(spelled, dimensions, position, strict=True)
-        yield position, replaced(item, {name: v.values[at] for name, v, at in chosen if name})
+        changes = {name: varied.values[at] for name, varied, at in chosen if name}
+        yield position, item.with_parameters(changes) if changes else item
 
 
-def _owner(name: Any, owners: Mapping[str, Collection[Any]]) -> tuple[str, str]:
+def _owner(name: Any, owners: Mapping[str, Collection[Item]]) -> tuple[str, str]:
     prefix, _, parameter = str(name).rpartition(".")
     having = [
         owner
@@ -78,14 +83,14 @@ def _owner(name: Any, owners: Mapping[str, Collection[Any]]) -> tuple[str, str]:
             f"{having[1]}. Write '{having[0]}.{name}', for example."
         )
     if not having:
-        known = {key for items in owners.values() for item in items for key in parameters(item)}
+        known = {key for items in owners.values() for item in items for key in item.parameters()}
         raise unknown("parameter in vary:", name, sorted(known | {"split"}))
     return having[0], parameter
 
 
-def _spelling(item: Any, parameter: str) -> str | None:
+def _spelling(item: Item, parameter: str) -> str | None:
     """The item's name for a parameter; in a pipeline, `C` stands for `step__C`."""
-    own = parameters(item)
+    own = item.parameters()
     if parameter in own:
         return parameter
     nested = [name for name in own if name.endswith(f"__{parameter}")]

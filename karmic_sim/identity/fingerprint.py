@@ -12,17 +12,18 @@ import dataclasses
 import hashlib
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from types import FunctionType, MappingProxyType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from karmic_sim.errors import SpecificationError
 from karmic_sim.identity.library_objects import (
-    BOOKKEEPING,
     defining_parts,
     is_importable,
+    is_scratch,
     is_single_dispatch,
     is_unfitted_estimator,
     public_name,
@@ -34,18 +35,30 @@ from karmic_sim.identity.user_code import (
     meaning,
     reads,
 )
+from karmic_sim.items import Adapter
 
 _IMMUTABLE_TYPE = 1 << 8
+_CLASS_BOOKKEEPING = ("_abc_impl", "_is_protocol", "_value2member_map_")
 
 
-def fingerprint(*objects: object) -> str:
+class Identity(NamedTuple):
+    key: str
     """32 hexadecimal digits. A dict's order counts, and 1 is not 1.0, as in `max_features`."""
+    is_own_code: bool
+    """Whether it runs code from outside this package, which may read what the key cannot see."""
+
+
+def identify(*objects: object) -> Identity:
     walk = _Walk()
     try:
         walk.add(objects)
     except RecursionError:
         raise walk.refusal("an object nested hundreds of levels deep") from None
-    return walk.digest.hexdigest()[:32]
+    return Identity(walk.digest.hexdigest()[:32], walk.met_own_code)
+
+
+def fingerprint(*objects: object) -> str:
+    return identify(*objects).key
 
 
 class _Walk:
@@ -55,7 +68,8 @@ class _Walk:
         self.seen: dict[int, tuple[int, object]] = dict(outer.seen) if outer else {}
         self.trail: list[str] = list(outer.trail) if outer else []
         self.visits: int = outer.visits if outer else 0
-        self.returns = 0
+        self.back_references = 0
+        self.met_own_code = False
 
     def refusal(self, what: str) -> SpecificationError:
         where = f" (reached through {' → '.join(self.trail[-6:])})" if self.trail else ""
@@ -81,6 +95,8 @@ class _Walk:
         self.say("end")
 
     def add(self, value: Any) -> None:
+        if isinstance(value, Adapter):
+            value = value.declared
         if isinstance(value, np.longdouble):
             value = float(value) if float(value) == value else repr(value)
         if isinstance(value, np.number | np.bool_ | np.str_) and value.dtype.kind != "m":
@@ -89,15 +105,15 @@ class _Walk:
         if kind in (int, float, complex, bool, str, bytes) or value is None or value is ...:
             self.say(value)
         elif id(value) in self.seen:
-            self.returns += not isinstance(value, type | FunctionType)
+            self.back_references += not isinstance(value, type | FunctionType)
             self.say("again", self.seen[id(value)][0])
         else:
-            returns = self.returns
+            before = self.back_references
             self.visits += 1
             self.seen[id(value)] = (self.visits, value)
             self.compound(value)
             # Data that is merely shared counts as a copy of it would; code and cycles count once.
-            if returns == self.returns and not isinstance(value, type | FunctionType):
+            if before == self.back_references and not isinstance(value, type | FunctionType):
                 del self.seen[id(value)]
 
     def compound(self, value: Any) -> None:
@@ -152,6 +168,7 @@ class _Walk:
 
     def function(self, function: FunctionType) -> None:
         code, namespace = function.__code__, function.__globals__
+        self.met_own_code = True
         user = is_user_namespace(namespace)
         if not user and is_importable(function) and not is_user_module(function.__module__):
             self.say("function", public_name(function))
@@ -169,12 +186,16 @@ class _Walk:
             found = (_follow(namespace, chain) for chain in reads(code).globals)
             self.named(dict(item for item in found if item).items())
             self.named(imported_user_modules(function).items())
+            if revised := _revised_built_ins(function):
+                self.say("revisions", revised)
         self.trail.pop()
 
     def definition(self, kind: type) -> None:
         if _is_built_in(kind):
             self.say("built-in", kind.__name__, getattr(kind, "revision", None))
-        elif kind.__flags__ & _IMMUTABLE_TYPE or (
+            return
+        self.met_own_code = True
+        if kind.__flags__ & _IMMUTABLE_TYPE or (
             not is_user_module(kind.__module__) and is_importable(kind)
         ):
             self.say("class", public_name(kind))
@@ -205,6 +226,17 @@ class _Walk:
             return bool(default) and value is None
         return self.apart(value) == self.apart(default[0])
 
+    def is_cached(self, owner: Any, name: str) -> bool:
+        """Whether an attribute holds what its `cached_property` gives, not a value set by hand."""
+        computed = getattr(type(owner), name, None)
+        if not isinstance(computed, cached_property):
+            return False
+        if not is_user_module(computed.func.__module__):
+            return True
+        with suppress(Exception):
+            return self.apart(computed.func(owner)) == self.apart(getattr(owner, name))
+        return False
+
     def state(self, value: Any) -> None:
         """By what pickle would keep of it."""
         kind = type(value)
@@ -222,8 +254,7 @@ class _Walk:
             self.named(
                 (name, item)
                 for name, item in state.items()
-                if name not in BOOKKEEPING
-                and not isinstance(getattr(kind, name, None), cached_property)
+                if not (is_scratch(value, name) or self.is_cached(value, name))
             )
         elif state is None:
             self.named([])
@@ -235,7 +266,10 @@ def _members(owner: Any) -> list[tuple[str, Any]]:
     """What the user wrote in a class or module, or set on a function."""
 
     def written(name: str, value: Any) -> bool:
-        if name in BOOKKEEPING or type(value).__name__ in ("member_descriptor", "_tuplegetter"):
+        if name in _CLASS_BOOKKEEPING or type(value).__name__ in (
+            "member_descriptor",
+            "_tuplegetter",
+        ):
             return False
         if not (name.startswith("__") and name.endswith("__")):
             return True
@@ -262,6 +296,14 @@ def _follow(namespace: Mapping[str, Any], chain: tuple[str, ...]) -> tuple[str, 
             break
         value, used = vars(value)[name], used + 1
     return ".".join(chain[:used]), value
+
+
+def _revised_built_ins(function: FunctionType) -> list[tuple[str, int]]:
+    """The public built-ins that a function names, as in `km.GLM`, once their revision is past 1."""
+    package = sys.modules["karmic_sim"]
+    named = sorted(reads(function.__code__).names.intersection(package.__all__))
+    classes = [getattr(package, name) for name in named if name[0].isupper()]
+    return [(kind.__name__, kind.revision) for kind in classes if getattr(kind, "revision", 1) > 1]
 
 
 def _default(field: dataclasses.Field[Any]) -> tuple[Any, ...]:

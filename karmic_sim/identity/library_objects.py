@@ -15,12 +15,12 @@ import numpy as np
 
 from karmic_sim.identity.user_code import is_user_module
 
-BOOKKEEPING = {
-    *("_abc_impl", "_is_protocol", "_value2member_map_"),
-    *("_cache", "_tmp_like_exog"),
-    *("_sklearn_version", "cv_results_", "refit_time_"),
+_SCRATCH = {
+    "statsmodels": {"_cache", "_tmp_like_exog"},
+    "pandas": {"_cache"},
+    "sklearn": {"_sklearn_version", "cv_results_", "refit_time_"},
 }
-"""Caches, scratch space and timings that Python, statsmodels and scikit-learn keep on objects."""
+"""Caches, scratch space and timings that libraries keep on their objects."""
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
 
 
@@ -55,6 +55,13 @@ def defining_parts(value: Any) -> tuple[Any, ...] | None:
     if isinstance(value, _LOCKS) or any(value is one for one in shared):
         return ()
     return None
+
+
+def is_scratch(owner: Any, name: str) -> bool:
+    """Whether an attribute is a by-product of using the object, and no part of what it is."""
+    kind = type(owner)
+    libraries = (str(base.__module__).partition(".")[0] for base in kind.__mro__)
+    return any(name in _SCRATCH.get(library, ()) for library in libraries)
 
 
 def is_single_dispatch(value: Any) -> bool:

@@ -59,6 +59,8 @@ class Reads(NamedTuple):
     """Each global with the attributes taken from it at once: ("helpers", "scale")."""
     imports: tuple[tuple[str, int], ...]
     """The modules that it imports as it runs, each with its number of leading dots."""
+    names: frozenset[str]
+    """Every global, attribute and imported name in it."""
 
 
 @lru_cache(maxsize=4096)
@@ -80,7 +82,8 @@ def reads(code: CodeType) -> Reads:
                 imports.add((step.argval, level))
                 # `from package import name` may name a module.
                 imports.update((f"{step.argval}.{name}".lstrip("."), level) for name in names or ())
-    return Reads(tuple(sorted(set(map(tuple, chains)))), tuple(sorted(imports)))
+    named = frozenset(name for part in _nested(code) for name in part.co_names)
+    return Reads(tuple(sorted(set(map(tuple, chains)))), tuple(sorted(imports)), named)
 
 
 def imported_user_modules(function: FunctionType) -> dict[str, ModuleType]:

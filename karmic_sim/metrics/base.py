@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from karmic_sim.items import Item
+
 Confusion = tuple[Any, Any, Any, Any]
 """The shares (TP, FP, FN, TN), which sum to 1: floats, or arrays that broadcast."""
 
@@ -14,7 +16,7 @@ _ROUNDING = 1e-12
 _COIN = 1e-30
 
 
-class Metric(ABC):
+class Metric(Item, ABC):
     """A function G of the confusion matrix, larger being better.
 
     Where the formula reads 0/0, the value is its limit as a vanishing share of the predictions
@@ -34,6 +36,9 @@ class Metric(ABC):
     @abstractmethod
     def partials(self, tp: Any, fp: Any, fn: Any, tn: Any) -> Confusion:
         """Its four partial derivatives, on floats or arrays."""
+
+    def describe(self) -> str:
+        return self.name
 
     def __call__(self, confusion: Any, *rest: Any) -> Any:
         """The value at the tuple (tp, fp, fn, tn), or at those four arguments."""

@@ -9,7 +9,8 @@ from karmic_sim.names import file_name
 from karmic_sim.reporting.markup import literal
 from karmic_sim.reporting.tables import MAX_ROWS, Table, labelled_table
 from karmic_sim.reporting.wording import Labels, number, with_error
-from karmic_sim.results.summaries import simulated_names, summarize
+from karmic_sim.results.selection import simulated_names
+from karmic_sim.results.summaries import summarize
 
 
 def labels_of(table: pd.DataFrame) -> list[Labels]:

@@ -16,10 +16,12 @@ from karmic_sim.reporting.charts.model import MAX_PANELS, Chart
 from karmic_sim.reporting.contests import baselines
 from karmic_sim.reporting.drawing.panels import draw
 from karmic_sim.reporting.subject import Part
-from karmic_sim.results.summaries import Results, select
+from karmic_sim.results.selection import Results, select
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from karmic_sim.study import Study
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,9 @@ KINDS = {
 }
 
 
-def plot(results: Results, kind: str = "rates", *, study: Any = None, **selection: Any) -> Figure:
+def plot(
+    results: Results, kind: str = "rates", *, study: Study | None = None, **selection: Any
+) -> Figure:
     """One figure of the report. It is not registered with pyplot: save it with its `savefig`.
 
     Parameters
@@ -83,12 +87,12 @@ def plot(results: Results, kind: str = "rates", *, study: Any = None, **selectio
     selection
         A label or a list of labels for any dimension, such as `metric="f1"`.
     """
-    if study is not None and not hasattr(study, "_part"):
+    if study is not None and getattr(study, "is_suite", True):
         raise SpecificationError(
             f"study must be a Study, not {type(study).__name__}. Of a suite, give one study."
         )
     results = select(_one_study(results, study), selection)
-    own = study._claims if study else ()
+    own = study.members[0].claims if study else ()
     choices = list(dict.fromkeys([*KINDS, *(each.id for each in own), *CLAIMS]))
     name, _, ordinal = (kind, "", "") if kind in choices else str(kind).rpartition(":")
     if name not in choices or not (ordinal or "1").isdecimal() or int(ordinal or 1) < 1:
@@ -100,7 +104,11 @@ def plot(results: Results, kind: str = "rates", *, study: Any = None, **selectio
         options = {"counterexample": True} if f"{name}__epsilon" in results else {}
         judged = tuple(each for each in own if each.id == name) or (claim(name, **options),)
     findings = control_false_violations(judge_each(judged, results))
-    part = study._part(results, findings) if study else Part("", "", results, (), findings, None)
+    part = (
+        study.members[0].part(results, findings)
+        if study
+        else Part("", "", results, (), findings, None)
+    )
     charts = KINDS[name].charts(part) if name in KINDS else claims.evidence(name, "", findings)
     drawable = list(islice((chart for chart in charts if chart.panels), int(ordinal or 1)))
     if not drawable:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from karmic_sim.errors import StoreError
-from karmic_sim.store.files import checksum
+from karmic_sim.identity.editions import checksum
 
 MANIFEST = "karmic-report.json"
 PAGE = "index.html"

@@ -19,12 +19,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from karmic_sim.results.outcomes import Outcomes, Status
+from karmic_sim.results.variables import LABELLED
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
-
-LABELLED = ("distribution", "estimator", "threshold_rule", "metric")
 
 
 def cell_keys(layout: xr.Dataset) -> list[str]:
@@ -53,8 +52,10 @@ def assemble(layout: xr.Dataset, outcomes: Outcomes) -> xr.Dataset:
         variable = gather(outcomes.values[..., int(index.attrs["column"])], index, np.nan)
         variable.attrs = {key: value for key, value in index.attrs.items() if key != "column"}
         results[name] = variable
+    # A measure that fails must not take the excess with it, so it counts as a warning. Of several,
+    # the first by name speaks, whatever their order in the study.
+    for _, index in sorted(simulated.items()):
         if index.attrs.get("role") == "measure" and outcomes.message.any():
-            # A measure that fails must not take the excess with it, so it counts as a warning.
             own = gather(outcomes.message, index, 0).set_dims(status.sizes).values
             troubled = (own > 0) & (status.values == Status.CLEAN)
             status.values[troubled] = Status.WARNED

@@ -1,16 +1,13 @@
-"""The units of work, as the engine sees them.
+"""How replications ended, and their numbers.
 
-A *cell* is one series over seeds: one law, n, split, estimator and metric, with one threshold
-rule or one measure. Its key hashes all that its values depend on. A *job* is the set of cells
-that share a sample.
+A *cell* is one law, n, split, estimator and metric, with one threshold rule or one measure. A
+*result* is one cell at one seed.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Protocol
 
 import numpy as np
 
@@ -66,40 +63,3 @@ class Outcomes:
     def code(self, message: str) -> int:
         """The code of a message, which is added if it is new."""
         return self.messages.setdefault(message[:MESSAGE_LENGTH], len(self.messages))
-
-
-class Job(Protocol):
-    """Cells that share a sample. It can be pickled with cloudpickle.
-
-    A cell's value at a seed does not depend on which other cells or seeds run with it.
-    """
-
-    @property
-    def keys(self) -> tuple[str, ...]:
-        """One key a cell: 32 hexadecimal digits, unique over the jobs of a study."""
-
-    @property
-    def n(self) -> int:
-        """The sample size, a first guess at the cost."""
-
-    @property
-    def steps(self) -> tuple[tuple[int, ...], ...]:
-        """For each step of a replication (the draw, a fit, a cell), the cells that need it."""
-
-    def describe(self, cell: int) -> str:
-        """The cell's coordinates, for a message."""
-
-    def load_libraries(self) -> None:
-        """Do the slow imports that `run` would otherwise do in its first replication."""
-
-    def run(
-        self,
-        seeds: Sequence[int],
-        cells: Sequence[int],
-        watch: Callable[[int, int], None] | None = None,
-    ) -> Outcomes:
-        """Compute `cells` at `seeds`, calling `watch(seed, step)` before each step.
-
-        Exceptions and warnings are recorded in the outcomes. It changes process-wide state while
-        it runs (the warning filters, the global seeds), so one process runs one at a time.
-        """

@@ -9,11 +9,13 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from karmic_sim.claims.view import cell_dimensions, with_all_dimensions
 from karmic_sim.errors import SpecificationError, unknown
-from karmic_sim.items import as_list, as_text
-
-Results = xr.Dataset | dict[str, xr.Dataset]
+from karmic_sim.results.selection import (
+    Results,
+    position,
+    simulated,
+    with_all_dimensions,
+)
 
 _QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 
@@ -92,44 +94,6 @@ def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         mean = np.where(valid, values, 0).sum(axis=-1) / used
         squares = (np.where(valid, values - mean[..., None], 0) ** 2).sum(axis=-1)
         return mean, np.where(used > 1, np.sqrt(squares / (used * (used - 1.0))), np.nan), used
-
-
-def simulated_names(results: xr.Dataset) -> list[str]:
-    names = (str(name) for name, item in results.items() if "seed" in item.dims)
-    return [name for name in names if name not in ("status", "message")]
-
-
-def simulated(results: xr.Dataset, variable: str) -> xr.DataArray:
-    """A variable, with n and seed as its last dimensions."""
-    if variable not in simulated_names(results):
-        raise unknown("variable", variable, simulated_names(results))
-    return results[variable].transpose(
-        *cell_dimensions(results), "n", "seed", missing_dims="ignore"
-    )
-
-
-def position(results: xr.Dataset | xr.DataArray, dim: str, label: Any) -> int:
-    labels = [as_text(value) for value in results[dim].values.tolist()]
-    for text in (as_text(label), f"fixed_{as_text(label)}"):
-        if text in labels:
-            return labels.index(text)
-    raise unknown(dim, label, labels)
-
-
-def select(results: xr.Dataset, selection: Mapping[str, Any]) -> xr.Dataset:
-    """The results at a label, or a list of them, on some dimensions. No dimension is dropped."""
-    results = with_all_dimensions(results)
-    dims = [*cell_dimensions(results), "n", "seed"]
-    for dim, wanted in selection.items():
-        if dim not in dims:
-            raise unknown("dimension", dim, dims)
-        if isinstance(wanted, slice):
-            results = results.sel({dim: wanted})
-        else:
-            results = results.isel({dim: [position(results, dim, x) for x in as_list(dim, wanted)]})
-        if not results.sizes[dim]:
-            raise SpecificationError(f"the selection leaves no {dim}.")
-    return results
 
 
 def _rows(array: xr.DataArray) -> tuple[pd.DataFrame, np.ndarray]:

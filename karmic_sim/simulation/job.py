@@ -7,38 +7,29 @@ import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from karmic_sim.distributions.integrals.population import Population
-from karmic_sim.distributions.law import Law
+from karmic_sim.distributions.integrals.population import Population, population_of
+from karmic_sim.distributions.law import LawBase
 from karmic_sim.errors import OneClassError, SeparationError
-from karmic_sim.hooks import is_built_in, isolated
+from karmic_sim.estimators.base import EstimatorBase
 from karmic_sim.items import default_label
 from karmic_sim.results.outcomes import WIDTH, Outcomes, Status
-from karmic_sim.simulation.replication import Draw, Fitted, Replication, Target
-from karmic_sim.streams import Purpose, globals_kept, seed_globals
-
-_POPULATIONS: dict[str, Population] = {}
-_POPULATIONS_KEPT = 12
-
-
-def population_of(law: Law, key: str) -> Population:
-    """The population of the law with this fingerprint. Few are kept, since one can be large."""
-    population = _POPULATIONS.pop(key, None) or Population(isolated(law))
-    _POPULATIONS[key] = population
-    if len(_POPULATIONS) > _POPULATIONS_KEPT:
-        del _POPULATIONS[next(iter(_POPULATIONS))]
-    return population
+from karmic_sim.simulation.draw import Draw
+from karmic_sim.simulation.fitted import Fitted, Target
+from karmic_sim.simulation.measures import MeasureBase
+from karmic_sim.simulation.replication import Replication
+from karmic_sim.thresholds.rules import RuleBase
 
 
 @dataclass(frozen=True)
 class Arm:
     """One fit of a replication."""
 
-    estimator: Any
+    estimator: EstimatorBase
     n_train: int
 
 
@@ -48,16 +39,21 @@ class Cell:
     description: str
     arm: int
     target: Target
-    rule: Any = None
-    measure: Any = None
+    rule: RuleBase | None = None
+    measure: MeasureBase | None = None
+
+    def compute(self, fitted: Fitted) -> tuple[float, ...]:
+        if self.measure is not None:
+            return (self.measure.compute(fitted, self.target, self.rule), *[math.nan] * (WIDTH - 1))
+        assert self.rule is not None
+        return fitted.score(self.target, self.rule)
 
 
 @dataclass
 class SampleJob:
-    """The `cells.Job` of one law and one n."""
+    """The cells of one law and one n. `engine.messages.Job` describes its methods."""
 
-    law: Law
-    law_key: str
+    law: LawBase
     n: int
     root_seed: int
     points: int
@@ -82,46 +78,40 @@ class SampleJob:
 
     def load_libraries(self) -> None:
         for arm in self.arms:
-            getattr(arm.estimator, "load_libraries", lambda: None)()
-        population = population_of(self.law, self.law_key)
-        if not (
-            population.has_linear_forms and all(hasattr(a.estimator, "link") for a in self.arms)
-        ):
+            arm.estimator.load_libraries()
+        population = population_of(self.law)
+        all_linear = all(arm.estimator.linear_link() for arm in self.arms)
+        if not (population.forms.linear_rules and all_linear):
             population.prepare(self.points)
 
-    def replay(self, cell: int, seed: int) -> Replication:
-        chosen = self.cells[cell]
-        arm = self.arms[chosen.arm]
-        with globals_kept():
-            draw = self._draw(population_of(self.law, self.law_key), seed)
-        fitted = globals_kept()(partial(Fitted, draw, arm.estimator, arm.n_train, self.points))
-        return Replication(draw, fitted, arm.n_train, chosen.target, chosen.rule)
+    def replay(self, position: int, seed: int) -> Replication:
+        cell = self.cells[position]
+        arm = self.arms[cell.arm]
+        draw = Draw(population_of(self.law), self.root_seed, self.n, seed)
+        fitted = cache(partial(Fitted, draw, arm.estimator, arm.n_train, self.points))
+        return Replication(draw, fitted, arm.n_train, cell.target, cell.rule)
 
     def run(
         self,
         seeds: Sequence[int],
         cells: Sequence[int],
-        watch: Callable[[int, int], None] | None = None,
+        watch: Callable[[int, int], None] = lambda seed, step: None,
     ) -> Outcomes:
         _keep_freed_memory()
         by_arm: dict[int, list[tuple[int, int]]] = {}
         for row, at in enumerate(cells):
             by_arm.setdefault(self.cells[at].arm, []).append((row, int(at)))
-        population = population_of(self.law, self.law_key)
-        with globals_kept(), warnings.catch_warnings(record=True) as caught:
+        population = population_of(self.law)
+        with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             # These two depend on the history of the process, not on the replication.
             warnings.simplefilter("ignore", ResourceWarning)
             warnings.simplefilter("ignore", ImportWarning)
             log = _Log(Outcomes.not_run(len(cells), len(seeds)), caught)
-            for log.column, seed in enumerate(map(int, seeds)):
-                self._replicate(population, seed, by_arm, log, watch)
+            for column, seed in enumerate(seeds):
+                log.column = column
+                self._replicate(population, int(seed), by_arm, log, watch)
         return log.outcomes
-
-    def _draw(self, population: Population, seed: int) -> Draw:
-        if not is_built_in(self.law):
-            seed_globals(self.root_seed, self.n, seed, Purpose.DATA)
-        return Draw(population, self.root_seed, self.n, seed)
 
     def _replicate(
         self,
@@ -129,34 +119,27 @@ class SampleJob:
         seed: int,
         by_arm: dict[int, list[tuple[int, int]]],
         log: _Log,
-        watch: Callable[[int, int], None] | None,
+        watch: Callable[[int, int], None],
     ) -> None:
-        if watch:
-            watch(seed, 0)
-        draw = log.attempt(slice(None), self._draw, population, seed)
+        watch(seed, 0)
+        draw = log.attempt(slice(None), Draw, population, self.root_seed, self.n, seed)
         if draw is None:
             return
         values, first_cell_step = log.outcomes.values, 1 + len(self.arms)
         for position, members in by_arm.items():
             arm = self.arms[position]
-            if watch:
-                watch(seed, 1 + position)
+            watch(seed, 1 + position)
             rows = [row for row, _ in members]
             fitted = log.attempt(rows, Fitted, draw, arm.estimator, arm.n_train, self.points)
             if fitted is None:
                 continue
             for row, at in members:
                 cell = self.cells[at]
-                if watch:
-                    watch(seed, first_cell_step + at)
-                if cell.measure is None:
-                    found = log.attempt(row, fitted.evaluate, cell.target, cell.rule)
-                else:
-                    about = f"measure {default_label(cell.measure)}: "
-                    found = log.attempt(row, _measured, fitted, arm, cell, about=about)
+                watch(seed, first_cell_step + at)
+                about = f"measure {default_label(cell.measure)}: " if cell.measure else ""
+                found = log.attempt(row, cell.compute, fitted, about=about)
                 if found is not None:
                     values[row, log.column] = found
-            fitted.release()
 
 
 def _keep_freed_memory() -> None:
@@ -166,13 +149,6 @@ def _keep_freed_memory() -> None:
     mallopt(3)).
     """
     np.empty(31 * 2**20, dtype=np.uint8)
-
-
-def _measured(fitted: Fitted, arm: Arm, cell: Cell) -> tuple[float, ...]:
-    if not is_built_in(cell.measure):
-        seed_globals(*fitted.draw.name, Purpose.MEASURE)
-    replication = Replication(fitted.draw, lambda: fitted, arm.n_train, cell.target, cell.rule)
-    return (float(cell.measure(replication)), *[math.nan] * (WIDTH - 1))
 
 
 class _Log:

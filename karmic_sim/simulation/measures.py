@@ -2,17 +2,23 @@
 
 import inspect
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import CodeType
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from scipy import special
 
 from karmic_sim.errors import SpecificationError, unknown
-from karmic_sim.hooks import offered, offered_by_package
+from karmic_sim.identity.user_code import reads
+from karmic_sim.items import Adapter, Item, is_built_in
+from karmic_sim.simulation.fitted import Fitted, Target
 from karmic_sim.simulation.replication import Replication
+from karmic_sim.streams import Purpose
+from karmic_sim.thresholds.rules import RuleBase
+
+_OF_A_RULE = ("threshold", "excess", "utility")
 
 
 class Measure(Protocol):
@@ -23,39 +29,52 @@ class Measure(Protocol):
     give it the attribute `reads_threshold = True`.
     """
 
-    def __call__(self, replication: Replication) -> float:
+    def __call__(self, replication: Replication, /) -> float:
         """The number; NaN where it does not apply."""
 
 
-def _disagreement(replication: Replication) -> float:
-    bayes = replication._target.bayes
-    comparison = replication._fitted.comparison
-    confusion, _ = comparison.assess(bayes.threshold, bayes, replication.metric)
-    return bayes.disagreement(confusion)
+class MeasureBase(Item, ABC):
+    """What a replication asks of a measure."""
+
+    @property
+    @abstractmethod
+    def long_name(self) -> str | None: ...
+
+    @property
+    def reads_threshold(self) -> bool:
+        """Whether it has a value for each threshold rule."""
+        return False
+
+    @abstractmethod
+    def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> float: ...
 
 
-def _pointwise_error(replication: Replication) -> float:
-    features, eta = replication._draw.population.boundary_point(replication._target.bayes)
-    return float(abs(replication._fitted.predict(features)[0] - eta))
+def _disagreement(fitted: Fitted, target: Target) -> float:
+    confusion, _ = fitted.comparison().assess(target.bayes.threshold, target.bayes, target.metric)
+    return target.bayes.disagreement(confusion)
 
 
-def _wald_level(replication: Replication) -> float:
-    information = offered_by_package(replication.law, "information")
-    index = replication._fitted.linear_index() if information else None
-    if index is None or index.link != "logit" or "x1" not in index.slopes:
+def _pointwise_error(fitted: Fitted, target: Target) -> float:
+    features, eta = fitted.draw.population.boundary_point(target.bayes)
+    return float(abs(fitted.predict(features)[0] - eta))
+
+
+def _wald_level(fitted: Fitted, target: Target) -> float:
+    law = fitted.draw.population.forms.linear_rules
+    index = fitted.fit.linear_index() if law else None
+    if law is None or index is None or index.link != "logit" or "x1" not in index.slopes:
         return math.nan
-    truth, matrix = offered(replication.law, "linear_index")(), information()
-    noise = dict(index.slopes)
-    error = np.array([index.intercept - truth.intercept, noise.pop("x1") - truth.slopes["x1"]])
+    matrix, noise = law.information(), dict(index.slopes)
+    error = np.array([index.intercept - law.intercept, noise.pop("x1") - law.separation])
     distance = error @ matrix @ error + matrix[0, 0] * sum(slope**2 for slope in noise.values())
-    return float(special.chdtr(2 + len(noise), replication.n_train * distance))
+    return float(special.chdtr(2 + len(noise), fitted.n_train * distance))
 
 
-def _integral(name: str) -> Callable[[Replication], float]:
-    return lambda replication: getattr(replication._fitted.comparison, name)
+def _integral(name: str) -> Callable[[Fitted, Target], float]:
+    return lambda fitted, _: getattr(fitted.comparison(), name)()
 
 
-MEASURES: dict[str, tuple[str, Callable[[Replication], float]]] = {
+MEASURES: dict[str, tuple[str, Callable[[Fitted, Target], float]]] = {
     "l1": ("L1 error of the estimate", _integral("l1")),
     "ks": ("KS distance between the laws of the estimate and of η", _integral("ks")),
     "sup_error": ("largest error of the estimate", _integral("sup_error")),
@@ -68,21 +87,44 @@ MEASURES: dict[str, tuple[str, Callable[[Replication], float]]] = {
 
 
 @dataclass(frozen=True)
-class NamedMeasure:
+class NamedMeasure(MeasureBase):
     revision: ClassVar[int] = 1
-    reads_threshold: ClassVar[bool] = False
     name: str
 
     @property
     def long_name(self) -> str:
         return MEASURES[self.name][0]
 
-    def __call__(self, replication: Replication) -> float:
-        return MEASURES[self.name][1](replication)
+    def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> float:
+        return MEASURES[self.name][1](fitted, target)
 
 
-def measure(specification: Any) -> Measure:
+class UserMeasure(Adapter, MeasureBase):
+    """A user's measure, which is copied and seeded for each result."""
+
+    @property
+    def long_name(self) -> str | None:
+        return getattr(self.declared, "long_name", None)
+
+    @property
+    def reads_threshold(self) -> bool:
+        if hasattr(self.declared, "reads_threshold"):
+            return bool(self.declared.reads_threshold)
+        inner = inspect.unwrap(getattr(self.declared, "func", self.declared))
+        code = getattr(inner, "__code__", None) or getattr(type(inner).__call__, "__code__", None)
+        return code is not None and not reads(code).names.isdisjoint(_OF_A_RULE)
+
+    def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> float:
+        replication = Replication(fitted.draw, lambda: fitted, fitted.n_train, target, rule)
+        stream = fitted.draw.stream(Purpose.MEASURE)
+        with stream.seeded():
+            return float(stream.lend(self)(replication))
+
+
+def measure(specification: Any) -> MeasureBase:
     """The measure for a name or a function."""
+    if is_built_in(specification, MeasureBase):
+        return specification
     if isinstance(specification, str):
         if specification not in MEASURES:
             raise unknown("measure", specification, MEASURES)
@@ -91,19 +133,4 @@ def measure(specification: Any) -> Measure:
         raise SpecificationError(
             f"a measure is a name or a function of one replication, not {specification!r}."
         )
-    return specification
-
-
-def reads_threshold(item: Any) -> bool:
-    """Whether the measure has a value for each threshold rule."""
-    if hasattr(item, "reads_threshold"):
-        return bool(item.reads_threshold)
-    item = inspect.unwrap(getattr(item, "func", item))
-    code = getattr(item, "__code__", None) or getattr(type(item).__call__, "__code__", None)
-    return code is not None and _names_threshold(code)
-
-
-def _names_threshold(code: CodeType) -> bool:
-    return not {"threshold", "excess", "utility"}.isdisjoint(code.co_names) or any(
-        _names_threshold(inner) for inner in code.co_consts if isinstance(inner, CodeType)
-    )
+    return UserMeasure(specification)

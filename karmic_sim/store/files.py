@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import uuid
@@ -10,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from karmic_sim.errors import StoreError
+from karmic_sim.identity.editions import checksum
 
 UNFINISHED = ".unfinished-"
 _NUMBERED = re.compile(r"(\d+)-([0-9a-f]{32})\.\w+")
@@ -41,10 +41,6 @@ def write_whole(path: Path, content: bytes | memoryview) -> None:
             os.fsync(folder)
         finally:
             os.close(folder)
-
-
-def checksum(content: bytes | memoryview) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
 
 
 class NumberedFiles:

@@ -23,6 +23,7 @@ MARKER = "karmic-store.json"
 SHARD_BYTES = 16 * 2**20
 """Compaction stops here, which bounds both its memory and what one damaged file can cost."""
 _LOOSE_SHARDS = 8
+_EDITIONS = "editions.json"
 
 
 class Store:
@@ -60,7 +61,10 @@ class Store:
         """What is stored of these cells, and the provenance of the runs that computed it."""
         outcomes = Outcomes.not_run(len(keys), seeds)
         rows = {key: row for row, key in enumerate(keys)}
-        runs: dict[str, None] = {}
+        runs = [run for shard in self.each_shard() for run in shard.copy_into(outcomes, rows)]
+        return outcomes, list(dict.fromkeys(runs))
+
+    def each_shard(self) -> Iterator[Shard]:
         met: set[Path] = set()
         # A run may be compacting: what vanishes from one listing is in a file of the next.
         while paths := [path for path in self.shards.paths() if path not in met]:
@@ -70,9 +74,7 @@ class Store:
                     if (content := NumberedFiles.read(path)) is None:
                         self._damaged(path)
                     else:
-                        shard = Shard.from_bytes(content)
-                        runs.update(dict.fromkeys(shard.copy_into(outcomes, rows)))
-        return outcomes, list(runs)
+                        yield Shard.from_bytes(content)
 
     def layouts(self) -> Iterator[xr.Dataset]:
         """The declarations that were run here, the latest first."""
@@ -120,6 +122,18 @@ class StoreWriter(Store):
         for path in earlier:
             if path.name.partition("-")[2] == latest.name.partition("-")[2]:
                 path.unlink()
+
+    def read_editions(self) -> dict[str, int]:
+        """The edition in which each item was last run; see `identity.editions`."""
+        try:
+            return json.loads((self.path / _EDITIONS).read_bytes())
+        except FileNotFoundError:
+            return {}
+        except ValueError:
+            raise StoreError(f"{self.path / _EDITIONS} is damaged. Delete it.") from None
+
+    def write_editions(self, editions: Mapping[str, int]) -> None:
+        write_whole(self.path / _EDITIONS, json.dumps(editions).encode())
 
     def append(self, shards: Sequence[Shard]) -> None:
         self.shards.append(Shard.merge(shards).to_bytes())

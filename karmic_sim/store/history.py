@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from karmic_sim.results.layout import LABELLED, cell_keys
+from karmic_sim.results.layout import cell_keys
+from karmic_sim.results.variables import LABELLED
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -6,6 +6,7 @@ import hashlib
 import json
 import platform
 import subprocess
+import uuid
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import cache
@@ -38,7 +39,7 @@ def source_digest() -> str:
     root = Path(__file__).parents[1]
     digest = hashlib.sha256()
     for file in sorted(root.rglob("*.py"), key=Path.as_posix):
-        if file.relative_to(root).parts[0] not in ("_studies", "reporting", "cli", "cli.py"):
+        if file.relative_to(root).parts[0] not in ("_studies", "reporting", "cli"):
             digest.update(file.read_bytes().replace(b"\r\n", b"\n"))
     return digest.hexdigest()[:8]
 
@@ -50,6 +51,7 @@ def installation() -> dict[str, Any]:
 def this_run() -> dict[str, Any]:
     return {
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "id": uuid.uuid4().hex[:8],
         "versions": versions(),
         "platform": f"{platform.system()} {platform.machine()}",
         **_git_state(),

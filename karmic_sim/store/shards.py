@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import io
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from karmic_sim.results.outcomes import WIDTH, Outcomes
+from karmic_sim.results.outcomes import WIDTH, Outcomes, Status
 
 _COLUMNS = ("cell", "seed", "run", "message", "status", "values")
 _TABLES = {"cell": "keys", "run": "runs", "message": "messages"}
+
+
+class StoredResult(NamedTuple):
+    key: str
+    seed: int
+    run: str
+    values: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -68,6 +76,15 @@ class Shard:
         place = self.cell.astype(np.int64) << 32 | self.seed
         kept = len(place) - 1 - np.unique(place[::-1], return_index=True)[1]
         return replace(self, **{name: getattr(self, name)[kept] for name in _COLUMNS})
+
+    def firsts(self, seeds: int) -> Iterator[StoredResult]:
+        """One result for each cell and run, with a value if any has. Errors are left out."""
+        order = np.lexsort((self.seed, np.isnan(self.values[:, 0])))
+        order = order[((self.status < Status.EXCEPTION) & (self.seed < seeds))[order]]
+        group = self.cell.astype(np.int64) << 32 | self.run
+        for at in order[np.unique(group[order], return_index=True)[1]]:
+            key, run = self.keys[self.cell[at]], self.runs[self.run[at]]
+            yield StoredResult(key, int(self.seed[at]), run, self.values[at].copy())
 
     def to_bytes(self) -> memoryview:
         tables = {"keys": self.keys, "messages": self.messages}

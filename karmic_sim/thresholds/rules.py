@@ -1,14 +1,15 @@
 """Rules that choose a threshold from the tuning sample."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from karmic_sim.errors import SpecificationError, unknown
-from karmic_sim.hooks import implements
+from karmic_sim.errors import DataError, SpecificationError, unknown
+from karmic_sim.items import Adapter, Item, default_label, implements, is_built_in
 from karmic_sim.metrics.base import Metric
 from karmic_sim.thresholds.sample import ScoredSample
 from karmic_sim.truth import Truth
@@ -25,8 +26,25 @@ class ThresholdRule(Protocol):
         """The threshold, from `sample.scores`, `.labels`, `.features` and `.rng`."""
 
 
+RuleLike = str | float | ThresholdRule
+
+
+class RuleBase(Item, ABC):
+    """What the two-step procedure asks of a rule."""
+
+    kind: ClassVar[str] = "custom"
+    reads_sample: ClassVar[bool] = True
+
+    @abstractmethod
+    def choose(self, sample: ScoredSample, metric: Metric) -> float: ...
+
+    def bind(self, truth: Truth) -> "RuleBase":
+        """The rule to use on a law with these facts."""
+        return self
+
+
 @dataclass(frozen=True)
-class Bisection:
+class Bisection(RuleBase):
     """Halve [0, 1] towards the point where the metric's slope H changes sign.
 
     It follows the gradient and never compares noisy values of the metric. That makes it converge
@@ -35,7 +53,6 @@ class Bisection:
 
     revision: ClassVar[int] = 1
     kind: ClassVar[str] = "bisection"
-    reads_sample: ClassVar[bool] = True
 
     def choose(self, sample: ScoredSample, metric: Metric) -> float:
         size = max(sample.size, 2)
@@ -58,12 +75,11 @@ class Bisection:
 
 
 @dataclass(frozen=True)
-class Empirical:
+class Empirical(RuleBase):
     """The cut with the best value of the metric on the tuning sample; the lowest of a tie."""
 
     revision: ClassVar[int] = 1
     kind: ClassVar[str] = "empirical"
-    reads_sample: ClassVar[bool] = True
 
     def choose(self, sample: ScoredSample, metric: Metric) -> float:
         thresholds, confusions = sample.cuts
@@ -71,7 +87,7 @@ class Empirical:
 
 
 @dataclass(frozen=True)
-class Oracle:
+class Oracle(RuleBase):
     """The law's own Bayes threshold δ*, which only a simulation knows."""
 
     revision: ClassVar[int] = 1
@@ -89,7 +105,7 @@ class Oracle:
 
 
 @dataclass(frozen=True)
-class Fixed:
+class Fixed(RuleBase):
     """One threshold, whatever the data."""
 
     revision: ClassVar[int] = 1
@@ -109,13 +125,33 @@ class Fixed:
         return self.threshold
 
 
-RULES: dict[str, ThresholdRule] = {rule.kind: rule for rule in (Bisection(), Oracle(), Empirical())}
+class UserRule(Adapter, RuleBase):
+    """A user's rule, which gets a sample of its own to change."""
+
+    def choose(self, sample: ScoredSample, metric: Metric) -> float:
+        with sample.stream.seeded():
+            threshold = float(sample.stream.lend(self).choose(sample.private_copy(), metric))
+        if math.isnan(threshold):
+            raise DataError(f"the threshold rule {default_label(self)} returned NaN.")
+        return threshold
+
+    def bind(self, truth: Truth) -> RuleBase:
+        if not hasattr(self.declared, "bind"):
+            return self
+        own = self.private_copy()
+        bound = own.bind(truth)
+        return threshold_rule(own if bound is None else bound)
 
 
-def threshold_rule(specification: Any) -> ThresholdRule:
+RULES: dict[str, RuleBase] = {rule.kind: rule for rule in (Bisection(), Oracle(), Empirical())}
+
+
+def threshold_rule(specification: Any) -> RuleBase:
     """The rule for a name, a number, or an object with `choose(sample, metric)`."""
+    if is_built_in(specification, RuleBase):
+        return specification
     if isinstance(specification, Real):
-        return Fixed(specification)  # type: ignore[arg-type]
+        return Fixed(specification)
     if isinstance(specification, str):
         if specification in RULES:
             return RULES[specification]
@@ -131,4 +167,4 @@ def threshold_rule(specification: Any) -> ThresholdRule:
             "a threshold rule is a name, a number, or an object with choose(sample, metric), "
             f"not {specification!r}."
         )
-    return specification
+    return UserRule(specification)

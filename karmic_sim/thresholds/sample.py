@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from collections.abc import Callable
 from functools import cached_property
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from karmic_sim.metrics.base import Confusion
+from karmic_sim.streams import Stream
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 class ScoredSample:
     """`scores` (η̂) and bool `labels` of the tuning rows.
 
-    `features` and `rng` are made on first use, by the functions given, since few rules read them.
+    `features` and `rng` are made on first use, since few rules read them.
     """
 
     def __init__(
@@ -27,13 +29,13 @@ class ScoredSample:
         labels: np.ndarray,
         *,
         features: Callable[[], pd.DataFrame] | None = None,
-        rng: Callable[[], np.random.Generator] = np.random.default_rng,
+        stream: Stream | None = None,
     ) -> None:
         self.scores = scores
         self.labels = labels
         self.size = len(scores)
         self._make_features = features
-        self._make_rng = rng
+        self.stream = stream or Stream(np.random.default_rng)
         self._all = scores.copy()
         self._all.sort()
         self._positive = scores.compress(labels)
@@ -50,17 +52,16 @@ class ScoredSample:
     @cached_property
     def rng(self) -> np.random.Generator:
         """A generator of the rule's own."""
-        return self._make_rng()
+        return self.stream.generator()
 
     def private_copy(self) -> ScoredSample:
         """One that a user's rule may change, with a generator in its first state."""
         scores, labels = self.scores.copy(), self.labels.copy()
-        return ScoredSample(scores, labels, features=self._make_features, rng=self._make_rng)
+        return ScoredSample(scores, labels, features=self._make_features, stream=self.stream)
 
     @property
-    def score_range(self) -> tuple[float, float]:
-        """The least and the greatest score; the greatest is NaN if any is."""
-        return self._all[0], self._all[-1]
+    def has_nan(self) -> bool:
+        return math.isnan(self._all[-1])
 
     def confusion_at(self, threshold: float) -> Confusion:
         """The shares (TP, FP, FN, TN) of the rule `score > threshold`."""

@@ -10,8 +10,6 @@ from scipy import integrate, special, stats
 
 import karmic_sim as km
 from karmic_sim.distributions.integrals.population import Population
-from karmic_sim.distributions.law import fact
-from karmic_sim.hooks import offered
 from karmic_sim.metrics.registry import METRICS
 
 F1 = km.metric("f1")
@@ -65,14 +63,17 @@ def test_every_law_keeps_the_contract(name):
     bayes = population.bayes_rule(F1)
     assert bayes.threshold == pytest.approx(bayes.utility / 2, abs=1e-9)
     assert F1(population.confusion(np.linspace(0.01, 0.99, 99))).max() <= bayes.utility + 1e-12
-    for focus in (None, bayes):
+    for focus in (None, bayes.negative_calls):
         nodes = population.nodes(2**14, np.random.default_rng(1), focus)
         assert nodes.weights @ nodes.eta == pytest.approx(bayes.positive_rate, abs=1e-3)
 
-    if density := offered(law, "density"):
+    if density := population.forms.density:
         mass = sum(population.confusion(0.7)[:2]) - sum(population.confusion(0.8)[:2])
         assert integrate.quad(density, 0.7, 0.8)[0] == pytest.approx(mass, rel=1e-8)
-        assert density(np.linspace(0.001, 0.999, 998)).max() <= fact(law, "density_bound", 0) + 1e-4
+        assert (
+            density(np.linspace(0.001, 0.999, 998)).max()
+            <= population.law.facts(0).density_bound + 1e-4
+        )
 
 
 def test_bayes_rules_and_constants_equal_the_reference(reference_values):

@@ -10,11 +10,10 @@ PREAMBLE = f"""
 import sys
 sys.path.insert(0, {str(Path(__file__).parent)!r})
 import toy
-from karmic_sim.engine.run import run
 print("top", flush=True)
 
 def main(**options):
-    print(toy.is_complete(run(*toy.study(hook=lambda *_: 0), **options)))
+    print(toy.is_complete(toy.run(*toy.study(hook=lambda *_: 0), **options)))
 """
 
 

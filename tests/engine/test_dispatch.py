@@ -14,7 +14,7 @@ from distributed import Client
 
 import karmic_sim
 from karmic_sim.engine.cluster.connection import cluster_client
-from karmic_sim.engine.run import run
+from karmic_sim.engine.options import RunOptions
 from karmic_sim.errors import RunError
 from karmic_sim.results.layout import failures
 from karmic_sim.store.loading import load, store_status
@@ -39,18 +39,18 @@ def test_a_cluster_is_reached_by_address_by_file_and_as_the_active_client(
 ):
     here = os.getpid()
     study = toy.study(seeds=300, hook=lambda *_: os.getpid() == here)
-    assert toy.is_complete(run(*study, scheduler=shared_cluster.address))
-    assert toy.is_complete(run(*study, scheduler_file=shared_cluster.file))
+    assert toy.is_complete(toy.run(*study, scheduler=shared_cluster.address))
+    assert toy.is_complete(toy.run(*study, scheduler_file=shared_cluster.file))
     with Client(shared_cluster.address):
-        assert toy.is_complete(run(*study, store=tmp_path))
+        assert toy.is_complete(toy.run(*study, store=tmp_path))
         assert toy.is_complete(load(tmp_path))
-        assert not toy.is_complete(run(*study, workers=0))
+        assert not toy.is_complete(toy.run(*study, workers=0))
 
 
 def test_a_large_study_is_sent_once_and_nothing_stays_behind(toy, shared_cluster, until):
     table = np.random.default_rng(0).random(2_000_000)
     study = toy.study(n=range(1, 30), hook=lambda n, seed, step: int(table[seed]))
-    with cluster_client(scheduler=shared_cluster.address) as client:
+    with cluster_client(RunOptions(scheduler=shared_cluster.address)) as client:
         sizes, submit, send = [], client.submit, client.map
 
         def measured(original):
@@ -62,7 +62,7 @@ def test_a_large_study_is_sent_once_and_nothing_stays_behind(toy, shared_cluster
             return call
 
         client.submit, client.map = measured(submit), measured(send)
-        assert toy.is_complete(run(*study, client=client))
+        assert toy.is_complete(toy.run(*study, client=client))
         assert table.nbytes < sum(sizes) < 1.1 * table.nbytes
         until(lambda: not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
     until(lambda: not psutil.Process(shared_cluster.started[-1].pid).children())
@@ -75,7 +75,7 @@ def test_a_crash_and_a_hang_spare_a_worker_that_has_no_nanny(toy, shared_cluster
         while (n, seed, step) == (2, 6, 2):
             pass
 
-    results = run(*toy.study(hook=hook), scheduler=shared_cluster.address, time_limit=1)
+    results = toy.run(*toy.study(hook=hook), scheduler=shared_cluster.address, time_limit=1)
     rows = failures(results)[["n", "estimator", "seed", "outcome"]].values.tolist()
     assert rows == [[1, "a", 3, "killed"], [2, "b", 6, "timed out"]]
     assert (results.excess == toy.expected(results)).sum() == 38
@@ -84,13 +84,12 @@ def test_a_crash_and_a_hang_spare_a_worker_that_has_no_nanny(toy, shared_cluster
 def test_a_hung_step_ends_when_its_driver_is_killed(shared_cluster, processes, tmp_path, until):
     script = f"""
 import os, pathlib, signal, toy
-from karmic_sim.engine.run import run
 
 def hang(*_):
     pathlib.Path({str(tmp_path)!r}, str(os.getpid())).touch()
     signal.pause()
 
-run(*toy.study(n=[1], seeds=1, hook=hang), scheduler={shared_cluster.address!r})
+toy.run(*toy.study(n=[1], seeds=1, hook=hang), scheduler={shared_cluster.address!r})
 """
     driver = processes.python("-c", script, cwd=Path(__file__).parent)
     until(lambda: any(tmp_path.iterdir()))
@@ -108,7 +107,7 @@ def test_a_replication_that_kills_whole_workers_is_narrowed_down(toy, processes)
     processes.start_scheduler(
         env=os.environ | {"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "0"}
     ).start_worker(nanny=True)
-    results = run(*toy.study(n=[1], seeds=5, hook=hook), scheduler=processes.address)
+    results = toy.run(*toy.study(n=[1], seeds=5, hook=hook), scheduler=processes.address)
     assert failures(results)[["estimator", "seed", "outcome"]].values.tolist() == [
         ["b", 2, "killed"]
     ]
@@ -125,27 +124,27 @@ def test_a_large_study_outlives_every_worker_that_held_it(toy, processes, once_s
 
     once_stored(replace_worker)
     study = toy.study(seeds=200, pause=0.01, hook=lambda *_: table[0])
-    assert toy.is_complete(run(*study, scheduler=processes.address, store=tmp_path))
+    assert toy.is_complete(toy.run(*study, scheduler=processes.address, store=tmp_path))
     assert first.poll() == -signal.SIGKILL
 
 
 def test_a_cluster_left_without_workers_ends_after_the_wait(toy, processes, once_stored, tmp_path):
     worker = processes.start_scheduler().start_worker()
-    with cluster_client(scheduler=processes.address) as client:
+    with cluster_client(RunOptions(scheduler=processes.address)) as client:
         client.wait_for_workers(1)
         once_stored(worker.kill)
         with pytest.raises(RunError, match="no workers for 2 s"):
-            run(*toy.study(seeds=10_000, pause=0.01), client=client, store=tmp_path, wait=2)
+            toy.run(*toy.study(seeds=10_000, pause=0.01), client=client, store=tmp_path, wait=2)
     assert store_status(tmp_path).done > 0
 
 
 def test_a_frozen_scheduler_ends_after_the_wait(toy, processes, once_stored, tmp_path):
     processes.start_scheduler().start_worker()
-    with cluster_client(scheduler=processes.address) as client:
+    with cluster_client(RunOptions(scheduler=processes.address)) as client:
         client.wait_for_workers(1)
         once_stored(lambda: processes.scheduler.send_signal(signal.SIGSTOP))
         with pytest.raises(RunError, match="has not answered for 2 s"):
-            run(*toy.study(seeds=10_000, pause=0.01), client=client, store=tmp_path, wait=2)
+            toy.run(*toy.study(seeds=10_000, pause=0.01), client=client, store=tmp_path, wait=2)
         processes.scheduler.send_signal(signal.SIGCONT)
 
 
@@ -154,9 +153,9 @@ def test_an_absent_scheduler_ends_after_the_wait(toy, tmp_path):
         unused.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
         with pytest.raises(RunError, match=f"no scheduler answered at {address} within 1 s"):
-            run(*toy.study(), scheduler=address, wait=1)
+            toy.run(*toy.study(), scheduler=address, wait=1)
     with pytest.raises(RunError, match=r"has not appeared after 0\.2 s"):
-        run(*toy.study(), scheduler_file=tmp_path / "absent.json", wait=0.2)
+        toy.run(*toy.study(), scheduler_file=tmp_path / "absent.json", wait=0.2)
 
 
 def test_workers_without_the_same_package_are_named(toy, processes, tmp_path):
@@ -178,15 +177,15 @@ def test_workers_without_the_same_package_are_named(toy, processes, tmp_path):
         environments.append(os.environ | {"PYTHONPATH": str(tmp_path / str(number))})
     # The scheduler lacks the package too, and the first worker joins only after the check.
     processes.start_scheduler(env=environments[0])
-    with cluster_client(scheduler=processes.address) as client:
+    with cluster_client(RunOptions(scheduler=processes.address)) as client:
         processes.start_worker(env=environments[0])
         with pytest.raises(RunError, match=r"worker tcp://127.0.0.1:\d+ does not have karmic-sim"):
-            run(*toy.study(), client=client)
+            toy.run(*toy.study(), client=client)
         for environment in environments[1:]:
             processes.start_worker(env=environment)
         client.wait_for_workers(3)
         with pytest.raises(RunError) as error:
-            run(*toy.study(), client=client)
+            toy.run(*toy.study(), client=client)
         assert all(text in str(error.value) for text in [*packages, *client.nthreads()])
 
 
@@ -200,8 +199,8 @@ def test_a_local_cluster_listens_on_loopback_only_and_leaves_nothing(toy, until)
     def loaded(*_):
         return len({"matplotlib", "seaborn", "distributed"} & set(sys.modules))
 
-    with cluster_client(workers=2) as client:
-        assert toy.is_complete(run(*toy.study(hook=loaded), client=client))
+    with cluster_client(RunOptions(workers=2)) as client:
+        assert toy.is_complete(toy.run(*toy.study(hook=loaded), client=client))
         workers = [psutil.Process(pid) for pid in client.run(os.getpid).values()]
         listening = {
             connection.laddr.ip

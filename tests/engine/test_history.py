@@ -1,7 +1,6 @@
 import numpy as np
 import xarray as xr
 
-from karmic_sim.engine.run import run
 from karmic_sim.store.loading import load
 
 
@@ -15,9 +14,9 @@ def stored_values(*results):
 
 def test_all_declarations_are_joined_and_an_edited_label_is_told_apart(toy, tmp_path):
     runs = [
-        run(*toy.study({"a": 100, "b": 200}, n=[4, 1], seeds=5), store=tmp_path),
-        run(*toy.study({"a": 300}, n=[2], seeds=2), store=tmp_path),
-        run(*toy.study({"b": 200, "a": 400}, n=[1], seeds=3), store=tmp_path),
+        toy.run(*toy.study({"a": 100, "b": 200}, n=[4, 1], seeds=5), store=tmp_path),
+        toy.run(*toy.study({"a": 300}, n=[2], seeds=2), store=tmp_path),
+        toy.run(*toy.study({"b": 200, "a": 400}, n=[1], seeds=3), store=tmp_path),
     ]
     joined = load(tmp_path, everything=True)
     assert dict(zip(joined.estimator.values, joined.meaning.values, strict=True)) == {
@@ -34,7 +33,7 @@ def test_all_declarations_are_joined_and_an_edited_label_is_told_apart(toy, tmp_
 def test_a_split_and_a_root_seed_that_differed_become_dimensions(toy, tmp_path):
     settings = [(0.5, 0), (0.8, 0), (0.5, 7)]
     for split, root_seed in settings:
-        run(*toy.study(split=split, root_seed=root_seed), store=tmp_path)
+        toy.run(*toy.study(split=split, root_seed=root_seed), store=tmp_path)
     joined = load(tmp_path, everything=True)
     assert not {"split", "root_seed"} & set(joined.attrs)
     for split, root_seed in settings:
@@ -56,9 +55,9 @@ def varied(toy, name, settings):
 
 def test_a_parameter_that_only_some_declarations_varied_keeps_a_place_for_the_rest(toy, tmp_path):
     runs = [
-        run(*toy.study(), store=tmp_path),
-        run(*varied(toy, "prior", [0.3, 0.1]), store=tmp_path),
-        run(*varied(toy, "link", ["logit", "probit", "cloglog"]), store=tmp_path),
+        toy.run(*toy.study(), store=tmp_path),
+        toy.run(*varied(toy, "prior", [0.3, 0.1]), store=tmp_path),
+        toy.run(*varied(toy, "link", ["logit", "probit", "cloglog"]), store=tmp_path),
     ]
     joined = load(tmp_path, everything=True)
     np.testing.assert_array_equal(joined.prior, [0.1, 0.3, np.nan])
@@ -72,7 +71,7 @@ def test_an_edited_measure_keeps_its_earlier_values(toy, tmp_path):
         jobs, layout = toy.study({"a": 100, "measure": meaning})
         measure = layout.excess.isel(estimator=[1]).values
         layout = layout.isel(estimator=[0]).assign(l1=(layout.excess.dims, measure, {"column": 0}))
-        run(jobs, layout, store=tmp_path)
+        toy.run(jobs, layout, store=tmp_path)
     joined = load(tmp_path, everything=True)
     assert (joined.l1 - joined.excess == 700).all()
     assert (joined.l1_earlier_1 - joined.excess == 600).all()

@@ -13,6 +13,7 @@ import pytest
 import karmic_sim as km
 from karmic_sim.cli import study_files
 from karmic_sim.engine.cluster.connection import cluster_client
+from karmic_sim.engine.options import RunOptions
 from karmic_sim.store.loading import store_status
 
 STUDY = """
@@ -96,7 +97,7 @@ def resume(study, home, undisturbed, tmp_path):
         status = store_status(tmp_path)
         assert status.done + status.failed and status.missing and not status.running
         (home / "slow").unlink()
-        with cluster_client(scheduler=cluster.address) as client:
+        with cluster_client(RunOptions(scheduler=cluster.address)) as client:
             assert study.run(client=client, store=tmp_path / "store").equals(undisturbed)
         assert km.load(tmp_path).equals(undisturbed)
 
@@ -158,7 +159,7 @@ def test_seeds_extended_and_estimators_reordered_and_added(
     first, second = zip(undisturbed.estimator.values, study.estimators, strict=True)
     added = ("a label that is longer than the others, with Größe α", km.GLM("y ~ x2"))
     wider = study.replace(estimators=dict([second, added, first]))
-    with cluster_client(scheduler=shared_cluster.address) as client:
+    with cluster_client(RunOptions(scheduler=shared_cluster.address)) as client:
         study.replace(seeds=20).run(client=client, store=tmp_path)
         assert study.run(client=client, store=tmp_path).equals(undisturbed)
         wider.run(client=client, store=tmp_path)

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from karmic_sim.engine.run import run
 from karmic_sim.errors import RunError, SeparationError, SpecificationError
 from karmic_sim.results.layout import failures
 from karmic_sim.store.loading import load, store_status
@@ -22,7 +21,7 @@ def broken(n, seed, step):
 
 
 def test_every_value_lands_in_its_place(toy):
-    results = run(*toy.study(n=(3, 1, 2), seeds=500))
+    results = toy.run(*toy.study(n=(3, 1, 2), seeds=500))
     assert toy.is_complete(results)
     (provenance,) = json.loads(results.provenance)
     assert provenance["versions"]["numpy"] == np.__version__
@@ -33,16 +32,16 @@ def test_linear_algebra_has_one_thread_only_during_a_run(toy):
         return max(pool["num_threads"] for pool in threadpool_info())
 
     with threadpool_limits(2):
-        results = run(*toy.study(seeds=1, hook=threads))
+        results = toy.run(*toy.study(seeds=1, hook=threads))
         assert threads() == 2
     assert (results.excess == toy.expected(results) + 1).all()
 
 
 def test_a_study_in_which_everything_fails_stops_early_with_the_traceback(toy, tmp_path):
     with pytest.raises(RunError, match=r"(?s)n=1, cell 0, seed 0.*Traceback.*no good") as error:
-        run(*toy.study(seeds=100_000, hook=broken, pause=0.01), store=tmp_path)
+        toy.run(*toy.study(seeds=100_000, hook=broken, pause=0.01), store=tmp_path)
     assert int(re.search(r"\((\d+) tried", str(error.value))[1]) < 200
-    assert toy.is_complete(run(*toy.study(), store=tmp_path))
+    assert toy.is_complete(toy.run(*toy.study(), store=tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -59,15 +58,15 @@ def test_partial_failure_and_separation_do_not_stop_a_study(toy, fails, error):
         if step and fails(n, seed, step):
             raise error("no good")
 
-    results = run(*toy.study(seeds=50, hook=hook))
+    results = toy.run(*toy.study(seeds=50, hook=hook))
     failing = [[[fails(n, seed, step) for seed in range(50)] for step in (1, 2)] for n in (1, 2)]
     assert ((results.status > 2) == np.array(failing)).all()
     assert (results.status != 2).all()
 
 
 def test_a_broken_estimator_added_to_stored_results_is_data(toy, tmp_path):
-    run(*toy.study({"a": 100}, seeds=30), store=tmp_path)
-    results = run(*toy.study(seeds=30, hook=broken), store=tmp_path)
+    toy.run(*toy.study({"a": 100}, seeds=30), store=tmp_path)
+    results = toy.run(*toy.study(seeds=30, hook=broken), store=tmp_path)
     assert results.status.max(["n", "seed"]).values.tolist() == [0, 5]
 
 
@@ -76,11 +75,11 @@ def test_retry_recomputes_errors_but_not_separation(toy, tmp_path):
         if step == 2 and seed in (3, 4):
             raise (ValueError if seed == 3 else SeparationError)("no good")
 
-    run(*toy.study(hook=hook), store=tmp_path)
+    toy.run(*toy.study(hook=hook), store=tmp_path)
     counter = toy.Counter()
-    assert len(failures(run(*toy.study(hook=counter), store=tmp_path))) == 4
+    assert len(failures(toy.run(*toy.study(hook=counter), store=tmp_path))) == 4
     assert not counter.calls
-    results = run(*toy.study(hook=counter), store=tmp_path, retry=True)
+    results = toy.run(*toy.study(hook=counter), store=tmp_path, retry=True)
     assert sorted(counter.calls) == [(1, 3, 2), (2, 3, 2)]
     assert set(failures(results).outcome) == {"separation"}
     assert load(tmp_path).equals(results)
@@ -98,7 +97,7 @@ def test_crashes_and_hangs_are_pinned_on_their_step_and_seed(toy):
         if (seed, step) == (7, 2):
             ctypes.PyDLL(None).sleep(1000)
 
-    results = run(*toy.study(n=[1], hook=hook), time_limit=1)
+    results = toy.run(*toy.study(n=[1], hook=hook), time_limit=1)
     rows = failures(results)[["estimator", "seed", "outcome", "message"]].values.tolist()
     killed = "the process was killed by SIGKILL, perhaps for lack of memory"
     assert rows == [
@@ -117,13 +116,13 @@ def test_a_kill_that_does_not_recur_is_not_recorded(toy, tmp_path):
             (tmp_path / "once").touch()
             os.kill(os.getpid(), signal.SIGKILL)
 
-    assert toy.is_complete(run(*toy.study(hook=hook), time_limit=60))
+    assert toy.is_complete(toy.run(*toy.study(hook=hook), time_limit=60))
     assert (tmp_path / "once").exists()
 
 
 def test_the_time_limit_is_for_a_step_and_not_a_replication(toy):
     study = toy.study({"a": 1, "b": 2, "c": 3}, n=[1], seeds=1, hook=lambda *_: time.sleep(0.4))
-    assert toy.is_complete(run(*study, time_limit=1.2))
+    assert toy.is_complete(toy.run(*study, time_limit=1.2))
 
 
 def test_a_study_that_cannot_be_loaded_says_why(toy):
@@ -132,7 +131,7 @@ def test_a_study_that_cannot_be_loaded_says_why(toy):
             return __import__, ("a_library_that_is_absent",)
 
     with pytest.raises(RunError, match="No module named 'a_library_that_is_absent'"):
-        run(*toy.study(hook=Unloadable()), time_limit=60)
+        toy.run(*toy.study(hook=Unloadable()), time_limit=60)
 
 
 def test_an_interrupt_keeps_what_was_computed(toy, tmp_path):
@@ -141,21 +140,21 @@ def test_an_interrupt_keeps_what_was_computed(toy, tmp_path):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        run(*toy.study(hook=hook), store=tmp_path)
+        toy.run(*toy.study(hook=hook), store=tmp_path)
     status = store_status(tmp_path)
     assert status.done >= 22 and status.missing and not status.running
-    assert toy.is_complete(run(*toy.study(), store=tmp_path))
+    assert toy.is_complete(toy.run(*toy.study(), store=tmp_path))
 
 
 def test_progress_is_a_few_lines_in_a_log_and_a_bar_on_a_terminal(toy, capsys, monkeypatch):
-    run(*toy.study())
+    toy.run(*toy.study())
     assert not capsys.readouterr().err
-    run(*toy.study(), progress=True)
+    toy.run(*toy.study(), progress=True)
     lines = capsys.readouterr().err.splitlines()
     assert lines[0] == "toy: 40 results to compute, 0 already stored"
     assert lines[-1].startswith("toy: 40/40")
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    run(*toy.study(seeds=3, pause=0.12))
+    toy.run(*toy.study(seeds=3, pause=0.12))
     assert re.search(r"00:\d\d left.*100%", capsys.readouterr().err, re.DOTALL)
 
 
@@ -171,4 +170,4 @@ def test_progress_is_a_few_lines_in_a_log_and_a_bar_on_a_terminal(toy, capsys, m
 )
 def test_bad_options_are_refused(toy, options, message):
     with pytest.raises(SpecificationError, match=message):
-        run(*toy.study(), **options)
+        toy.run(*toy.study(), **options)

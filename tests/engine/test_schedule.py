@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from karmic_sim.engine import schedule as planning
+from karmic_sim.engine import schedule as scheduling
 from karmic_sim.engine.schedule import Schedule
 
 
@@ -26,7 +26,7 @@ def test_on_a_simulated_clock_batches_are_few_and_workers_finish_together(
     threads, seeds, monkeypatch
 ):
     now = 0.0
-    monkeypatch.setattr(planning, "time", SimpleNamespace(monotonic=lambda: now))
+    monkeypatch.setattr(scheduling, "time", SimpleNamespace(monotonic=lambda: now))
     costs = {2**k: 2**k * 1e-6 for k in range(8, 18)}
     jobs = [SimpleNamespace(n=n) for n in costs]
     schedule = Schedule(jobs, [np.ones((2, seeds), dtype=bool)] * len(jobs))

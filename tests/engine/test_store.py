@@ -9,8 +9,7 @@ import pytest
 import xarray as xr
 
 import karmic_sim as km
-from karmic_sim.engine import run as running
-from karmic_sim.engine.run import run
+from karmic_sim.engine import run
 from karmic_sim.errors import StoreError
 from karmic_sim.results.layout import failures
 from karmic_sim.store import folder as store
@@ -31,15 +30,15 @@ def contents(folder):
 @pytest.fixture
 def many_shards(monkeypatch):
     """A shard for each replication."""
-    monkeypatch.setattr(running, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(run, "SAVE_SECONDS", 0)
     monkeypatch.setattr("karmic_sim.engine.schedule.MOST_RESULTS", 1)
 
 
 def test_only_what_is_missing_is_computed(toy, tmp_path):
-    run(*toy.study({"a": 100}, n=[1], seeds=2), store=tmp_path)
+    toy.run(*toy.study({"a": 100}, n=[1], seeds=2), store=tmp_path)
     counter = toy.Counter()
     jobs, layout = toy.study({"a longer label": 300, "renamed": 100}, seeds=3, hook=counter)
-    results = run(jobs, layout, store=tmp_path)
+    results = toy.run(jobs, layout, store=tmp_path)
     everything = {(n, seed, step) for n in (1, 2) for seed in range(3) for step in (1, 2)}
     assert sorted(counter.calls) == sorted(everything - {(1, 0, 2), (1, 1, 2)})
     assert toy.is_complete(results)
@@ -48,10 +47,10 @@ def test_only_what_is_missing_is_computed(toy, tmp_path):
 
 def test_asking_for_less_deletes_nothing_and_starts_no_cluster(toy, tmp_path):
     nowhere = {"store": tmp_path, "scheduler_file": tmp_path / "absent", "wait": 0.1}
-    run(*toy.study(), store=tmp_path)
-    run(*toy.study({"b": 200}, n=[2], seeds=3), **nowhere)
+    toy.run(*toy.study(), store=tmp_path)
+    toy.run(*toy.study({"b": 200}, n=[2], seeds=3), **nowhere)
     assert dict(load(tmp_path).sizes) == {"n": 1, "estimator": 1, "seed": 3}
-    assert toy.is_complete(run(*toy.study(), **nowhere))
+    assert toy.is_complete(toy.run(*toy.study(), **nowhere))
     assert load(tmp_path).sizes["seed"] == 10
     assert len(list(tmp_path.glob("declarations/*"))) == 2
 
@@ -61,12 +60,12 @@ def test_provenance_lists_only_the_runs_that_were_used(toy, tmp_path, monkeypatc
         monkeypatch.setattr(
             "karmic_sim.store.provenance._git_state", lambda commit=commit: {"git_commit": commit}
         )
-        results = run(*toy.study(estimators), store=tmp_path)
+        results = toy.run(*toy.study(estimators), store=tmp_path)
     assert [part["git_commit"] for part in json.loads(results.provenance)] == ["one", "three"]
 
 
 def test_reading_writes_nothing(toy, tmp_path):
-    run(*toy.study(seeds=4), store=tmp_path / "store")
+    toy.run(*toy.study(seeds=4), store=tmp_path / "store")
     before = contents(tmp_path)
     assert toy.is_complete(load(tmp_path))
     assert store_status(tmp_path) == StoreStatus(16, 0, 0, False, None)
@@ -74,9 +73,9 @@ def test_reading_writes_nothing(toy, tmp_path):
 
 
 def test_shards_are_compacted_while_a_reader_misses_nothing(toy, tmp_path, many_shards):
-    run(*toy.study(seeds=1), store=tmp_path)
+    toy.run(*toy.study(seeds=1), store=tmp_path)
     jobs, layout = toy.study(seeds=200)
-    writer = threading.Thread(target=run, args=(jobs, layout), kwargs={"store": tmp_path})
+    writer = threading.Thread(target=toy.run, args=(jobs, layout), kwargs={"store": tmp_path})
     writer.start()
     done, files = [], []
     while writer.is_alive():
@@ -95,30 +94,30 @@ def test_shards_are_compacted_while_a_reader_misses_nothing(toy, tmp_path, many_
 )
 def test_a_damaged_shard_is_named_and_recomputed(toy, tmp_path, monkeypatch, damage):
     monkeypatch.setattr(store, "SHARD_BYTES", 0)
-    run(*toy.study(seeds=4), store=tmp_path)
-    run(*toy.study(seeds=5), store=tmp_path)
+    toy.run(*toy.study(seeds=4), store=tmp_path)
+    toy.run(*toy.study(seeds=5), store=tmp_path)
     shard = max(tmp_path.glob("shards/*"))
     shard.write_bytes(damage(shard.read_bytes()))
     with pytest.warns(UserWarning, match=shard.name):
         assert (load(tmp_path).status == 2).sum() == 4
     counter = toy.Counter()
     with pytest.warns(UserWarning, match=shard.name):
-        assert toy.is_complete(run(*toy.study(seeds=5, hook=counter), store=tmp_path))
+        assert toy.is_complete(toy.run(*toy.study(seeds=5, hook=counter), store=tmp_path))
     assert {seed for _, seed, _ in counter.calls} == {4}
     assert (tmp_path / "damaged" / shard.name).exists()
 
 
 def test_a_damaged_declaration_is_restored_by_a_run(toy, tmp_path):
-    run(*toy.study(), store=tmp_path)
+    toy.run(*toy.study(), store=tmp_path)
     next(tmp_path.glob("declarations/*")).write_bytes(b"x")
     with pytest.raises(StoreError, match="damaged"):
         load(tmp_path)
-    run(*toy.study(), store=tmp_path)
+    toy.run(*toy.study(), store=tmp_path)
     assert toy.is_complete(load(tmp_path, everything=True))
 
 
 def test_a_failed_write_leaves_a_store_that_resumes(toy, tmp_path):
-    run(*toy.study(), store=tmp_path)
+    toy.run(*toy.study(), store=tmp_path)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def fill_the_disk(*_):
@@ -126,16 +125,16 @@ def test_a_failed_write_leaves_a_store_that_resumes(toy, tmp_path):
 
     try:
         with pytest.raises(StoreError, match=r"cannot write .*shards.*intact"):
-            run(*toy.study(seeds=10_000, hook=fill_the_disk), store=tmp_path)
+            toy.run(*toy.study(seeds=10_000, hook=fill_the_disk), store=tmp_path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert not list(tmp_path.rglob(".unfinished*"))
     assert store_status(tmp_path).done >= 40
-    assert toy.is_complete(run(*toy.study(seeds=10_000), store=tmp_path))
+    assert toy.is_complete(toy.run(*toy.study(seeds=10_000), store=tmp_path))
 
 
 def test_a_compaction_cut_off_before_it_deleted_changes_nothing(toy, tmp_path):
-    results = run(*toy.study(), store=tmp_path)
+    results = toy.run(*toy.study(), store=tmp_path)
     shards = NumberedFiles(tmp_path / "shards", ".npz")
     shards.append(shards.paths()[0].read_bytes())
     assert load(tmp_path).identical(results)
@@ -147,10 +146,10 @@ def test_a_second_run_is_refused_but_readers_are_not(toy, tmp_path, many_shards)
     def hook(n, seed, step):
         if (n, seed, step) == (2, 5, 0):
             with pytest.raises(StoreError, match="another run is using"):
-                run(*toy.study(), store=tmp_path)
+                toy.run(*toy.study(), store=tmp_path)
             seen.extend([store_status(tmp_path), load(tmp_path)])
 
-    run(*toy.study(hook=hook, pause=0.01), store=tmp_path)
+    toy.run(*toy.study(hook=hook, pause=0.01), store=tmp_path)
     status, results = seen
     assert status.running and status.seconds_left > 0
     assert (status.done, status.missing) == (30, 10) and (results.status == 0).sum() == 30
@@ -167,18 +166,18 @@ def test_a_second_run_is_refused_but_readers_are_not(toy, tmp_path, many_shards)
 def test_a_folder_that_is_not_ours_is_refused_and_untouched(toy, tmp_path, name, text, message):
     (tmp_path / name).write_text(text)
     before = contents(tmp_path)
-    for attempt in (lambda path: run(*toy.study(), store=path), load, store_status):
+    for attempt in (lambda path: toy.run(*toy.study(), store=path), load, store_status):
         with pytest.raises(StoreError, match=message):
             attempt(tmp_path)
     with pytest.raises(StoreError):
-        run(*toy.study(), store=tmp_path / name)
+        toy.run(*toy.study(), store=tmp_path / name)
     assert contents(tmp_path) == before
 
 
 def test_a_suite_loads_as_a_dict_in_its_order(toy, tmp_path):
     write_suite_index(tmp_path / "store", {"z/α": "z", "a": "a", "not begun": "b"})
-    run(*toy.study(seeds=2), store=tmp_path / "store" / "a")
-    run(*toy.study(seeds=3), store=tmp_path / "store" / "z")
+    toy.run(*toy.study(seeds=2), store=tmp_path / "store" / "a")
+    toy.run(*toy.study(seeds=3), store=tmp_path / "store" / "z")
     assert [(name, part.sizes["seed"]) for name, part in load(tmp_path).items()] == [
         ("z/α", 3),
         ("a", 2),
@@ -198,7 +197,7 @@ def test_labels_survive_netcdf_whole(tmp_path):
 
 
 def test_a_shard_can_be_read_with_numpy_alone(toy, tmp_path):
-    run(*toy.study(), store=tmp_path)
+    toy.run(*toy.study(), store=tmp_path)
     with np.load(next(tmp_path.glob("shards/*"))) as shard:
         keys = np.array(json.loads(shard["tables"].tobytes())["keys"])[shard["cell"]]
         wanted = (keys == toy.key(200, 2, 0.5, 0)) & (shard["seed"] == 7)

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from karmic_sim.engine import run as engine
+from karmic_sim.engine.options import RunOptions
+from karmic_sim.engine.venue import Venue
 from karmic_sim.errors import SeparationError
 from karmic_sim.results.outcomes import Outcomes, Status
 
@@ -89,6 +92,12 @@ def study(estimators=None, n=(1, 2), seeds=10, split=0.5, root_seed=0, **behavio
         {"name": "toy", "split": split, "root_seed": root_seed},
     )
     return jobs, layout
+
+
+def run(jobs, layout, **arguments):
+    options = RunOptions(**arguments)
+    with Venue(options) as venue:
+        return engine.run(jobs, layout, {}, options.store, venue)
 
 
 def expected(results):

@@ -15,8 +15,9 @@ from sklearn.preprocessing import StandardScaler
 
 import karmic_sim as km
 from karmic_sim.errors import DataError, OneClassError
-from karmic_sim.estimators.scikit import as_estimator
-from karmic_sim.formulas.array_frame import ArrayFrame, suited_to
+from karmic_sim.estimators.user_estimator import as_estimator
+from karmic_sim.formulas.array_frame import ArrayFrame
+from karmic_sim.streams import Stream
 
 ESTIMATORS = {
     "glm": lambda: km.GLM(),
@@ -81,8 +82,8 @@ def test_a_specification_is_frozen_and_it_and_its_fit_can_be_pickled(estimator, 
 
 
 def test_a_table_gives_the_fit_of_its_frame(estimator, frame, new):
-    fit = estimator.fit(suited_to(estimator, draw(600, 0)), rng=0)
-    predicted = fit.predict(suited_to(fit, ArrayFrame(draw(200, 1).features, ("x1", "x2"))))
+    fit = as_estimator(estimator).train(draw(600, 0), Stream(lambda: np.random.default_rng(0)))
+    predicted = fit.predict(ArrayFrame(draw(200, 1).features, ("x1", "x2")))
     assert_allclose(predicted, estimator.fit(frame, rng=0).predict(new), atol=1e-12)
 
 

@@ -14,7 +14,7 @@ from sklearn.svm import LinearSVC
 
 from karmic_sim.errors import DataError, SpecificationError
 from karmic_sim.estimators.glm.model import GLM
-from karmic_sim.estimators.scikit import as_estimator
+from karmic_sim.estimators.user_estimator import as_estimator
 
 
 @pytest.fixture

@@ -102,7 +102,7 @@ def test_the_users_settings_neither_change_nor_show(margin):
 def test_a_large_grid_is_split_and_says_what_it_leaves_out(margin):
     names = [f"m{at}" for at in range(20)]
     results = margin.results.isel(metric=[0] * 20).assign_coords(metric=names)
-    figures = Contents(margin.study._subject(results)).figures
+    figures = Contents(margin.study.subject(results)).figures
     pages = [chart for name, chart in figures.items() if name.startswith("rates")]
     assert [len(page.panels) for page in pages] == [12, 12, 12]
     assert f"Not shown: {40 - MAX_PANELS} more panels" in pages[-1].caption

@@ -79,7 +79,7 @@ def test_a_study_without_claims_says_where_each_rule_wins(tmp_path):
         metrics=["balanced_accuracy"],
         n=[2000],
     )
-    (found,) = Contents(study._subject(study.run())).headlines
+    (found,) = Contents(study.subject(study.run())).headlines
     text = found.text.replace("\u00a0", " ")
     # The Bayes threshold of balanced accuracy is the prior.
     assert "fixed_0.5 has the lower mean excess (prior = 0.5)" in text
@@ -102,7 +102,7 @@ def test_one_size_and_one_seed_still_make_a_page(tmp_path, claims):
 def test_values_that_are_absent_or_not_positive_leave_no_empty_panel(margin, value):
     results = margin.results.copy(deep=True)
     results["excess"].loc[{"threshold_rule": "oracle"}] = value
-    contents = Contents(margin.study._subject(results))
+    contents = Contents(margin.study.subject(results))
     assert "plug_in_rate" not in contents.figures
     assert "having nothing to draw: 2 series" in contents.figures["distribution"].caption
     if np.isnan(value):

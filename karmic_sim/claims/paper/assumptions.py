@@ -34,17 +34,17 @@ def rule(kind: str) -> Assumption:
 
 
 def _lacks_rate(cell: CellView) -> str | None:
-    if math.isnan(cell["rate_exponent"]):
+    if math.isnan(cell.estimator.rate_exponent):
         return "the estimator has no known rate on this law"
-    if cell["rate_exponent"] < 1 and cell["strong_density"] != 1:
+    if cell.estimator.rate_exponent < 1 and cell.law.strong_density != 1:
         return "a smoother's rate needs a density of X that is bounded above and below"
     return None
 
 
 def _lacks_bounded_density(cell: CellView) -> str | None:
-    if math.isnan(cell["density_bound"]):
+    if math.isnan(cell.law.density_bound):
         return "the density of η is not known to be bounded"
-    return "the density of η is unbounded" if math.isinf(cell["density_bound"]) else None
+    return "the density of η is unbounded" if math.isinf(cell.law.density_bound) else None
 
 
 def _lacks_integrability(cell: CellView) -> str | None:
@@ -52,7 +52,7 @@ def _lacks_integrability(cell: CellView) -> str | None:
         "integrable_characteristic", "", "the characteristic function of η", "integrable"
     ).lack(cell):
         return lack
-    if cell["well_specified"] != 1:
+    if cell.estimator.well_specified != 1:
         # A smoother's estimate has flat spots, and atoms where it is clipped.
         return "the characteristic function of the estimate is not known to be integrable"
     return None
@@ -62,7 +62,7 @@ ESTIMATION_RATE = Assumption(r"an estimator with the rate $a_n$", _lacks_rate)
 MARGIN = Assumption(
     r"the margin condition with exponent $\alpha$",
     lambda cell: (
-        "the margin exponent is not known" if math.isnan(cell["margin_exponent"]) else None
+        "the margin exponent is not known" if math.isnan(cell.law.margin_exponent) else None
     ),
 )
 BOUNDED_DENSITY = Assumption(r"a bounded density of $\eta(X)$", _lacks_bounded_density)
@@ -80,13 +80,13 @@ QUASI_CONCAVE = _stated(
 )
 KARMIC = Assumption(
     "a Karmic metric",
-    lambda cell: None if cell["karmic_constant"] > 0 else "the metric is not Karmic",
+    lambda cell: None if cell.law.karmic_constant > 0 else "the metric is not Karmic",
 )
 FRACTIONAL_OR_CONCAVE = Assumption(
     "for a single peak, a metric that is linear-fractional or concave",
     lambda cell: (
         None
-        if cell["linear_fractional"] == 1 or cell["concave"] == 1
+        if cell.law.linear_fractional == 1 or cell.law.concave == 1
         else "the metric is neither linear-fractional nor concave"
     ),
 )
@@ -95,5 +95,5 @@ WELL_SPECIFIED = _stated(
 )
 ROUGH = Assumption(
     r"smoothness $\beta < 1$",
-    lambda cell: None if cell["smoothness"] < 1 else "the smoothness β is not below 1",
+    lambda cell: None if cell.law.smoothness < 1 else "the smoothness β is not below 1",
 )

@@ -16,7 +16,6 @@ from karmic_sim.claims.paper import assumptions as needs
 from karmic_sim.claims.view import cells
 from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.settings import Setting, Settings
-from karmic_sim.hooks import offered
 from karmic_sim.metrics.checks import DIP_TOLERANCE, deepest_dip
 
 THRESHOLDS = special.expit(np.linspace(-7, 7, 281))
@@ -71,7 +70,7 @@ class BayesThreshold(Claim):
     def judge(self, results: xr.Dataset) -> Iterator[Finding]:
         for cell in cells(results, self.own("utility")):
             thresholds, utility = self.stored(cell, "threshold", "utility")
-            root, best = np.array([[cell["bayes_threshold"]], [cell["bayes_utility"]]])
+            root, best = np.array([[cell.law.bayes_threshold], [cell.law.bayes_utility]])
             curves = (
                 Curve("quadrature", thresholds, utility),
                 Curve("root of $H$", root, best, "predicted"),
@@ -111,7 +110,7 @@ def _compute(setting: Setting) -> dict[str, Any]:
         values = utility_curve(setting, grid)
     size = np.nanmax(np.abs(utility))
     found["shortfall"] = max(np.nanmax(values) - setting.target.bayes.utility, 0.0) / size
-    if density := offered(setting.law, "density"):
+    if density := setting.population.forms.density:
         found["derivative_error"] = _derivative_error(setting, density, size)
     return found | {"noise": DIP_TOLERANCE}
 
@@ -164,7 +163,7 @@ class Margin(Claim):
         for cell in cells(results, self.own("mass")):
             widths, mass = self.stored(cell, "width", "mass")
             widths, mass = widths[np.isfinite(mass)], mass[np.isfinite(mass)]
-            alpha = cell["margin_exponent"]
+            alpha = cell.law.margin_exponent
             decision = judge_exact_slope(
                 1 / widths[-8:], mass[-8:], -alpha, self.tolerance, one_sided=False
             )

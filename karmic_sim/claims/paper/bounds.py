@@ -147,13 +147,13 @@ class KsSqrtBound(DistanceBound):
     def judge(self, results: xr.Dataset) -> Iterator[Finding]:
         what, label = "The largest ratio of KS to its bound", r"KS / $\sqrt{2 M L_1}$"
         for cell in cells(results, "ks"):
-            if not math.isfinite(cell["density_bound"]):
+            if not math.isfinite(cell.law.density_bound):
                 decision = Decision(
                     "inconclusive", "Without a finite M the bound says nothing.", 1.0
                 )
                 yield self.finding(cell, "simulated", "largest ratio", decision, None)
                 continue
-            bound = np.sqrt(2 * cell["density_bound"] * cell.values("l1"))
+            bound = np.sqrt(2 * cell.law.density_bound * cell.values("l1"))
             ratios = cell.values("ks") / np.maximum(bound, 1e-9)
             found = _judge_largest(cell, ratios, _INTEGRATION_ERROR, what, label)
             yield self.finding(cell, "simulated", "largest ratio", *found)

@@ -37,8 +37,8 @@ class PointwiseTail(Claim):
     def judge(self, results: xr.Dataset) -> Iterator[Finding]:
         for cell in cells(results, "pointwise_error"):
             norm = LogMeans.of(cell.sizes, cell.values("pointwise_error") ** _MOMENT).root(_MOMENT)
-            known = not math.isnan(cell["rate_exponent"])
-            norm = norm.times(norm.sizes ** (cell["rate_exponent"] / 2)) if known else norm
+            known = not math.isnan(cell.estimator.rate_exponent)
+            norm = norm.times(norm.sizes ** (cell.estimator.rate_exponent / 2)) if known else norm
             fitted = norm.from_size(self.min_n)
             predicted = 0.0 if known else math.nan
             decision = judge_slope(fitted, predicted, tolerance=self.tolerance, one_sided=True)
@@ -73,7 +73,7 @@ class MleNormality(Claim):
             for size, row in zip(cell.sizes, cell.values("wald_level"), strict=True)
             if size >= self.min_n and np.isfinite(row).any()
         }
-        if not by_size and math.isnan(cell["disagreement_constant"]):
+        if not by_size and math.isnan(cell.estimator.disagreement_constant):
             reason = "The test needs a logistic model of plain columns, on a Gaussian law."
             return Decision("inconclusive", reason), None
         if obstacle := obstacle_to(series, 1):

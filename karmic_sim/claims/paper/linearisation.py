@@ -27,7 +27,7 @@ def shifted_ratio(setting: Setting, shifts: np.ndarray) -> np.ndarray:
     confusion = setting.population.confusion(bayes.threshold + shifts)
     disagreement = bayes.disagreement(confusion)
     disagreement = np.where(disagreement > _SMALLEST_W, disagreement, np.nan)
-    return (bayes.utility - metric(confusion)) / (setting.facts["karmic_constant"] * disagreement)
+    return (bayes.utility - metric(confusion)) / (setting.facts.karmic_constant * disagreement)
 
 
 class ExcessLinearisation(Claim):
@@ -63,7 +63,7 @@ class ExcessLinearisation(Claim):
 
     def judge(self, results: xr.Dataset) -> Iterator[Finding]:
         for cell in cells(results, "excess", self.needed_rules):
-            ratio = cell.series("excess", over="disagreement").times(1 / cell["karmic_constant"])
+            ratio = cell.series("excess", over="disagreement").times(1 / cell.law.karmic_constant)
             decision = judge_limit(ratio.from_size(self.min_n), _RANGE, "holds", self.tolerance)
             evidence = Evidence(
                 "sample size $n$", _RATIO, (ratio.curve(), *_edges(ratio.sizes, _RANGE))
@@ -113,7 +113,7 @@ class PlugInConstant(Claim):
 
     def judge(self, results: xr.Dataset) -> Iterator[Finding]:
         for cell in cells(results, "excess", self.needed_rules):
-            if math.isnan(cell["disagreement_constant"]):
+            if math.isnan(cell.estimator.disagreement_constant):
                 decision = Decision("inconclusive", "No constant is known here.")
                 yield self.finding(cell, "simulated", "ratio", decision, None)
             else:
@@ -121,9 +121,9 @@ class PlugInConstant(Claim):
 
     def _compare(self, cell: CellView) -> tuple[Decision, Evidence]:
         n_train = np.sort(cell.values("n_train", "n"))
-        asymptote = cell["disagreement_constant"] * n_train ** plug_in_exponent(cell)
-        if cell["linear_fractional"] == 1:
-            ratio = cell.series("excess").times(1 / (cell["karmic_constant"] * asymptote))
+        asymptote = cell.estimator.disagreement_constant * n_train ** plug_in_exponent(cell)
+        if cell.law.linear_fractional == 1:
+            ratio = cell.series("excess").times(1 / (cell.law.karmic_constant * asymptote))
         else:
             ratio = cell.series("disagreement").times(1 / asymptote)
         band = (max(1 - self.tolerance, 1e-9), 1 + self.tolerance)

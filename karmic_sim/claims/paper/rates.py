@@ -16,7 +16,7 @@ from karmic_sim.claims.log_means import LogMeans
 from karmic_sim.claims.paper import assumptions as needs
 from karmic_sim.claims.view import CellView, cells, rule_positions
 from karmic_sim.errors import SpecificationError
-from karmic_sim.items import as_list
+from karmic_sim.validation import as_list
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,12 +79,12 @@ class RuleRate(Rate):
 
 
 def plug_in_exponent(cell: CellView) -> float:
-    return -cell["rate_exponent"] * (1 + cell["margin_exponent"]) / 2
+    return -cell.estimator.rate_exponent * (1 + cell.law.margin_exponent) / 2
 
 
 def _excess_constant(cell: CellView) -> float:
-    exact = cell["linear_fractional"] == 1 and cell["rule_kind"] in ("oracle", "bisection")
-    return cell["karmic_constant"] * cell["disagreement_constant"] if exact else math.nan
+    exact = cell.law.linear_fractional == 1 and cell["rule_kind"] in ("oracle", "bisection")
+    return cell.law.karmic_constant * cell.estimator.disagreement_constant if exact else math.nan
 
 
 class EstimationRate(Rate):
@@ -100,7 +100,7 @@ class EstimationRate(Rate):
     y_label = "mean $L_1$ error"
 
     def bound(self, cell: CellView) -> tuple[float, float]:
-        return -cell["rate_exponent"] / 2, 0.0
+        return -cell.estimator.rate_exponent / 2, 0.0
 
 
 class SupNormRate(Rate):
@@ -116,7 +116,7 @@ class SupNormRate(Rate):
     y_label = "mean largest error"
 
     def bound(self, cell: CellView) -> tuple[float, float]:
-        return -cell["rate_exponent"] / 2, 0.5
+        return -cell.estimator.rate_exponent / 2, 0.5
 
 
 class DisagreementRate(Rate):
@@ -136,7 +136,7 @@ class DisagreementRate(Rate):
         return plug_in_exponent(cell), 0.0
 
     def constant(self, cell: CellView) -> float:
-        return cell["disagreement_constant"]
+        return cell.estimator.disagreement_constant
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,7 +180,7 @@ class TwoStepRate(RuleRate):
     rules: tuple[Any, ...] = ("bisection",)
 
     def bound(self, cell: CellView) -> tuple[float, float]:
-        plug_in, search = plug_in_exponent(cell), -min(cell["rate_exponent"], 1.0)
+        plug_in, search = plug_in_exponent(cell), -min(cell.estimator.rate_exponent, 1.0)
         return (search, 1.0) if plug_in <= search + 1e-12 else (plug_in, 0.0)
 
     def constant(self, cell: CellView) -> float:
@@ -205,7 +205,7 @@ class ThresholdRate(RuleRate):
         return (*self.rules, "oracle")
 
     def bound(self, cell: CellView) -> tuple[float, float]:
-        return -min(cell["rate_exponent"], 1.0), 1.0
+        return -min(cell.estimator.rate_exponent, 1.0), 1.0
 
     def series(self, cell: CellView) -> LogMeans:
         oracle = cell.with_rule(rule_positions(cell.results, "oracle")[0])

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,8 @@ import numpy as np
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.points import Nodes
 from karmic_sim.distributions.integrals.population import Population
-from karmic_sim.distributions.user_law import eta_at
 from karmic_sim.metrics.base import Confusion, Metric
+from karmic_sim.sharing import shared
 
 
 class Comparison:
@@ -34,7 +33,6 @@ class Comparison:
         self._rng = rng
         self._points = points
         self._n = n
-        self._focused: dict[float, tuple[Nodes, np.ndarray]] = {}
 
     def assess(self, threshold: float, bayes: BayesRule, metric: Metric) -> tuple[Confusion, float]:
         """The matrix of the rule η̂ > threshold, and the standard error of its excess.
@@ -42,10 +40,7 @@ class Comparison:
         Only the difference from the Bayes rule is integrated. It lives where the two disagree, so
         its error shrinks with the excess, unlike that of a test set.
         """
-        if bayes.threshold not in self._focused:
-            nodes = self.population.nodes(self._points, self._rng(), bayes, 8 / self._n)
-            self._focused[bayes.threshold] = nodes, self.predict(nodes.features)
-        nodes, estimate = self._focused[bayes.threshold]
+        nodes, estimate = self._focused(bayes.negative_calls)
         called = estimate > threshold
         change = called - bayes.calls(nodes.eta)
         differ = np.flatnonzero(change)
@@ -69,44 +64,49 @@ class Comparison:
 
     def expect(self, function: Callable[[np.ndarray, np.ndarray], Any]) -> float:
         """E function(η(X), η̂(X))."""
-        nodes, estimate = self._even
+        nodes, estimate = self._even()
         return float(np.sum(nodes.weights * function(nodes.eta.copy(), estimate.copy())))
 
-    @cached_property
+    @shared
     def l1(self) -> float:
         """E|η̂ − η|."""
         return self.expect(lambda eta, estimate: np.abs(estimate - eta))
 
-    @cached_property
+    @shared
     def ks(self) -> float:
         """The largest |P(η̂ > δ) − P(η > δ)| over δ."""
         return self._largest(lambda shift: shift.sum(axis=0, keepdims=True))
 
-    @cached_property
+    @shared
     def confusion_gap(self) -> float:
         """The largest Euclidean ‖C(η̂ > δ) − C(η > δ)‖ over δ."""
         return math.sqrt(2) * self._largest(lambda shift: shift)
 
-    @cached_property
+    @shared
     def sup_error(self) -> float:
         """The largest |η̂ − η| at the integration points and on the faces of a bounded support."""
-        nodes, estimate = self._even
+        nodes, estimate = self._even()
         largest = np.abs(estimate - nodes.eta).max()
         faces = self.population.faces(self._points // 4, self._rng())
         if faces is not None:
-            errors = self.predict(faces) - eta_at(self.population.law, faces)
+            errors = self.predict(faces) - self.population.law.eta(faces)
             largest = max(largest, np.abs(errors).max())
         return float(largest)
 
-    @cached_property
+    @shared
     def matched_mass_ratio(self) -> float:
         """The largest gap between ∫η̂ and ∫η over their top sets of equal mass, over L1."""
-        nodes, estimate = self._even
+        nodes, estimate = self._even()
         gaps = np.cumsum((np.sort(estimate) - np.sort(nodes.eta))[::-1])
         distance = np.abs(estimate - nodes.eta).sum()
         return float(np.abs(gaps).max() / distance) if distance else 0.0
 
-    @cached_property
+    @shared
+    def _focused(self, focus: float) -> tuple[Nodes, np.ndarray]:
+        nodes = self.population.nodes(self._points, self._rng(), focus, 8 / self._n)
+        return nodes, self.predict(nodes.features)
+
+    @shared
     def _even(self) -> tuple[Nodes, np.ndarray]:
         nodes = self.population.nodes(self._points, self._rng())
         return nodes, self.predict(nodes.features)
@@ -117,7 +117,7 @@ class Comparison:
         The peak of a noisy curve is too high, which would pass for a slow decay. So each half of
         the points chooses the δ at which the other half measures.
         """
-        halves = [view(shift) for shift in self._shifts]
+        halves = [view(shift) for shift in self._shifts()]
         largest = 0.0
         for chooser, measurer in zip(halves, reversed(halves), strict=True):
             lengths = np.linalg.norm(chooser, axis=0)
@@ -125,10 +125,10 @@ class Comparison:
             largest += chooser[:, at] @ measurer[:, at] / (lengths[at] or 1.0)
         return float(max(largest, 0.0))
 
-    @cached_property
+    @shared
     def _shifts(self) -> list[np.ndarray]:
         """TP and FP of η̂ > δ less those of η > δ at every δ, in two halves unless exact."""
-        nodes, estimate = self._even
+        nodes, estimate = self._even()
         values = np.concatenate([estimate, nodes.eta])
         order = np.argsort(values)
         last_of_ties = np.append(np.diff(values[order]) > 0, True)

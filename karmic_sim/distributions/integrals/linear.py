@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,10 @@ from scipy import special
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.comparison import Comparison
 from karmic_sim.distributions.integrals.population import Population
-from karmic_sim.distributions.logistic import LogisticLaw
 from karmic_sim.distributions.tilted import gauss_panels
 from karmic_sim.links import LINKS, LinearIndex
 from karmic_sim.metrics.base import Confusion, Metric
+from karmic_sim.sharing import shared
 
 _FAR = 1e6
 _NORMAL_EDGES = np.array([-7.0, -3.5, -1.5, 0.0, 1.5, 3.5, 7.0])
@@ -33,7 +32,8 @@ class LinearComparison(Comparison):
         index: LinearIndex,
     ) -> None:
         super().__init__(population, predict, rng, points, n)
-        self._law: LogisticLaw = population.law  # type: ignore[assignment]
+        assert population.forms.linear_rules is not None
+        self._law = population.forms.linear_rules
         others = dict(index.slopes)
         self._slope = float(others.pop("x1", 0.0))
         self._noise = math.hypot(*others.values())
@@ -47,7 +47,7 @@ class LinearComparison(Comparison):
             offset = math.copysign(1e30, 0.5 - threshold)
         return self._law.linear_confusion(offset, self._slope, self._noise, bayes), 0.0
 
-    @cached_property
+    @shared
     def l1(self) -> float:
         # Panels end where η̂ crosses η: along x₁ at Z = 0, and along Z at each x₁.
         grid = np.linspace(-1, 1, 201) * (self._law.separation / 2 + 6)
@@ -69,11 +69,11 @@ class LinearComparison(Comparison):
         inner = (weights * np.exp(-z * z / 2) * errors).sum(axis=1) / math.sqrt(2 * math.pi)
         return float(np.sum((positive + negative) * inner))
 
-    @cached_property
+    @shared
     def ks(self) -> float:
         return self._supremum(lambda tp, fp: np.abs(tp + fp))
 
-    @cached_property
+    @shared
     def confusion_gap(self) -> float:
         return math.sqrt(2) * self._supremum(np.hypot)
 
@@ -117,9 +117,8 @@ class LinearComparison(Comparison):
         spread = math.hypot(self._slope, self._noise)
         if spread < 0.5 * law.separation:  # η̂ varies little, so its law is steep where it sits.
             found.append(boundary_of(self._intercept + max(spread, 1e-9) * np.arange(-4.0, 5)))
-        if (
-            law.first.alpha != 1
-        ):  # Both laws are singular near the pivot, on the scale of the error.
+        if law.first.alpha != 1:
+            # Both laws are singular near the pivot, on the scale of the error.
             pivot = law.first.pivot
             image = boundary_of(self._intercept + self._slope * pivot)
             scale = abs(image - pivot) + self._noise / law.separation

@@ -2,24 +2,23 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from karmic_sim.distributions.bayes import BayesRule, bayes_rule, no_interior_optimum
 from karmic_sim.distributions.integrals.points import GROUPS, Nodes, focused, sobol_points
-from karmic_sim.distributions.law import Law
-from karmic_sim.distributions.user_law import Trial, draw, eta_at, take
+from karmic_sim.distributions.law import LawBase, take
 from karmic_sim.errors import SpecificationError
-from karmic_sim.hooks import offered, offered_by_package
 from karmic_sim.metrics.base import Confusion, Metric
+from karmic_sim.sharing import shared
 
 REFERENCE_ROWS = 2**20
 _REFERENCE_NUMBERS = 2**25
 
 
-class Rows:
+class EtaValues:
     """Equally likely values of η, with exact sums over them."""
 
     def __init__(self, eta: np.ndarray) -> None:
@@ -89,41 +88,31 @@ class Population:
     seed. η stands in for its labels, and its sampling error is carried into the recorded errors.
     """
 
-    def __init__(self, law: Law) -> None:
+    def __init__(self, law: LawBase) -> None:
         self.law = law
-        trial = Trial(law)
-        self.columns, self._is_ordered = trial.columns, trial.is_ordered
-        self._confusion = offered(law, "confusion")
-        self._from_uniform = offered(law, "from_uniform")
-        self._support = offered_by_package(law, "support")
-        self.has_linear_forms = offered_by_package(law, "linear_shift") is not None
-        self._boundary_points: dict[float, tuple[Any, float]] = {}
+        self.columns = law.columns
+        self.forms = law.closed_forms()
+        self._is_finite = self.forms.support is not None
 
     @property
     def is_smooth(self) -> bool:
         """Whether `confusion` is exact and continuous, rather than a sum over rows."""
-        return self._confusion is not None
-
-    def draw(self, n: int, rng: np.random.Generator) -> tuple[Any, np.ndarray]:
-        """Features and bool labels, in an order that may be split anywhere."""
-        features, labels = draw(self.law, n, rng)
-        if not self._is_ordered:
-            return features, labels
-        order = rng.permutation(n)
-        return take(features, order), labels[order]
+        return self.forms.confusion is not None
 
     def confusion(self, threshold: Any) -> Confusion:
         """That of the rule η > threshold."""
-        return (self._confusion or self._rows.confusion)(threshold)
+        return (self.forms.confusion or self._values.confusion)(threshold)
 
     def bayes_rule(self, metric: Metric) -> BayesRule:
-        if self._confusion:
-            return bayes_rule(self._confusion, metric, offered_by_package(self.law, "centre"))
+        if self.forms.confusion:
+            return bayes_rule(self.forms.confusion, metric, self.forms.centre)
         eta = self._reference[1]
         if eta.max() == 0 or eta.min() == 1:
-            raise SpecificationError(f"the law {type(self.law).__name__} has only one class.")
-        rule = self._rows.bayes_rule(metric)
-        if self._support:
+            raise SpecificationError(
+                f"the law {type(self.law.declared).__name__} has only one class."
+            )
+        rule = self._values.bayes_rule(metric)
+        if self._is_finite:
             return rule
         parts = eta.reshape(-1, GROUPS)
         called = rule.calls(parts)
@@ -139,28 +128,24 @@ class Population:
         return replace(rule, threshold_error=threshold_error, utility_error=utility_error)
 
     def nodes(
-        self,
-        count: int,
-        rng: np.random.Generator,
-        bayes: BayesRule | None = None,
-        width: float = 1e-4,
+        self, count: int, rng: np.random.Generator, focus: float | None = None, width: float = 1e-4
     ) -> Nodes:
-        """Points for integrals over X, which crowd at the boundary of `bayes` if it is given.
+        """Points for integrals over X, which crowd at the quantile `focus` of η if it is given.
 
-        `width` is the least mass around that boundary that they should resolve.
+        `width` is the least mass around it that they should resolve.
         """
-        if self._support:
+        if self._is_finite:
             features, eta = self._reference
             return Nodes(features, eta, np.full(len(eta), 1 / len(eta)), 1)
-        points = sobol_points(count, len(self.columns) if self._from_uniform else 1, rng)
+        points = sobol_points(count, len(self.columns) if self.forms.from_uniform else 1, rng)
         weights = np.full(count, 1 / count)
-        if bayes is not None:
-            tails = not offered(self.law, "strong_density")
-            points[:, 0], importance = focused(points[:, 0], sum(bayes.confusion[2:]), width, tails)
+        if focus is not None:
+            tails = not self._is_compact
+            points[:, 0], importance = focused(points[:, 0], focus, width, tails)
             weights *= importance
-        if self._from_uniform:
-            features = self._from_uniform(points)
-            return Nodes(features, eta_at(self.law, features), weights, GROUPS)
+        if self.forms.from_uniform:
+            features = self.forms.from_uniform(points)
+            return Nodes(features, self.law.eta(features), weights, GROUPS)
         # Each group of points picks, by the quantile of η, from its own part of the reference.
         features, eta = self._reference
         ranks = (points[:, 0] * (len(eta) // GROUPS)).astype(int).reshape(GROUPS, -1)
@@ -171,33 +156,36 @@ class Population:
         """Do the slow work of a first call of `nodes`."""
         self.nodes(count, np.random.default_rng(0))
 
+    @shared
     def boundary_point(self, bayes: BayesRule) -> tuple[Any, float]:
         """One row of features, always the same, at which η is δ* or nearly; and its η."""
-        if bayes.threshold not in self._boundary_points:
-            nodes = self.nodes(1024, np.random.default_rng(0), bayes)
-            at = int(np.abs(nodes.eta - bayes.threshold).argmin())
-            self._boundary_points[bayes.threshold] = take(nodes.features, [at]), nodes.eta[at]
-        return self._boundary_points[bayes.threshold]
+        nodes = self.nodes(1024, np.random.default_rng(0), bayes.negative_calls)
+        at = int(np.abs(nodes.eta - bayes.threshold).argmin())
+        return take(nodes.features, [at]), nodes.eta[at]
 
     def faces(self, count: int, rng: np.random.Generator) -> Any:
         """Features on the edge of a bounded support, where a smoother errs most; else None."""
-        if not (self._from_uniform and offered(self.law, "strong_density")):
+        if not (self.forms.from_uniform and self._is_compact):
             return None
         points = sobol_points(count, len(self.columns), rng)
-        return self._from_uniform(np.clip(1.2 * points - 0.1, 0.0, 1.0))
+        return self.forms.from_uniform(np.clip(1.2 * points - 0.1, 0.0, 1.0))
+
+    @cached_property
+    def _is_compact(self) -> bool:
+        return self.law.facts(0.5).strong_density == 1
 
     @cached_property
     def _reference(self) -> tuple[Any, np.ndarray]:
-        if self._support:
-            features = self._support()
+        if self._is_finite:
+            features = self.forms.support
         else:
             size = min(REFERENCE_ROWS, 2 ** int(math.log2(_REFERENCE_NUMBERS / len(self.columns))))
-            features, _ = self.draw(size, np.random.default_rng(1))
-        return features, eta_at(self.law, features)
+            features, _ = self.law.sample(size, np.random.default_rng(1))
+        return features, self.law.eta(features)
 
     @cached_property
-    def _rows(self) -> Rows:
-        return Rows(self._reference[1])
+    def _values(self) -> EtaValues:
+        return EtaValues(self._reference[1])
 
     @cached_property
     def _ranked(self) -> np.ndarray:
@@ -205,3 +193,9 @@ class Population:
         eta = self._reference[1]
         order = np.argsort(eta.reshape(-1, GROUPS).T, kind="stable")
         return order * GROUPS + np.arange(GROUPS)[:, None]
+
+
+@lru_cache(maxsize=12)
+def population_of(law: LawBase) -> Population:
+    """Few are kept, since one can be large. Built-in laws are equal by their parameters."""
+    return Population(law)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import json
+import linecache
 import logging
-import multiprocessing
 import os
+import re
 import sys
 import time
 import warnings
@@ -16,16 +18,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from karmic_sim.engine.options import RunOptions
 from karmic_sim.errors import RunError, SpecificationError
-from karmic_sim.validation import whole_number
 
 if TYPE_CHECKING:
     from distributed import Client
 
-WAIT = 300.0
-"""Seconds for which a cluster may have no workers."""
 CONNECT_SECONDS = 30.0
-MOST_LOCAL_WORKERS = 1024
 _LOOPBACK = "127.0.0.1"
 # Dask's watch over itself takes a tenth of a core, and only the dashboard shows what it finds.
 _UNWATCHED = {
@@ -34,10 +33,6 @@ _UNWATCHED = {
     "distributed.admin.system-monitor.interval": "10s",
     "distributed.scheduler.active-memory-manager.start": False,
 }
-_GUARD = (
-    'a script that starts workers must do so under `if __name__ == "__main__":`, because each '
-    "worker imports the script. Move the call there, or leave out `workers`."
-)
 
 
 def usable_cores() -> int:
@@ -47,7 +42,7 @@ def usable_cores() -> int:
     return max(1, cpu_count())
 
 
-def active_client() -> Client | None:
+def _active_client() -> Client | None:
     """The current Dask client. There is none unless somebody has imported distributed."""
     if "distributed" in sys.modules:
         with suppress(ValueError):
@@ -56,46 +51,25 @@ def active_client() -> Client | None:
 
 
 @contextmanager
-def cluster_client(
-    *,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    scheduler_file: str | Path | None = None,
-    dashboard: bool = False,
-    wait: float = WAIT,
-) -> Iterator[Client]:
-    """A client of the given scheduler; or else of a new local cluster, which ends with it."""
-    require_one_place(workers=workers, scheduler=scheduler, scheduler_file=scheduler_file)
-    seconds = min(wait, CONNECT_SECONDS)
-    if scheduler_file is not None:
-        scheduler = _address_in(Path(scheduler_file).expanduser(), seconds)
+def cluster_client(options: RunOptions) -> Iterator[Client | None]:
+    """The client to run on, if any. One that is made here ends here, as does its cluster."""
+    seconds, address = min(options.wait, CONNECT_SECONDS), options.scheduler
+    if options.scheduler_file is not None:
+        address = _address_in(Path(options.scheduler_file).expanduser(), seconds)
+    if address is None and not options.workers:
+        yield options.client or (_active_client() if options.workers is None else None)
+        return
     with ExitStack() as stack:
-        if scheduler is None:
-            client = _start(stack, usable_cores() if workers is None else workers, dashboard)
-        else:
-            client = _connect(stack, scheduler, seconds)
-        if dashboard:
+        client = _start(stack, options) if address is None else _connect(stack, address, seconds)
+        if options.dashboard:
             print(f"Dask dashboard: {client.dashboard_link}", file=sys.stderr, flush=True)
         yield client
 
 
-def require_one_place(**places: object) -> None:
-    given = [name for name, place in places.items() if place is not None]
-    if len(given) > 1:
-        raise SpecificationError(f"give only one of {' and '.join(given)}.")
-
-
-def leave_if_importing_script() -> None:
-    """End a new worker that has run into the script's own call, which a test let through."""
-    if getattr(multiprocessing.current_process(), "_inheriting", False):
-        os._exit(1)
-
-
-def _start(stack: ExitStack, workers: int, dashboard: bool) -> Client:
-    workers = whole_number("workers", workers, least=1, most=MOST_LOCAL_WORKERS)
+def _start(stack: ExitStack, options: RunOptions) -> Client:
+    dashboard = options.dashboard
     if dashboard and find_spec("bokeh") is None:
         raise SpecificationError("the dashboard needs bokeh: install it, or the extra `dashboard`.")
-    leave_if_importing_script()
     _require_guard()
     import dask.config
     from distributed import Client, LocalCluster
@@ -110,7 +84,7 @@ def _start(stack: ExitStack, workers: int, dashboard: bool) -> Client:
         with warnings.catch_warnings(), dask.config.set({} if dashboard else _UNWATCHED):
             warnings.filterwarnings("ignore", "Port 8787 is already in use")
             cluster = LocalCluster(
-                n_workers=workers,
+                n_workers=int(options.workers or 1),
                 threads_per_worker=1,
                 processes=True,
                 host=_LOOPBACK,
@@ -123,7 +97,7 @@ def _start(stack: ExitStack, workers: int, dashboard: bool) -> Client:
                 preload=["karmic_sim.engine.cluster.worker"],
             )
     except (RuntimeError, OSError) as error:
-        raise RunError(f"the workers did not start ({error}). Note that {_GUARD}") from error
+        raise RunError(f"the workers did not start ({error}).") from error
     stack.callback(_close, cluster)
     client = Client(cluster, set_as_default=False)
     stack.callback(_close, client)
@@ -187,20 +161,23 @@ def _restore_environment(saved: dict[str, str]) -> None:
 
 
 def _require_guard() -> None:
-    """Refuse if a script's top level led here with no `if` on the way."""
+    """Refuse if a script's top level led here with no `if` that tells it from a worker."""
     main = sys.modules["__main__"]
     if getattr(getattr(main, "__spec__", None), "name", "").endswith("__main__"):
         return
-    frame: Any = sys._getframe()
+    frame: Any = inspect.currentframe()
     while frame and not (frame.f_globals is vars(main) and frame.f_code.co_name == "<module>"):
         frame = frame.f_back
     if frame is None or frame.f_code.co_filename != getattr(main, "__file__", None):
         return
-    try:
-        tree = ast.parse(Path(frame.f_code.co_filename).read_bytes())
-    except (OSError, SyntaxError, ValueError):
-        return
-    for node in ast.walk(tree):
-        if isinstance(node, ast.If) and node.lineno <= frame.f_lineno <= (node.end_lineno or 0):
-            return
-    raise SpecificationError(f"{Path(frame.f_code.co_filename).name}: {_GUARD}")
+    source = "".join(linecache.getlines(frame.f_code.co_filename))
+    inside_an_if = any(
+        isinstance(node, ast.If) and node.lineno <= frame.f_lineno <= (node.end_lineno or 0)
+        for node in ast.walk(ast.parse(source))
+    )
+    if source and not (inside_an_if and re.search("__name__|_process", source)):
+        raise SpecificationError(
+            f"{Path(frame.f_code.co_filename).name}: a script that starts workers must do so under "
+            '`if __name__ == "__main__":`, because each worker imports the script. Move the call '
+            "there, or leave out `workers`."
+        )

@@ -25,6 +25,7 @@ from karmic_sim._version import __version__
 from karmic_sim.engine.cluster.connection import CONNECT_SECONDS
 from karmic_sim.engine.cluster.worker import OTHER_SOURCE
 from karmic_sim.engine.messages import Lost, Reply, StudyWanted, Unfit
+from karmic_sim.engine.options import RunOptions
 from karmic_sim.engine.schedule import Batch
 from karmic_sim.errors import RunError
 from karmic_sim.store.provenance import source_digest, versions
@@ -35,22 +36,18 @@ _LOSSES = 100
 
 
 class OnCluster:
-    def __init__(
-        self,
-        client: Client,
-        payload: bytes,
-        *,
-        time_limit: float | None,
-        wait: float,
-        own_workers: bool,
-    ) -> None:
+    def __init__(self, client: Client, payload: bytes, options: RunOptions) -> None:
         self.threads = 0
-        self._client, self._payload, self._wait = client, payload, wait
+        self._client, self._payload, self._wait = client, payload, options.wait
         self._address = getattr(client.scheduler, "address", "the scheduler")
         self._token = uuid.uuid4().hex
-        self._digest = None if own_workers else source_digest()
+        self._digest = None if options.workers else source_digest()
         self._task = partial(
-            _gateway(), "engine.cluster.worker.run_batch", self._token, self._digest, time_limit
+            _gateway(),
+            "engine.cluster.worker.run_batch",
+            self._token,
+            self._digest,
+            options.time_limit,
         )
         self._names = (f"karmic_batch-{self._token}-{number}" for number in itertools.count())
         self._study: Future | None = None

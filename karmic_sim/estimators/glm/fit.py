@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import linalg, special
 
+from karmic_sim.estimators.base import FitBase
 from karmic_sim.estimators.glm.losses import LOG_LIKELIHOODS, expected_information
 from karmic_sim.estimators.glm.scaling import rescale, triangular_factor
 from karmic_sim.estimators.summary import Summary
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from karmic_sim.formulas.formula import ModelData
 
 
-class GLMFit:
+class GLMFit(FitBase):
     """The result of `GLM.fit`.
 
     Attributes
@@ -32,8 +33,6 @@ class GLMFit:
     n_dropped
         How many rows were left out for missing values.
     """
-
-    accepts_tables = True
 
     def __init__(
         self, model: GLM, data: ModelData, params: np.ndarray, kept: np.ndarray | None = None

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from karmic_sim.errors import DataError, unknown
+from karmic_sim.estimators.base import FormulaEstimator
 from karmic_sim.estimators.glm.fit import GLMFit
 from karmic_sim.estimators.glm.newton import maximise
 from karmic_sim.estimators.glm.quick_logistic import quick_logistic
@@ -18,8 +19,6 @@ from karmic_sim.formulas.formula import Formula, ModelData
 from karmic_sim.links import LINKS
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
     import pandas as pd
 
     from karmic_sim.formulas.array_frame import ArrayFrame
@@ -30,7 +29,7 @@ _STATSMODELS = "karmic_sim.estimators.glm.statsmodels_engine"
 
 
 @dataclass(frozen=True)
-class GLM:
+class GLM(FormulaEstimator):
     """Binomial regression by maximum likelihood, as R's `glm(formula, binomial(link))`.
 
     Parameters
@@ -50,7 +49,6 @@ class GLM:
     engine: str = "statsmodels"
 
     revision: ClassVar[int] = 1
-    accepts_tables: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         Formula(self.formula)
@@ -94,9 +92,8 @@ class GLM:
         if self.engine == "statsmodels":
             import_module(_STATSMODELS)
 
-    def check(self, columns: Iterable[str]) -> None:
-        """Refuse a formula that does not suit simulated data with these features."""
-        Formula(self.formula).check(columns)
+    def linear_link(self) -> str:
+        return self.link
 
     def rate(self, truth: Truth) -> float:
         """1, the parametric rate, if the model contains the true η; otherwise NaN."""

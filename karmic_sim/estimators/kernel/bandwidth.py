@@ -33,7 +33,7 @@ class Theory:
 Bandwidth = float | Sequence[float] | Callable[[int], Any] | str | Theory | None
 
 
-def declared(bandwidth: Any) -> Bandwidth:
+def checked_bandwidth(bandwidth: Any) -> Bandwidth:
     """The bandwidth, checked, in a form that compares by value."""
     if isinstance(bandwidth, str) and bandwidth not in NAMES:
         raise unknown("bandwidth", bandwidth, NAMES)

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from karmic_sim.estimators.base import FitBase
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     from karmic_sim.formulas.formula import ModelData
 
 
-class KernelFit:
+class KernelFit(FitBase):
     """The result of `NadarayaWatson.fit` or `LocalPolynomial.fit`.
 
     Attributes
@@ -29,8 +31,6 @@ class KernelFit:
     n_dropped
         How many rows were left out for missing values.
     """
-
-    accepts_tables = True
 
     def __init__(
         self,

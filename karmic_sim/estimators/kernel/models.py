@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from karmic_sim.errors import DataError, SpecificationError, unknown
-from karmic_sim.estimators.kernel.bandwidth import Bandwidth, Theory, declared, for_columns
+from karmic_sim.estimators.base import FormulaEstimator
+from karmic_sim.estimators.kernel.bandwidth import Bandwidth, Theory, checked_bandwidth, for_columns
 from karmic_sim.estimators.kernel.cross_validation import cross_validate
 from karmic_sim.estimators.kernel.fit import KernelFit
 from karmic_sim.estimators.kernel.smoother import Smoother
@@ -36,7 +37,7 @@ NARROWEST = 1e-40
 
 
 @dataclass(frozen=True)
-class _KernelEstimator:
+class _KernelEstimator(FormulaEstimator):
     formula: str = "y ~ ."
     _: KW_ONLY
     bandwidth: Bandwidth = None
@@ -52,7 +53,7 @@ class _KernelEstimator:
 
     def __post_init__(self) -> None:
         Formula(self.formula)
-        object.__setattr__(self, "bandwidth", declared(self.bandwidth))
+        object.__setattr__(self, "bandwidth", checked_bandwidth(self.bandwidth))
         if self.scale is not None:
             object.__setattr__(self, "scale", number_between("scale", self.scale, 0))
         if self.kernel not in tuple(KERNELS):
@@ -180,8 +181,6 @@ class NadarayaWatson(_KernelEstimator):
         enough. "exact" never does.
     """
 
-    accepts_tables: ClassVar[bool] = True
-
 
 @dataclass(frozen=True, kw_only=True)
 class LocalPolynomial(_KernelEstimator):
@@ -196,8 +195,6 @@ class LocalPolynomial(_KernelEstimator):
     """
 
     degree: int = 1
-
-    accepts_tables: ClassVar[bool] = True
 
     @property
     def _degree(self) -> int:

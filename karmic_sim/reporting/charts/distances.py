@@ -19,7 +19,7 @@ def ks_against_l1(results: xr.Dataset) -> Iterator[Chart]:
     def traces(cell: CellView) -> Iterator[Trace]:
         l1, ks = cell.series("l1").curve().y, Trace.of(cell.series("ks").curve())
         yield replace(ks, x=l1)
-        yield from _bounds(l1, ks.y, cell["density_bound"])
+        yield from _bounds(l1, ks.y, cell.law.density_bound)
 
     caption = (
         "The mean KS distance against the mean $L_1$ error, as $n$ grows to the left, with 95% "

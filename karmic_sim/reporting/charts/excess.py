@@ -11,14 +11,15 @@ from scipy import special
 from karmic_sim.claims.findings import Finding
 from karmic_sim.claims.log_means import LogMeans
 from karmic_sim.claims.paper.rates import PlugInRate, Rate, TwoStepRate
-from karmic_sim.claims.view import CellView, cell_dimensions, cells, rule_positions
-from karmic_sim.grid.design import DIMENSIONS
+from karmic_sim.claims.view import CellView, cells, rule_positions
 from karmic_sim.names import file_name
 from karmic_sim.reporting.charts.claims import traces_of
 from karmic_sim.reporting.charts.model import N_LABEL, Chart, Trace, faceted
 from karmic_sim.reporting.markup import literal
 from karmic_sim.reporting.wording import Labels, label, left_out
+from karmic_sim.results.selection import cell_dimensions
 from karmic_sim.results.summaries import moments
+from karmic_sim.results.variables import DIMENSIONS
 
 _THEORY = {"oracle": PlugInRate(), "bisection": TwoStepRate()}
 

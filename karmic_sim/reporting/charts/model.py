@@ -14,7 +14,7 @@ STYLES = 6
 MAX_PANELS = 36
 N_LABEL = "sample size $n$"
 
-Item = TypeVar("Item")
+Member = TypeVar("Member")
 Role = Literal[
     "measured", "points", "curve", "interval", "band", "mark", "predicted", "constant", "bound"
 ]
@@ -88,8 +88,8 @@ class Chart:
 
 def faceted(
     chart: Chart,
-    items: Sequence[tuple[Labels, Item]],
-    traces: Callable[[Item], Iterable[Trace]],
+    items: Sequence[tuple[Labels, Member]],
+    traces: Callable[[Member], Iterable[Trace]],
     *,
     hue: Sequence[str] = ("threshold_rule", "alpha", "estimator"),
     among: Iterable[Labels] = (),
@@ -107,7 +107,7 @@ def faceted(
     coloured, facets = _arrangement(found, hue if overlay else None)
     order = levels([*among, *cells]).get(coloured, [])
     order = order if len(order) <= STYLES else found[coloured]
-    groups: dict[tuple[int, ...], dict[Any, tuple[Labels, Item]]] = {}
+    groups: dict[tuple[int, ...], dict[Any, tuple[Labels, Member]]] = {}
     for cell, item in items:
         key = tuple(found[dim].index(cell[dim]) if dim in cell else -1 for dim in facets)
         groups.setdefault(key, {}).setdefault(cell.get(coloured), (cell, item))

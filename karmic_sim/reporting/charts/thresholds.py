@@ -21,7 +21,7 @@ def utility(results: xr.Dataset, curves: xr.DataArray | None) -> Iterator[Chart]
     ends = list(dict.fromkeys([sizes.argmin(), sizes.argmax()]))
 
     def traces(cell: CellView) -> Iterator[Trace]:
-        best, top = cell["bayes_threshold"], cell["bayes_utility"]
+        best, top = cell.law.bayes_threshold, cell.law.bayes_utility
         spreads = {}
         for rule in rules:
             for at in ends:

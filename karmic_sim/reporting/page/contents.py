@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from karmic_sim.claims.paper.rates import Rate
-from karmic_sim.items import unused_label
+from karmic_sim.grid.labels import unused_label
 from karmic_sim.names import file_name
 from karmic_sim.reporting.charts import claims as claim_charts
 from karmic_sim.reporting.charts import excess

@@ -8,13 +8,13 @@ from typing import Any
 import xarray as xr
 
 from karmic_sim.claims.decisions import FAMILY_LEVEL
-from karmic_sim.claims.view import cell_dimensions
-from karmic_sim.grid.design import DIMENSIONS
 from karmic_sim.reporting.markup import literal
 from karmic_sim.reporting.page.verdicts import PAPER
 from karmic_sim.reporting.subject import Part
 from karmic_sim.reporting.wording import Sentence, counted, label, listed
 from karmic_sim.results.outcomes import Status
+from karmic_sim.results.selection import cell_dimensions
+from karmic_sim.results.variables import DIMENSIONS
 
 _RULES = {
     "bisection": "a search for the sign change of the metric's slope",

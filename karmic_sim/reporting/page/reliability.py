@@ -9,7 +9,8 @@ from karmic_sim.reporting.tables import MAX_ROWS, Table, labelled_table
 from karmic_sim.reporting.wording import Sentence, cell_name, counted, listed, number, varying
 from karmic_sim.results.layout import failures
 from karmic_sim.results.outcomes import Status
-from karmic_sim.results.summaries import simulated, summarize
+from karmic_sim.results.selection import simulated
+from karmic_sim.results.summaries import summarize
 
 _MOST_MESSAGES = 8
 _ERROR_THAT_MATTERS = 0.1

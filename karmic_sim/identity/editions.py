@@ -1,0 +1,27 @@
+"""Keys for code that reads the same, but has been seen to behave differently.
+
+Each behaviour of an item is an *edition*, numbered from 0, whose cells have keys of their own.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+
+class Source(NamedTuple):
+    """An item of a study that is a user's own code."""
+
+    dim: str
+    label: str
+    key: str
+
+
+def checksum(content: bytes | memoryview) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def in_edition(key: str, sources: Iterable[Source], editions: Mapping[str, int]) -> str:
+    """The key of a cell or an item, given each source's edition. Edition 0 leaves it as it is."""
+    edited = [(source.dim, editions[source.key]) for source in sources if editions.get(source.key)]
+    return checksum(json.dumps([key, edited]).encode()) if edited else key

@@ -1,0 +1,48 @@
+"""A study once it has been checked: what the doors, the command line and the plots work with."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import xarray as xr
+
+from karmic_sim.claims.base import Claim
+from karmic_sim.claims.findings import Finding
+from karmic_sim.claims.paper.bayes_rule import utility_curves
+from karmic_sim.engine.run import run
+from karmic_sim.engine.venue import Venue
+from karmic_sim.grid.design import Design
+from karmic_sim.grid.plan import Plan
+from karmic_sim.grid.skeleton import layout_of
+from karmic_sim.identity.fingerprint import fingerprint
+from karmic_sim.reporting.subject import Part
+from karmic_sim.source import declaring_source
+
+
+class PlannedStudy:
+    def __init__(
+        self, name: str, description: str, design: Design, claims: tuple[Claim, ...]
+    ) -> None:
+        self.name, self.description, self.design, self.claims = name, description, design, claims
+        self.source = declaring_source()
+        self._key, self.plan = fingerprint(design), Plan(design)
+        for claim in claims:
+            claim.check(self.plan)
+
+    def current_plan(self, *, afresh: bool = False) -> Plan:
+        """Made again if the user's code has changed since, as it does in a notebook."""
+        if (key := fingerprint(self.design)) != self._key or afresh:
+            self._key, self.plan = key, Plan(self.design)
+        return self.plan
+
+    def run(self, store: str | Path | None, venue: Venue) -> xr.Dataset:
+        # A user's own code may have changed in a way that its key does not show.
+        plan = self.current_plan(afresh=bool(self.plan.sources))
+        layout = layout_of(plan).assign_attrs(name=self.name, source=self.source)
+        for claim in self.claims:
+            layout = layout.assign(claim.curves(plan.settings))
+        return run(plan.jobs, layout, plan.sources, store, venue)
+
+    def part(self, results: xr.Dataset, findings: list[Finding]) -> Part:
+        curves = utility_curves(self.plan, results)
+        return Part(self.name, self.description, results, self.claims, findings, curves)

@@ -1,0 +1,79 @@
+"""Parts of the results, with their dimensions kept."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import xarray as xr
+
+from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.items import as_text
+from karmic_sim.results.variables import DIMENSIONS, RULE_VARIABLES
+from karmic_sim.validation import as_list
+
+Results = xr.Dataset | dict[str, xr.Dataset]
+
+
+def with_all_dimensions(results: Any) -> xr.Dataset:
+    """The results, with the dimensions that a selection has dropped put back."""
+    if not isinstance(results, xr.Dataset):
+        raise SpecificationError(
+            f"results must be the Dataset that a study's run returns, not {type(results).__name__}."
+        )
+    if "status" not in results or "excess" not in results:
+        raise SpecificationError("give the results with all their variables; select only labels.")
+    dropped = [name for name, coordinate in results.coords.items() if coordinate.ndim == 0]
+    if missing := set(DIMENSIONS) - {*dropped, *results.dims}:
+        raise SpecificationError(
+            f"the results have no {min(missing)!r} dimension. Select without drop=True."
+        )
+    restored = results.drop_vars(dropped)
+    for name, item in results.items():
+        if name in (*RULE_VARIABLES, "status", "message") or "role" in item.attrs:
+            ruled = item.attrs.get("reads_threshold", 1)
+            lost = [dim for dim in dropped if ruled or dim != "threshold_rule"]
+            restored[name] = restored[name].expand_dims(lost)
+    return restored.assign_coords({name: results[name].values[None] for name in dropped})
+
+
+def cell_dimensions(results: xr.Dataset) -> list[str]:
+    """All the grid's dimensions but `n` and `seed`, those of `vary` last."""
+    varied = [str(dim) for dim in results["excess"].dims if dim not in DIMENSIONS]
+    return [dim for dim in DIMENSIONS if dim not in ("n", "seed")] + varied
+
+
+def simulated_names(results: xr.Dataset) -> list[str]:
+    names = (str(name) for name, item in results.items() if "seed" in item.dims)
+    return [name for name in names if name not in ("status", "message")]
+
+
+def simulated(results: xr.Dataset, variable: str) -> xr.DataArray:
+    """A variable, with n and seed as its last dimensions."""
+    if variable not in simulated_names(results):
+        raise unknown("variable", variable, simulated_names(results))
+    return results[variable].transpose(
+        *cell_dimensions(results), "n", "seed", missing_dims="ignore"
+    )
+
+
+def position(results: xr.Dataset | xr.DataArray, dim: str, label: Any) -> int:
+    labels = [as_text(value) for value in results[dim].values.tolist()]
+    for text in (as_text(label), f"fixed_{as_text(label)}"):
+        if text in labels:
+            return labels.index(text)
+    raise unknown(dim, label, labels)
+
+
+def select(results: xr.Dataset, selection: Mapping[str, Any]) -> xr.Dataset:
+    """The results at a label, or a list of them, on some dimensions. No dimension is dropped."""
+    results = with_all_dimensions(results)
+    dims = [*cell_dimensions(results), "n", "seed"]
+    for dim, wanted in selection.items():
+        if dim not in dims:
+            raise unknown("dimension", dim, dims)
+        if isinstance(wanted, slice):
+            results = results.sel({dim: wanted})
+        else:
+            results = results.isel({dim: [position(results, dim, x) for x in as_list(dim, wanted)]})
+        if not results.sizes[dim]:
+            raise SpecificationError(f"the selection leaves no {dim}.")
+    return results

@@ -1,0 +1,44 @@
+"""The sample of one replication."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from karmic_sim.distributions.integrals.population import Population
+from karmic_sim.distributions.law import is_frame, take
+from karmic_sim.formulas.array_frame import RESPONSE, ArrayFrame, as_frame
+from karmic_sim.streams import Purpose, ReplicationStream
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Draw:
+    """The rows of one law, size and seed, which every estimator shares."""
+
+    def __init__(self, population: Population, root_seed: int, n: int, seed: int) -> None:
+        self.population, self.n, self.seed = population, n, seed
+        self.stream = partial(ReplicationStream, root_seed, n, seed)
+        self.X, self.labels = population.law.draw(n, self.stream(Purpose.DATA))
+
+    def labelled(self, which: slice) -> ArrayFrame | pd.DataFrame:
+        return self.named(take(self.X, which), self.labels[which])
+
+    def features(self, which: slice) -> ArrayFrame | pd.DataFrame:
+        return self.named(take(self.X, which))
+
+    def frame(self, which: slice) -> pd.DataFrame:
+        return as_frame(self.features(which))
+
+    def named(self, X: Any, labels: np.ndarray | None = None) -> ArrayFrame | pd.DataFrame:
+        """Rows in the law's own form, as an estimator or a fit takes them."""
+        if not is_frame(X):
+            numbers = np.asarray(X, dtype=float).reshape(len(X), -1)
+            return ArrayFrame(numbers, self.population.columns, labels)
+        if labels is not None:
+            X = X.copy()
+            X.insert(0, RESPONSE, labels.astype(np.int64))
+        return X
