@@ -21,11 +21,28 @@ from karmic_sim.items import Adapter
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class EmpiricalLaw(LawBase):
-    """X is a row of `frame`, drawn with replacement, and `model` is the true η.
+    """X is a row of a data frame, drawn with replacement, and a model of the frame is the true η.
 
-    `model` is an estimator, which is fitted to the frame, or a model that is already fitted. The
-    features are all columns but `response`, which defaults to that of the model's formula, or `y`.
-    Rows with missing values are dropped. In a study the simulated response is called `y`.
+    Parameters
+    ----------
+    frame
+        Rows with missing values are dropped. The features are all columns but the response.
+    model
+        An estimator, which is fitted to the frame, or a model that is already fitted.
+    response
+        The column of labels: by default that of the model's formula, or "y". In a study the
+        simulated response is always called "y".
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> import numpy as np, pandas as pd
+    >>> X, y = km.Gaussian(prior=0.3).sample(2000, np.random.default_rng(0))
+    >>> frame = pd.DataFrame({"x": X[:, 0], "y": y})
+    >>> law = km.EmpiricalLaw(frame, km.GLM("y ~ x"))
+    >>> features, labels = law.sample(5, np.random.default_rng(1))
+    >>> bool(features["x"].isin(frame["x"]).all())
+    True
     """
 
     revision: ClassVar[int] = 1

@@ -6,7 +6,17 @@ from contextlib import contextmanager
 
 
 class KarmicError(Exception):
-    """Base of every error that the package raises on purpose."""
+    """Base of every error that the package raises on purpose.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> try:
+    ...     km.Gaussian(prior=2)
+    ... except km.KarmicError as error:
+    ...     print(error)
+    prior must be ...
+    """
 
 
 class SpecificationError(KarmicError, ValueError):

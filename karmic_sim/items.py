@@ -10,13 +10,13 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from numbers import Real
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 from karmic_sim.errors import SpecificationError
 from karmic_sim.names import snake_case
 
 T = TypeVar("T")
-Items = Mapping[str, T] | Iterable[T] | T
+Items: TypeAlias = Mapping[str, T] | Iterable[T] | T
 """One item, a list of them, or a dict of label → item."""
 
 # A subclass that overrides one of these is another law or model, whatever it inherits.

@@ -60,6 +60,17 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         The probability of `classes_[1]` above which that class is predicted.
     classes_
         The two labels, sorted.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from karmic_sim.sklearn import TwoStepClassifier
+    >>> X, y = km.Gaussian(prior=0.3).sample(2000, np.random.default_rng(0))
+    >>> tuned = TwoStepClassifier(LogisticRegression(), "f1", random_state=0).fit(X, y)
+    >>> round(tuned.threshold_, 1)  # Half of the best F1, which is 0.76.
+    0.4
     """
 
     def __init__(

@@ -26,7 +26,54 @@ from karmic_sim.validation import one_line
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(Declaration, Experiment[xr.Dataset]):
-    """The full cross of laws, estimators, threshold rules, metrics, sizes and alphas."""
+    """A Monte Carlo study: every law, estimator, threshold rule, metric and size, crossed.
+
+    Each list of items may also be a dict of label → item.
+
+    Parameters
+    ----------
+    name
+        Names the report and its folder.
+    distributions
+        Laws of (X, Y), or families of them. See `Law` and `Family`.
+    estimators
+        Models for P(Y=1 | x): `GLM`, a smoother, a scikit-learn classifier, or an `Estimator`.
+    metrics
+        Names, expressions or functions, as for `metric`.
+    n
+        The sample sizes.
+    seeds
+        The number of replications of each cell.
+    threshold_rules
+        "bisection", "empirical", "oracle", a number, or a `ThresholdRule`.
+    alpha
+        The margin exponents of the families, from 0.05 to 20.
+    measures
+        What else to record: names such as "l1" and "ks", or a `Measure`.
+    vary
+        A dict of parameter → values. Each parameter becomes a dimension of the results.
+    split
+        The share of the rows that fits the model. The others choose the threshold.
+    root_seed
+        The root of all random streams.
+    integration_points
+        A power of two, for integrals that have no closed form.
+    claims
+        What to test: ids, `claim(...)` or `RateClaim(...)`.
+    description
+        A paragraph for the report.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> study = km.Study(
+    ...     "example", distributions=[km.Gaussian()], estimators=[km.GLM()],
+    ...     metrics=["f1"], n=[200, 800], seeds=10,
+    ... )
+    >>> results = study.run()
+    >>> results["excess"].sel(n=800).count().item()
+    10
+    """
 
     name: str
     _: KW_ONLY

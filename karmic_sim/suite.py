@@ -25,7 +25,28 @@ from karmic_sim.validation import as_list, one_line
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Suite(Experiment[dict[str, xr.Dataset]]):
-    """Studies that are run in turn and judged together, with one correction for all their tests."""
+    """Studies that are run in turn and judged together, with one correction for all their tests.
+
+    Parameters
+    ----------
+    name
+        Names the report and its folder.
+    studies
+        Studies with different names.
+    description
+        A paragraph for the report.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> study = km.Study(
+    ...     "example", distributions=[km.Gaussian()], estimators=[km.GLM()],
+    ...     metrics=["f1"], n=[200, 800], seeds=10,
+    ... )
+    >>> suite = km.Suite("both", [study, study.replace(name="other", metrics=["mcc"])])
+    >>> list(suite.run())
+    ['example', 'other']
+    """
 
     name: str
     studies: Sequence[Study]

@@ -1,4 +1,6 @@
 import ast
+import doctest
+import inspect
 import subprocess
 import sys
 from pathlib import Path
@@ -6,11 +8,14 @@ from pathlib import Path
 import pytest
 
 import karmic_sim as km
+from karmic_sim.sklearn import TwoStepClassifier
 
 PARTS = [
-    *("metrics", "distributions", "estimators", "thresholds"),
-    *("simulation", "engine", "claims", "reporting"),
+    *("metrics", "formulas", "distributions", "estimators", "thresholds", "classifiers"),
+    *("identity", "results", "simulation", "grid", "store", "engine", "claims", "reporting"),
 ]
+DOORS = {"empirical_law", "planned", "experiment", "study", "suite", "sklearn", "cli"}
+PACKAGE = Path(km.__file__).parent
 
 
 def test_the_public_names():
@@ -22,18 +27,57 @@ def test_the_public_names():
         *("summarize", "compare", "plot", "plot_threshold"),
         *("Law", "Family", "Estimator", "ThresholdRule", "Measure"),
     }
-    assert all(getattr(km, name).__doc__ for name in km.__all__)
+
+
+@pytest.mark.parametrize(
+    "public",
+    [*(getattr(km, name) for name in km.__all__), TwoStepClassifier],
+    ids=lambda p: p.__name__,
+)
+def test_the_example_of_each_public_name_runs(public):
+    example = doctest.DocTestParser().get_doctest(inspect.getdoc(public), {}, "example", None, 0)
+    failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example)
+    assert attempted and not failed
+
+
+def imported_by(source):
+    """The package's top-level names that some code imports when it runs."""
+    tree, names = ast.parse(source), []
+    tree.body = [n for n in tree.body if not ast.unparse(n).startswith("if TYPE_CHECKING:")]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom):
+            assert node.level == 0
+            names += [f"{node.module}.{alias.name}" for alias in node.names]
+        elif isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+    paths = [name.split(".") for name in names]
+    return {path[1] if path[1:] else "study" for path in paths if path[0] == "karmic_sim"}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "from karmic_sim import engine",
+        "import karmic_sim.engine.run",
+        "def later():\n    from karmic_sim.engine.run import run",
+    ],
+)
+def test_each_way_to_import_a_part_is_seen(line):
+    assert imported_by(line) == {"engine"}
 
 
 @pytest.mark.parametrize("part", PARTS)
 def test_imports_point_only_up_the_list_of_parts(part):
     imported = {
-        (node.module or "").split(".")[1]
-        for path in Path(km.__file__).with_name(part).rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_bytes()))
-        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("karmic_sim.")
+        name for f in (PACKAGE / part).rglob("*.py") for name in imported_by(f.read_bytes())
     }
-    assert imported and not imported & {*PARTS[PARTS.index(part) + 1 :], "study", "suite", "cli"}
+    assert imported and not imported & {*PARTS[PARTS.index(part) + 1 :], *DOORS, *km.__all__}
+
+
+def test_every_folder_is_a_part_and_the_small_shared_modules_import_none():
+    assert {f.parent.name for f in PACKAGE.glob("*/__init__.py")} - DOORS == {*PARTS}
+    for file in PACKAGE.glob("[a-z]*.py"):
+        assert file.stem in DOORS or not imported_by(file.read_bytes()) & {*PARTS, *DOORS}, file
 
 
 def modules_after(script, folder):

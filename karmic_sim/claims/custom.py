@@ -39,8 +39,24 @@ class RateClaim(Rate):
         Negative for a decay. Or a function whose arguments name parameters of the cell, such as
         `lambda alpha: -(1 + alpha) / 2`; it may return None where nothing is predicted. A lone
         argument of another name gets them all, by key or by attribute.
+    name
+        By default the measure's, followed by "_rate".
     rules
         The threshold rules to judge; by default all those of the study.
+    log_power
+        The power of log n in the rate.
+    tolerance, min_n
+        As for `claim`.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> study = km.Study(
+    ...     "example", distributions=[km.Gaussian()], estimators=[km.GLM()],
+    ...     metrics=["f1"], n=[200, 800], seeds=10, claims=[km.RateClaim("l1", -0.5)],
+    ... )
+    >>> study.judge(study.run())[["claim", "predicted"]].values.tolist()
+    [['l1_rate', -0.5]]
     """
 
     measure: Any

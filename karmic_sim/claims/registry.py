@@ -45,9 +45,28 @@ CLAIMS: dict[str, type[Claim]] = {
 def claim(id: str, /, **options: Any) -> Claim:
     """A built-in claim with options.
 
-    Those judged by a slope or a limit take `tolerance` and `min_n`.
-    The rates of the excess take `rules`, for negative controls.
-    `ks_bound`, `ks_sqrt_bound` and `confusion_bound` take `counterexample=True`.
+    Parameters
+    ----------
+    id
+        Such as "plug_in_rate". An unknown one gets an error that lists them all.
+    tolerance
+        For a claim about a slope or a limit, the difference that is ignored; 0.05 by default.
+    min_n
+        For the same claims, the smallest size that is used; 256 by default.
+    rules
+        For the rates of the excess, the threshold rules to judge, as for a negative control.
+    counterexample
+        For "ks_bound", "ks_sqrt_bound" and "confusion_bound", whether to add the counterexample.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> study = km.Study(
+    ...     "example", distributions=[km.Gaussian()], estimators=[km.GLM()],
+    ...     metrics=["f1"], n=[200, 800], seeds=10, claims=[km.claim("plug_in_rate", min_n=200)],
+    ... )
+    >>> study.judge(study.run())["claim"].unique().tolist()
+    ['plug_in_rate']
     """
     if not isinstance(id, str) or id not in CLAIMS:
         raise unknown("claim", id, CLAIMS)

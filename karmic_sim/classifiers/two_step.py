@@ -67,6 +67,16 @@ class TwoStep:
         The share of each class that the model is fitted on.
     response
         The column of labels, for an estimator without a formula; "y" by default.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> import numpy as np, pandas as pd
+    >>> X, y = km.Gaussian(prior=0.3).sample(2000, np.random.default_rng(0))
+    >>> frame = pd.DataFrame({"x": X[:, 0], "y": y})
+    >>> fit = km.TwoStep(km.GLM("y ~ x"), "f1").fit(frame, rng=0)
+    >>> round(fit.threshold, 1)  # Half of the best F1, which is 0.76.
+    0.4
     """
 
     estimator: EstimatorLike

@@ -17,6 +17,22 @@ class Gaussian(LogisticLaw):
     """P(Y=1) = prior, and X | Y is N(±μ/2, I) in `dim` dimensions with μ = separation·e₁.
 
     Its margin exponent is 1 at every threshold.
+
+    Parameters
+    ----------
+    separation
+        The distance between the means of the two classes, below 15.
+    prior
+        P(Y=1).
+    dim
+        The number of features. Only the first is informative.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> rule = km.Gaussian(separation=2.0).bayes_rule("accuracy")
+    >>> round(rule.threshold, 3), round(rule.utility, 3)  # Φ(1)
+    (0.5, 0.841)
     """
 
     def at(self, alpha: float, metric: object = None) -> "Gaussian":

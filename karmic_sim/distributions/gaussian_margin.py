@@ -42,6 +42,22 @@ class GaussianMargin(GaussianParameters, FamilyBase):
 
     η is the Gaussian model's, so a logistic GLM is well specified at every α. For α ≠ 1, `prior`
     sets the intercept of η, and P(Y=1) differs from it.
+
+    Parameters
+    ----------
+    separation
+        The distance between the means of the two classes, below 15.
+    prior
+        P(Y=1) at α = 1.
+    dim
+        The number of features. Only the first is informative.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> law = km.GaussianMargin().at(2, km.metric("accuracy"))
+    >>> round(law.bayes_rule("accuracy").threshold, 3)
+    0.5
     """
 
     revision: ClassVar[int] = 1

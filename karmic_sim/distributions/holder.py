@@ -93,7 +93,20 @@ class HolderLaw(LawBase):
 
 @dataclass(frozen=True)
 class HolderMargin(FamilyBase):
-    """Uniform features, and an η of Hölder smoothness β = 1/α centred on each metric's δ*."""
+    """Uniform features, and an η of Hölder smoothness β = 1/α centred on each metric's δ*.
+
+    Parameters
+    ----------
+    dim
+        The number of features. Only the first is informative.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> law = km.HolderMargin().at(2, km.metric("accuracy"))
+    >>> round(law.bayes_rule("accuracy").threshold, 3)
+    0.5
+    """
 
     revision: ClassVar[int] = 1
     dim: int = 1

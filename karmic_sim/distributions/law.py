@@ -26,7 +26,28 @@ ALPHA_RANGE = (0.05, 20.0)
 class Law(Protocol):
     """A joint law of (X, Y). Two methods are enough, and inheriting from it is optional.
 
-    `docs/extending.md` lists the facts and closed forms that a law may add.
+    Notes
+    -----
+    Claims assume only what a law states, as the attributes `margin_exponent`, `smoothness`,
+    `relevant`, `strong_density`, `density_bound`, `positive_density` and
+    `integrable_characteristic`. It may offer closed forms as the methods `confusion(threshold)`,
+    `density(threshold)`, `from_uniform(points)` and `linear_index()`.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> class Ramp:
+    ...     def sample(self, n, rng):
+    ...         X = rng.random((n, 1))
+    ...         return X, rng.random(n) < self.eta(X)
+    ...     def eta(self, X):
+    ...         return X[:, 0]
+    >>> study = km.Study(
+    ...     "example", distributions=[Ramp()], estimators=[km.GLM()],
+    ...     metrics=["f1"], n=[200, 800], seeds=10,
+    ... )
+    >>> round(study.run()["bayes_threshold"].item(), 2)  # (3 − √5) / 2
+    0.38
     """
 
     def sample(self, n: int, rng: np.random.Generator) -> tuple[Any, Any]:
@@ -37,7 +58,21 @@ class Law(Protocol):
 
 
 class Family(Protocol):
-    """Laws indexed by the margin exponent α, which is measured at a metric's own δ*."""
+    """Laws indexed by the margin exponent α, which is measured at a metric's own δ*.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> class RarerWithAlpha:
+    ...     def at(self, alpha, metric):
+    ...         return km.Gaussian(prior=0.4 / alpha)
+    >>> study = km.Study(
+    ...     "example", distributions=[RarerWithAlpha()], estimators=[km.GLM()],
+    ...     metrics=["f1"], n=[200, 800], seeds=10, alpha=[1, 2],
+    ... )
+    >>> study.run()["positive_rate"].values.ravel().round(2).tolist()
+    [0.4, 0.2]
+    """
 
     def at(self, alpha: float, metric: Metric) -> Law:
         """The law with P(|η − δ*| ≤ t) of order t^α."""

@@ -40,6 +40,23 @@ class Estimator(Protocol):
     - `rate(truth)` returns r such that |η̂ − η| is of order n^(−r/2) on that law, or NaN. It is
       called on the estimator as declared, before `bind`.
     - `load_libraries()` imports what `fit` will need, so that no time limit counts the import.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> import numpy as np
+    >>> class BaseRate:
+    ...     def fit(self, frame, *, rng=None):
+    ...         self.rate = frame["y"].mean()
+    ...         return self
+    ...     def predict(self, frame):
+    ...         return np.full(len(frame), self.rate)
+    >>> study = km.Study(
+    ...     "example", distributions=[km.Gaussian()], estimators=[BaseRate()],
+    ...     metrics=["f1"], n=[200, 800], seeds=10,
+    ... )
+    >>> study.run()["estimator"].values.tolist()
+    ['base_rate']
     """
 
     def fit(self, frame: pd.DataFrame, *, rng: Any = None) -> Fit:

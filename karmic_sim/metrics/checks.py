@@ -36,7 +36,25 @@ class MetricCheck:
 def check_metric(metric: MetricLike, *, laws: int = 300, rng: Any = 0) -> MetricCheck:
     """Search for a witness that a metric is not Karmic, or not threshold-quasi-concave (TQC).
 
-    It tries 10,000 random confusion matrices, and `laws` random mixtures of Beta laws for η.
+    Parameters
+    ----------
+    metric
+        A name, an expression or a function, as for `metric`.
+    laws
+        How many random mixtures of Beta laws for η to try, besides 10,000 confusion matrices.
+    rng
+        A seed or a generator.
+
+    Returns
+    -------
+    MetricCheck
+        Its `karmic_witness` and `tqc_witness` hold what was found, or None.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> km.check_metric("f1", laws=10).karmic_witness is None
+    True
     """
     found = read_metric(metric)
     generator = np.random.default_rng(rng)

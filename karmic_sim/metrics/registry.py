@@ -41,11 +41,23 @@ _ONE_SIDED = {
 def metric(specification: MetricLike) -> Metric:
     """The metric for a name, an expression or a function of (tp, fp, fn, tn).
 
-    Names are those of `docs/theory.md`, or `f` and any β, as in `"f0.5"`. The four arguments are
-    shares that sum to 1, and larger values are better. Call the result on a tuple of the four.
+    Parameters
+    ----------
+    specification
+        A name such as "f1", "f0.5", "mcc" or "accuracy"; an unknown one gets an error that lists
+        them all. Or an expression or a function of the four shares, which sum to 1. Larger values
+        are better.
 
-    >>> metric("2*tp / (2*tp + fp + fn)")((0.25, 0.25, 0.25, 0.25))
-    np.float64(0.5)
+    Returns
+    -------
+    Metric
+        Call it on the four shares, or on their tuple. It also has `gradient` and `slope`.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> float(km.metric("2*tp / (2*tp + fp + fn)")(0.25, 0.25, 0.25, 0.25))
+    0.5
     """
     found = read_metric(specification)
     if found is not specification and isinstance(found, ExpressionMetric | FunctionMetric):

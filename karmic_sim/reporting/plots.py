@@ -77,6 +77,8 @@ def plot(
 
     Parameters
     ----------
+    results
+        What a study's or a suite's `run` returned.
     kind
         "rates", "local_slopes", "exponents", "forest", "distribution", "decomposition", "utility",
         "ks", "vary", "comparison", or a claim's id. Where the report has several figures of a kind
@@ -86,6 +88,21 @@ def plot(
         for claims with options or of one's own. It also picks from a suite's results.
     selection
         A label or a list of labels for any dimension, such as `metric="f1"`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> study = km.Study(
+    ...     "example", distributions=[km.Gaussian()], estimators=[km.GLM()],
+    ...     metrics=["f1"], n=[200, 800], seeds=10,
+    ... )
+    >>> figure = km.plot(study.run(), "rates")
+    >>> figure.axes[0].get_xscale()
+    'log'
     """
     if study is not None and getattr(study, "is_suite", True):
         raise SpecificationError(

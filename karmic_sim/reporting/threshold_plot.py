@@ -27,6 +27,25 @@ def plot_threshold(fit: TwoStepFit) -> Figure:
     """The metric at every threshold, and the scores' calibration, both on the tuning rows.
 
     The figure is not registered with pyplot: save it with its `savefig`.
+
+    Parameters
+    ----------
+    fit
+        What `TwoStep.fit` returned.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> import numpy as np, pandas as pd
+    >>> X, y = km.Gaussian(prior=0.3).sample(2000, np.random.default_rng(0))
+    >>> frame = pd.DataFrame({"x": X[:, 0], "y": y})
+    >>> figure = km.plot_threshold(km.TwoStep(km.GLM()).fit(frame, rng=0))
+    >>> len(figure.axes)
+    2
     """
     if not isinstance(fit, TwoStepFit):
         raise SpecificationError(

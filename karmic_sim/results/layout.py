@@ -79,7 +79,29 @@ def assemble(layout: xr.Dataset, outcomes: Outcomes) -> xr.Dataset:
 
 
 def failures(results: xr.Dataset | Mapping[str, xr.Dataset]) -> pd.DataFrame:
-    """One row for each replication that warned or failed: coordinates, status and message."""
+    """List the replications that warned or failed.
+
+    Parameters
+    ----------
+    results
+        What a study's or a suite's `run` returned.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row for each, with its coordinates, status and message.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> study = km.Study(
+    ...     "example", distributions=[km.Gaussian()], estimators=[km.GLM()],
+    ...     metrics=["f1"], n=[200, 800], seeds=10,
+    ... )
+    >>> rare = study.replace(distributions=[km.Gaussian(prior=1e-6)])
+    >>> len(km.failures(rare.run()))  # No sample has a positive.
+    20
+    """
     import pandas as pd
     import xarray as xr
 

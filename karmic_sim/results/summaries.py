@@ -21,10 +21,30 @@ _QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 
 
 def summarize(results: Results, variable: str = "excess") -> pd.DataFrame:
-    """One row for each cell and n: the mean, its standard error `se`, `sd` and quantiles.
+    """Summarize the replications of each cell and size.
 
-    `n_used` replications have a value. The other `n_failed` failed or were not run, and are left
-    out. A suite's results give one table, with a `study` column.
+    Parameters
+    ----------
+    results
+        What a study's or a suite's `run` returned. A suite's give a `study` column.
+    variable
+        The outcome to summarize.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The mean, its standard error `se`, `sd` and quantiles. `n_used` replications have a value.
+        The other `n_failed` failed or were not run, and are left out.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> study = km.Study(
+    ...     "example", distributions=[km.Gaussian()], estimators=[km.GLM()],
+    ...     metrics=["f1"], n=[200, 800], seeds=10,
+    ... )
+    >>> km.summarize(study.run())[["n", "n_used"]].values.tolist()
+    [[200, 10], [800, 10]]
     """
     if isinstance(results, dict):
         return _by_study(results, lambda part: summarize(part, variable))
@@ -45,12 +65,37 @@ def summarize(results: Results, variable: str = "excess") -> pd.DataFrame:
 def compare(
     results: Results, dimension: str, baseline: Any, variable: str = "excess"
 ) -> pd.DataFrame:
-    """Each other label of `dimension` against `baseline`, paired by seed.
+    """Compare each other label of a dimension with a baseline, paired by seed.
 
-    `difference` is the label's mean less the baseline's, with its standard error `se`, 95% limits
-    `low` and `high`, and the two-sided `p_value` of the paired t test, which is not adjusted.
-    `ratio` is that of the means, with 95% limits by the delta method. A pair that lacks either
-    value is left out, and counted in `n_failed`.
+    Parameters
+    ----------
+    results
+        What a study's or a suite's `run` returned.
+    dimension
+        Such as "estimator" or "threshold_rule".
+    baseline
+        One of its labels.
+    variable
+        The outcome to compare.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `difference` is the label's mean less the baseline's, with its standard error `se`, 95%
+        limits `low` and `high`, and the two-sided `p_value` of the paired t test, which is not
+        adjusted. `ratio` is that of the means, with 95% limits by the delta method. A pair that
+        lacks either value is left out, and counted in `n_failed`.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> study = km.Study(
+    ...     "example", distributions=[km.Gaussian()], estimators=[km.GLM()],
+    ...     metrics=["f1"], n=[200, 800], seeds=10, threshold_rules=["oracle", 0.9],
+    ... )
+    >>> table = km.compare(study.run(), "threshold_rule", baseline="oracle")
+    >>> (table["low"] > 0).tolist()
+    [True, True]
     """
     if isinstance(results, dict):
         return _by_study(results, lambda part: compare(part, dimension, baseline, variable))

@@ -27,6 +27,19 @@ class Measure(Protocol):
     It is computed once for each threshold rule if it reads the replication's `threshold`, `excess`
     or `utility`, and otherwise once for all. Where its own code does not show that it reads them,
     give it the attribute `reads_threshold = True`.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> def threshold_error(replication):
+    ...     return abs(replication.threshold - replication.bayes_threshold)
+    >>> study = km.Study(
+    ...     "example", distributions=[km.Gaussian()], estimators=[km.GLM()],
+    ...     metrics=["f1"], n=[200, 800], seeds=10, threshold_rules=["oracle"],
+    ...     measures=[threshold_error],
+    ... )
+    >>> study.run()["threshold_error"].max().item()
+    0.0
     """
 
     def __call__(self, replication: Replication, /) -> float:

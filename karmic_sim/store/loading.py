@@ -35,12 +35,34 @@ class StoreStatus:
 
 
 def load(path: str | Path, *, everything: bool = False) -> xr.Dataset | dict[str, xr.Dataset]:
-    """The results in a store, or in a report's folder; for a suite, a dict of them by study.
+    """Read stored results, without the study's file. A run may be writing to the store meanwhile.
 
-    They have the shape of the last declaration that was run there. With `everything`, they cover
-    every declaration: a label that once stood for something else appears also as
-    "label (earlier 1)", and a split, root seed or `vary` that differed becomes a dimension.
-    What has not been computed has status 2. A run may be writing to the store meanwhile.
+    Parameters
+    ----------
+    path
+        A store, or the folder that `karmic-sim run` wrote.
+    everything
+        Cover every declaration that was run there, not only the last. A label that once stood for
+        something else then appears also as "label (earlier 1)", and a split, root seed or `vary`
+        that differed becomes a dimension.
+
+    Returns
+    -------
+    xarray.Dataset
+        For a suite, a dict of them by study. What has not been computed has status 2.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> import tempfile
+    >>> study = km.Study(
+    ...     "example", distributions=[km.Gaussian()], estimators=[km.GLM()],
+    ...     metrics=["f1"], n=[200, 800], seeds=10,
+    ... )
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     results = study.run(store=folder)
+    ...     km.load(folder).equals(results)
+    True
     """
     store = _find(path)
     if store.studies is None:

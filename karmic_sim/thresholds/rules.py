@@ -20,6 +20,20 @@ class ThresholdRule(Protocol):
     """Chooses δ for the classifier η̂ > δ. Inheriting from it is optional.
 
     In a study an optional `bind(truth)` is called first, and returns the rule to use on that law.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> import numpy as np
+    >>> class MatchPrevalence:
+    ...     def choose(self, sample, metric):
+    ...         return np.quantile(sample.scores, 1 - sample.labels.mean())
+    >>> study = km.Study(
+    ...     "example", distributions=[km.Gaussian()], estimators=[km.GLM()],
+    ...     metrics=["f1"], n=[200, 800], seeds=10, threshold_rules=[MatchPrevalence()],
+    ... )
+    >>> study.run()["threshold_rule"].values.tolist()
+    ['match_prevalence']
     """
 
     def choose(self, sample: ScoredSample, metric: Metric) -> float:
@@ -151,7 +165,7 @@ def threshold_rule(specification: Any) -> RuleBase:
     if is_built_in(specification, RuleBase):
         return specification
     if isinstance(specification, Real):
-        return Fixed(specification)
+        return Fixed(specification)  # type: ignore[arg-type]
     if isinstance(specification, str):
         if specification in RULES:
             return RULES[specification]

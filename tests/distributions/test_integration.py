@@ -95,9 +95,9 @@ def test_closed_forms_and_sobol_points_agree(alpha, intercept, slopes, link):
         assert F1(exact.assess(threshold, bayes, F1)[0]) == pytest.approx(
             F1(theirs), abs=5 * error + 2e-6
         )
-    assert exact.l1 == pytest.approx(general.l1, rel=1e-3)
-    assert exact.ks == pytest.approx(general.ks, rel=2e-3, abs=1.5e-4)
-    assert exact.confusion_gap == pytest.approx(general.confusion_gap, rel=2e-3, abs=2e-4)
+    assert exact.l1() == pytest.approx(general.l1(), rel=1e-3)
+    assert exact.ks() == pytest.approx(general.ks(), rel=2e-3, abs=1.5e-4)
+    assert exact.confusion_gap() == pytest.approx(general.confusion_gap(), rel=2e-3, abs=2e-4)
 
 
 def test_ks_on_the_gaussian_model_equals_a_direct_search():
@@ -112,7 +112,7 @@ def test_ks_on_the_gaussian_model_equals_a_direct_search():
 
         return -abs(cdf(-0.84, 2.02, math.hypot(2.02, 0.01)) - cdf(special.logit(0.3), 2, 2))
 
-    assert exact.ks == pytest.approx(-gap(np.linspace(-12, 12, 100_001)).min(), rel=2e-4)
+    assert exact.ks() == pytest.approx(-gap(np.linspace(-12, 12, 100_001)).min(), rel=2e-4)
 
 
 @pytest.mark.parametrize("alpha", [0.5, 2])
@@ -130,9 +130,9 @@ def test_integrals_on_the_holder_family_equal_those_of_a_known_estimate(alpha):
         lambda x2: np.array(law.confusion(bayes.threshold - 0.03 * (x2 - 0.3))), 0, 1, points=[0.3]
     )
     assert abs(F1(confusion) - F1(expected)) < 4 * error < 0.05 * (bayes.utility - F1(expected))
-    assert found.sup_error == pytest.approx(0.021, rel=1e-9)
+    assert found.sup_error() == pytest.approx(0.021, rel=1e-9)
     lines = np.random.default_rng(0).random((2_000_000, 2))
-    assert found.l1 == pytest.approx(np.abs(estimate(lines) - law.eta(lines)).mean(), rel=2e-3)
+    assert found.l1() == pytest.approx(np.abs(estimate(lines) - law.eta(lines)).mean(), rel=2e-3)
 
 
 class Spelled:
@@ -185,7 +185,7 @@ def test_the_noise_of_the_points_does_not_inflate_a_small_ks_distance():
         exact, general = comparisons(
             km.Gaussian(2, 0.3, 5), intercept, slopes, points=2**14, seed=seed
         )
-        found.append((exact.ks, general.ks))
+        found.append((exact.ks(), general.ks()))
     exact, general = np.mean(found, axis=0)
     assert general == pytest.approx(exact, rel=0.08)
 

@@ -10,6 +10,7 @@ from scipy import integrate, special, stats
 
 import karmic_sim as km
 from karmic_sim.distributions.integrals.population import Population
+from karmic_sim.distributions.user_law import as_distribution
 from karmic_sim.metrics.registry import METRICS
 
 F1 = km.metric("f1")
@@ -46,7 +47,7 @@ LAWS = {
 @pytest.mark.parametrize("name", LAWS)
 def test_every_law_keeps_the_contract(name):
     law, size = LAWS[name](), 200_000
-    population = Population(law)
+    population = Population(as_distribution(law))
     features, labels = law.sample(size, np.random.default_rng(5))
     again, _ = law.sample(size, np.random.default_rng(5))
     eta, positive = law.eta(features), np.asarray(labels) == 1
@@ -150,7 +151,10 @@ def test_a_sampled_bayes_rule_is_within_its_stated_error_of_the_closed_form():
         def eta(self, X):
             return super().eta(X)
 
-    exact, population = km.Gaussian(2, 0.3, 2).bayes_rule(F1), Population(Bare(2, 0.3, 2))
+    exact, population = (
+        km.Gaussian(2, 0.3, 2).bayes_rule(F1),
+        Population(as_distribution(Bare(2, 0.3, 2))),
+    )
     sampled = population.bayes_rule(F1)
     assert not population.is_smooth, "a subclass with its own eta must not inherit closed forms"
     assert 0 < abs(sampled.threshold - exact.threshold) < 4 * sampled.threshold_error < 2e-3
@@ -179,4 +183,4 @@ def test_a_sampled_bayes_rule_is_within_its_stated_error_of_the_closed_form():
 )
 def test_a_broken_law_is_refused_with_its_cause(changes, cause):
     with pytest.raises(km.KarmicError, match=cause):
-        Population(type("Broken", (Ring,), changes)())
+        Population(as_distribution(type("Broken", (Ring,), changes)()))

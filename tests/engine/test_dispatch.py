@@ -159,19 +159,19 @@ def test_an_absent_scheduler_ends_after_the_wait(toy, tmp_path):
 
 
 def test_workers_without_the_same_package_are_named(toy, processes, tmp_path):
-    provenance = Path(karmic_sim.__file__).parent / "engine" / "provenance.py"
+    provenance = Path(karmic_sim.__file__).parent / "store" / "provenance.py"
     packages = {
         "does not have karmic-sim": {"__init__.py": "raise ImportError"},
         "has karmic-sim 0.0.1": {"__init__.py": "__version__ = '0.0.1'"},
         "different source code": {
             "__init__.py": f"__version__ = {karmic_sim.__version__!r}",
             "_version.py": "from karmic_sim import __version__",
-            "engine/provenance.py": provenance.read_text(),
+            "store/provenance.py": provenance.read_text(),
         },
     }
     environments = []
     for number, files in enumerate(packages.values()):
-        (tmp_path / f"{number}/karmic_sim/engine").mkdir(parents=True)
+        (tmp_path / f"{number}/karmic_sim/store").mkdir(parents=True)
         for name, text in files.items():
             (tmp_path / f"{number}/karmic_sim" / name).write_text(text)
         environments.append(os.environ | {"PYTHONPATH": str(tmp_path / str(number))})

@@ -44,8 +44,8 @@ class WithoutRng:
         return self
 
 
-def test_an_estimator_is_left_as_it_is():
-    for estimator in (GLM(), Own(), as_estimator(LogisticRegression())):
+def test_a_built_in_or_wrapped_estimator_is_left_as_it_is():
+    for estimator in (GLM(), as_estimator(Own()), as_estimator(LogisticRegression())):
         assert as_estimator(estimator) is estimator
 
 
@@ -88,11 +88,11 @@ def test_a_pipeline_can_pick_columns_by_name(frame):
 
 def test_parameters_are_changed_on_a_copy():
     estimator = as_estimator(make_pipeline(StandardScaler(), LogisticRegression()))
-    changed = estimator.replace(logisticregression__C=0.1)
+    changed = estimator.with_parameters({"logisticregression__C": 0.1})
     assert changed.parameters()["logisticregression__C"] == 0.1
     assert estimator.parameters()["logisticregression__C"] == 1.0
     with pytest.raises(SpecificationError, match="unknown parameter of logistic_regression 'C'"):
-        estimator.replace(C=0.1)
+        estimator.with_parameters({"C": 0.1})
 
 
 def test_the_name_is_that_of_the_last_step():

@@ -338,7 +338,7 @@ def test_a_plain_fit_of_a_table_imports_no_heavy_library():
     script = """
 import sys, numpy as np, karmic_sim as km
 from karmic_sim.formulas.array_frame import ArrayFrame
-from karmic_sim.estimators.scikit import as_estimator
+from karmic_sim.estimators.user_estimator import as_estimator
 rng = np.random.default_rng(0)
 table = ArrayFrame(rng.normal(size=(99, 2)), ("x1", "x2"), rng.random(99) < 0.5)
 as_estimator(km.GLM(engine="newton")).fit(table).predict(table)

@@ -156,10 +156,11 @@ def test_exceptions_and_warnings_are_data_and_spare_the_other_estimators(declare
     results = declare(estimators=[km.GLM(engine="newton"), Moody()], seeds=12).run()
     failed = km.failures(results)
     assert set(failed["estimator"]) == {"moody"}
-    assert set(zip(failed["status"], failed["message"], strict=True)) == {
+    messages = failed["message"].str.partition(" for ")[0]
+    assert set(zip(failed["status"], messages, strict=True)) == {
         (5, "RuntimeError: no fit today"),
         (1, "UserWarning: a rough fit"),
-        (5, "DataError: predict must give probabilities, and gave NaN"),
+        (5, "DataError: the model predicts NaN"),
     }
     assert results["excess"].sel(estimator=["glm"]).equals(declare(seeds=12).run()["excess"])
 

@@ -17,11 +17,11 @@ def unmet(assumptions: Iterable[Assumption], cell: CellView) -> tuple[str, ...]:
     return tuple(lack for assumption in assumptions if (lack := assumption.lack(cell)))
 
 
-def _stated(fact: str, text: str, subject: str, quality: str) -> Assumption:
+def _stated(fact: Callable[[CellView], float], text: str, subject: str, quality: str) -> Assumption:
     def lack(cell: CellView) -> str | None:
-        if cell[fact] == 1:
+        if fact(cell) == 1:
             return None
-        return f"{subject} is not {'known to be ' if math.isnan(cell[fact]) else ''}{quality}"
+        return f"{subject} is not {'known to be ' if math.isnan(fact(cell)) else ''}{quality}"
 
     return Assumption(text, lack)
 
@@ -49,7 +49,10 @@ def _lacks_bounded_density(cell: CellView) -> str | None:
 
 def _lacks_integrability(cell: CellView) -> str | None:
     if lack := _stated(
-        "integrable_characteristic", "", "the characteristic function of η", "integrable"
+        lambda cell: cell.law.integrable_characteristic,
+        "",
+        "the characteristic function of η",
+        "integrable",
     ).lack(cell):
         return lack
     if cell.estimator.well_specified != 1:
@@ -67,16 +70,25 @@ MARGIN = Assumption(
 )
 BOUNDED_DENSITY = Assumption(r"a bounded density of $\eta(X)$", _lacks_bounded_density)
 POSITIVE_DENSITY = _stated(
-    "positive_density", r"a positive density of $\eta(X)$", "the density of η", "positive at δ*"
+    lambda cell: cell.law.positive_density,
+    r"a positive density of $\eta(X)$",
+    "the density of η",
+    "positive at δ*",
 )
 INTEGRABLE = Assumption(
     r"integrable characteristic functions of $\eta(X)$ and $\hat\eta(X)$", _lacks_integrability
 )
 BOUNDED_HESSIAN = _stated(
-    "bounded_hessian", "a bounded Hessian of the metric", "the metric's Hessian", "bounded"
+    lambda cell: cell.law.bounded_hessian,
+    "a bounded Hessian of the metric",
+    "the metric's Hessian",
+    "bounded",
 )
 QUASI_CONCAVE = _stated(
-    "quasi_concave", "a threshold-quasi-concave metric", "the metric", "threshold-quasi-concave"
+    lambda cell: cell.law.quasi_concave,
+    "a threshold-quasi-concave metric",
+    "the metric",
+    "threshold-quasi-concave",
 )
 KARMIC = Assumption(
     "a Karmic metric",
@@ -91,7 +103,10 @@ FRACTIONAL_OR_CONCAVE = Assumption(
     ),
 )
 WELL_SPECIFIED = _stated(
-    "well_specified", "the MLE of a well-specified model", "the estimator", "a well-specified MLE"
+    lambda cell: cell.estimator.well_specified,
+    "the MLE of a well-specified model",
+    "the estimator",
+    "a well-specified MLE",
 )
 ROUGH = Assumption(
     r"smoothness $\beta < 1$",

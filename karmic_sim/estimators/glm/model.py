@@ -41,6 +41,16 @@ class GLM(FormulaEstimator):
     engine
         "statsmodels", or "newton", which skips that library for speed. They agree to 1e-8 and
         raise the same errors.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> import numpy as np, pandas as pd
+    >>> X, y = km.Gaussian(prior=0.3).sample(2000, np.random.default_rng(0))
+    >>> frame = pd.DataFrame({"x": X[:, 0], "y": y})
+    >>> fit = km.GLM("y ~ x").fit(frame)
+    >>> round(fit.params["x"])  # The law's slope is its separation.
+    2
     """
 
     formula: str = "y ~ ."

@@ -179,6 +179,16 @@ class NadarayaWatson(_KernelEstimator):
     method
         "auto" interpolates from a grid in one or two dimensions, wherever the data are dense
         enough. "exact" never does.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> import numpy as np, pandas as pd
+    >>> X, y = km.Gaussian(prior=0.3).sample(2000, np.random.default_rng(0))
+    >>> frame = pd.DataFrame({"x": X[:, 0], "y": y})
+    >>> fit = km.NadarayaWatson("y ~ x", bandwidth=0.5).fit(frame)
+    >>> fit.predict(pd.DataFrame({"x": [-2.0, 2.5]})).round(1).tolist()
+    [0.0, 1.0]
     """
 
 
@@ -192,6 +202,16 @@ class LocalPolynomial(_KernelEstimator):
         The total degree, from 0 to 3. It drops wherever the window's data cannot support it.
     formula, bandwidth, scale, kernel, method
         As for `NadarayaWatson`, which is degree 0.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> import numpy as np, pandas as pd
+    >>> X, y = km.Gaussian(prior=0.3).sample(2000, np.random.default_rng(0))
+    >>> frame = pd.DataFrame({"x": X[:, 0], "y": y})
+    >>> fit = km.LocalPolynomial("y ~ x", degree=1, bandwidth=0.5).fit(frame)
+    >>> fit.predict(pd.DataFrame({"x": [-2.0, 2.5]})).round(1).tolist()
+    [0.0, 1.0]
     """
 
     degree: int = 1
