@@ -77,7 +77,7 @@ def audit(session: nox.Session) -> None:
 @nox.session(reuse_venv=False)
 @nox.parametrize("source", ["wheel", "git"])
 def installed(session: nox.Session, source: str) -> None:
-    """Run a study outside the checkout, from a built wheel and from the last commit."""
+    """Run a study and type-check a script outside the checkout, from a wheel and from git."""
     with tempfile.TemporaryDirectory() as folder:
         if source == "wheel":
             session.install("pip")
@@ -85,6 +85,10 @@ def installed(session: nox.Session, source: str) -> None:
             package = str(next(Path(folder).glob("*.whl")))
         else:
             package = f"git+{ROOT.as_uri()}"
-        session.install(package, env={"UV_COMPILE_BYTECODE": "1"})
+        checker = nox.project.dependency_groups(PROJECT, "typecheck")
+        session.install(package, *checker, env={"UV_COMPILE_BYTECODE": "1"})
         with session.chdir(folder):
             session.run("karmic-sim", "run", "gaussian_margin", "--quick")
+            # An ignore that is not needed is an error here, so mypy must reject those lines.
+            shutil.copy(ROOT / "tests" / "typed_script.py", ".")
+            session.run("mypy", "--warn-unused-ignores", "typed_script.py")

@@ -1,25 +1,22 @@
-"""All the cells that share a sample, and the loop that runs them and records what goes wrong."""
+"""All the cells that share a sample, and the loop that runs them."""
 
 from __future__ import annotations
 
 import math
-import traceback
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
-from typing import Any
 
 import numpy as np
 
 from karmic_sim.distributions.integrals.population import Population, population_of
 from karmic_sim.distributions.law import LawBase
-from karmic_sim.errors import OneClassError, SeparationError
 from karmic_sim.estimators.base import EstimatorBase
 from karmic_sim.items import default_label
-from karmic_sim.results.outcomes import WIDTH, Outcomes, Status
+from karmic_sim.results.outcomes import WIDTH, Outcomes
 from karmic_sim.simulation.draw import Draw
 from karmic_sim.simulation.fitted import Fitted, Target
+from karmic_sim.simulation.log import Log, recording
 from karmic_sim.simulation.measures import MeasureBase
 from karmic_sim.simulation.replication import Replication
 from karmic_sim.thresholds.rules import RuleBase
@@ -102,12 +99,7 @@ class SampleJob:
         for row, at in enumerate(cells):
             by_arm.setdefault(self.cells[at].arm, []).append((row, int(at)))
         population = population_of(self.law)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            # These two depend on the history of the process, not on the replication.
-            warnings.simplefilter("ignore", ResourceWarning)
-            warnings.simplefilter("ignore", ImportWarning)
-            log = _Log(Outcomes.not_run(len(cells), len(seeds)), caught)
+        with recording(len(cells), len(seeds)) as log:
             for column, seed in enumerate(seeds):
                 log.column = column
                 self._replicate(population, int(seed), by_arm, log, watch)
@@ -118,7 +110,7 @@ class SampleJob:
         population: Population,
         seed: int,
         by_arm: dict[int, list[tuple[int, int]]],
-        log: _Log,
+        log: Log,
         watch: Callable[[int, int], None],
     ) -> None:
         watch(seed, 0)
@@ -149,38 +141,3 @@ def _keep_freed_memory() -> None:
     mallopt(3)).
     """
     np.empty(31 * 2**20, dtype=np.uint8)
-
-
-class _Log:
-    """Runs steps, and turns their exceptions and warnings into the status of their cells."""
-
-    def __init__(self, outcomes: Outcomes, caught: list[warnings.WarningMessage]) -> None:
-        outcomes.status[:] = Status.CLEAN
-        self.outcomes = outcomes
-        self.column = 0
-        self._caught = caught
-
-    def attempt(self, rows: Any, step: Callable[..., Any], *arguments: Any, about: str = "") -> Any:
-        """The step's result, or None if it raised."""
-        try:
-            result = step(*arguments)
-        except OneClassError as error:
-            self._record(rows, Status.ONE_CLASS, f"{about}{error}")
-        except SeparationError as error:
-            self._record(rows, Status.SEPARATION, f"{about}{error}")
-        except (Exception, SystemExit) as error:
-            self.outcomes.traceback = self.outcomes.traceback or traceback.format_exc()
-            self._record(rows, Status.EXCEPTION, f"{about}{type(error).__name__}: {error}")
-        else:
-            if self._caught:
-                first = self._caught[0]
-                self._record(
-                    rows, Status.WARNED, f"{about}{first.category.__name__}: {first.message}"
-                )
-            return result
-        return None
-
-    def _record(self, rows: Any, status: Status, message: str) -> None:
-        self._caught.clear()
-        self.outcomes.status[rows, self.column] = status
-        self.outcomes.message[rows, self.column] = self.outcomes.code(message)
