@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from karmic_sim.errors import DataError
+from karmic_sim.errors import DataError, OneClassError, SpecificationError
+from karmic_sim.validation import whole_number
 
 if TYPE_CHECKING:
     import pandas as pd
+
+PREFIT = "prefit"
 
 
 class Split(NamedTuple):
@@ -57,6 +61,44 @@ def random_split(
         left = max(quota - np.count_nonzero(needed & in_class), 0)
         fitting[order[in_class & ~needed][:left]] = True
     return Split(np.flatnonzero(fitting), np.flatnonzero(~fitting))
+
+
+def checked_cv(cv: Any) -> Any:
+    """None, "prefit", a number of folds, a splitter, or a list of (train, test) positions."""
+    if cv is None or (isinstance(cv, str) and cv == PREFIT):
+        return cv
+    if isinstance(cv, Real):
+        return whole_number("cv, the number of folds,", cv, least=2)
+    if not isinstance(cv, str | type):
+        if hasattr(cv, "split"):
+            return cv
+        if isinstance(cv, Iterable):
+            return list(cv)
+    raise SpecificationError(
+        f"cv must be a number of folds, a splitter such as GroupKFold(), or 'prefit', not {cv!r}."
+    )
+
+
+def make_folds(cv: Any, labels: np.ndarray, rng: np.random.Generator) -> list[Split]:
+    """The folds that `cv` stands for."""
+    if isinstance(cv, int):
+        return stratified_folds(labels, cv, rng)
+    pairs = cv if isinstance(cv, list) else cv.split(np.zeros((len(labels), 1)), labels)
+    return [Split(np.asarray(train), np.asarray(test)) for train, test in pairs]
+
+
+def stratified_folds(labels: np.ndarray, count: int, rng: np.random.Generator) -> list[Split]:
+    """Folds at random, each with its share of both classes."""
+    rarer = np.bincount(labels, minlength=2).min()
+    if rarer < count:
+        raise OneClassError(
+            f"cv={count} needs a row of each class in each fold, and the rarer class has {rarer} "
+            f"sample(s) in all. Use fewer folds."
+        )
+    order = rng.permutation(len(labels))
+    fold = np.empty(len(labels), dtype=int)
+    fold[order[np.argsort(labels[order], kind="stable")]] = np.arange(len(labels)) % count
+    return [Split(np.flatnonzero(fold != at), np.flatnonzero(fold == at)) for at in range(count)]
 
 
 def indicator_groups(matrix: np.ndarray) -> Iterator[np.ndarray]:

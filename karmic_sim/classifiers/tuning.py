@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from karmic_sim.classifiers.calibration import Calibration, check_calibration
-from karmic_sim.classifiers.procedure import HeldOut
+from karmic_sim.classifiers.procedure import Procedure
 from karmic_sim.streams import Stream
 from karmic_sim.thresholds.rules import Bisection, Empirical, RuleBase
 from karmic_sim.thresholds.sample import ScoredSample
@@ -32,7 +32,7 @@ class Tuning:
     """The held-out `scores` and `labels`, and the `threshold` that a rule chose from them."""
 
     def __init__(
-        self, held_out: HeldOut, rule: RuleBase, metric: Metric, rng: np.random.Generator
+        self, held_out: Procedure, rule: RuleBase, metric: Metric, rng: np.random.Generator
     ) -> None:
         rule_seed, self._bootstrap_seed = rng.integers(2**63, size=2).tolist()
         self._stream = Stream(partial(np.random.default_rng, rule_seed))

@@ -11,7 +11,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from karmic_sim.classifiers.procedure import HeldOut
-from karmic_sim.classifiers.splits import frame_groups, indicator_groups, random_split
+from karmic_sim.classifiers.splits import (
+    checked_cv,
+    frame_groups,
+    indicator_groups,
+    random_split,
+)
 from karmic_sim.classifiers.tuning import Tuning
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
 from karmic_sim.errors import DataError, SpecificationError
@@ -82,9 +87,10 @@ class TwoStep:
     estimator: EstimatorLike
     metric: MetricLike = "f1"
     _: KW_ONLY
-    threshold_rule: RuleLike = "bisection"
+    threshold_rule: RuleLike | None = None
     split: float = 0.5
     response: str | None = None
+    cv: Any = None
 
     def __post_init__(self) -> None:
         estimator = as_estimator(self.estimator)
@@ -100,9 +106,10 @@ class TwoStep:
         checked = {
             "estimator": estimator.declared,
             "metric": metric(self.metric),
-            "threshold_rule": rule_for_real_data(self.threshold_rule).declared,
+            "threshold_rule": rule_for_real_data(self.threshold_rule, self.cv).declared,
             "split": number_between("split", self.split, 0, 1),
             "response": response,
+            "cv": checked_cv(self.cv),
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
@@ -159,8 +166,10 @@ class TwoStep:
         return _FrameRows(labelled, labels, kept, response, column, frame_groups(features))
 
 
-def rule_for_real_data(specification: Any) -> RuleBase:
+def rule_for_real_data(specification: Any, cv: Any = None) -> RuleBase:
     """The threshold rule, unless it needs to know the true law."""
+    if specification is None:
+        specification = "bisection" if cv is None else "smooth"
     rule = threshold_rule(specification)
     if isinstance(rule, Oracle):
         raise SpecificationError("the 'oracle' rule needs the true law, so it is for studies only.")

@@ -96,6 +96,17 @@ class Metric(Item, ABC):
             return 0
         return 1 if fp >= fn else -1
 
+    def scorer(self, pos_label: Any = None) -> Any:
+        """The metric as `scoring=` for scikit-learn, which must be installed.
+
+        `pos_label` is the positive class. By default it is 1, or True, as in `f1_score`.
+        """
+        from sklearn.metrics import make_scorer
+
+        from karmic_sim.metrics.scoring import LabelScore
+
+        return make_scorer(LabelScore(self), pos_label=1 if pos_label is None else pos_label)
+
     @cached_property
     def needs_both_predictions(self) -> bool:
         """Whether, like MCC, it is singular where a predicted class is empty, and only there."""

@@ -101,6 +101,20 @@ class Empirical(RuleBase):
 
 
 @dataclass(frozen=True)
+class Smooth(RuleBase):
+    """The best cut once each label is replaced by a smooth estimate of P(Y=1 | score).
+
+    It needs only a ranking, as the best empirical cut does, and has much less noise.
+    """
+
+    revision: ClassVar[int] = 1
+    kind: ClassVar[str] = "smooth"
+
+    def choose(self, sample: ScoredSample, metric: Metric) -> float:
+        return float(sample.cuts[0][np.nanargmax(metric(sample.expected_confusions))])
+
+
+@dataclass(frozen=True)
 class Oracle(RuleBase):
     """The law's own Bayes threshold δ*, which only a simulation knows."""
 
@@ -157,7 +171,9 @@ class UserRule(Adapter, RuleBase):
         return threshold_rule(own if bound is None else bound)
 
 
-RULES: dict[str, RuleBase] = {rule.kind: rule for rule in (Bisection(), Oracle(), Empirical())}
+RULES: dict[str, RuleBase] = {
+    rule.kind: rule for rule in (Bisection(), Oracle(), Empirical(), Smooth())
+}
 
 
 def threshold_rule(specification: Any) -> RuleBase:

@@ -12,6 +12,7 @@ import numpy as np
 
 from karmic_sim.metrics.base import Confusion
 from karmic_sim.streams import Stream
+from karmic_sim.thresholds.smoothing import smoothed_rates
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -95,3 +96,12 @@ class ScoredSample:
         return thresholds, tuple(
             np.array([tp, self.size - passed - tp, fn, passed - fn]) / self.size
         )
+
+    @cached_property
+    def expected_confusions(self) -> Confusion:
+        """The matrices of `cuts`, with each label replaced by a smooth estimate of its mean."""
+        _, _, fn, tn = self.cuts[1]
+        rows = np.diff(fn + tn)
+        rates = smoothed_rates(rows * self.size, np.diff(fn) * self.size)
+        fn, tn = (np.append(0.0, np.cumsum(rows * share)) for share in (rates, 1 - rates))
+        return fn[-1] - fn, tn[-1] - tn, fn, tn
