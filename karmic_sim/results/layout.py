@@ -2,8 +2,9 @@
 
 A *layout* is the results Dataset before any replication. It has the coordinates, the facts and
 the claims' curves. In place of each simulated variable it has an int32 array without the `seed`
-dimension, of positions in the variable `cell_key` (−1 for no cell), whose attribute `column`
-says which of the cell's numbers to read. So a layout and a store are enough to rebuild results.
+dimension, of positions in the variable `cell_key` (−1 for no cell, and `OUTSIDE` for a point that
+is not part of the design), whose attribute `column` says which of the cell's numbers to read. So a
+layout and a store are enough to rebuild results.
 
 Each labelled dimension also has a variable `<dimension>_fingerprint`, which says what each label
 stood for. The attributes `split` (absent when it is varied) and `root_seed` complete the
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
+OUTSIDE = -2
+
 
 def cell_keys(layout: xr.Dataset) -> list[str]:
     """The cells of a layout, in the order of the rows that `assemble` expects."""
@@ -36,7 +39,7 @@ def assemble(layout: xr.Dataset, outcomes: Outcomes) -> xr.Dataset:
     import xarray as xr
 
     def gather(source: np.ndarray, index: xr.Variable, absent: float) -> xr.Variable:
-        values = source[index.values]
+        values = source[np.maximum(index.values, 0)]
         values[index.values < 0] = absent
         return xr.Variable((*index.dims, "seed"), values)
 
@@ -47,6 +50,7 @@ def assemble(layout: xr.Dataset, outcomes: Outcomes) -> xr.Dataset:
         ["cell_key", *simulated, *(f"{name}_fingerprint" for name in LABELLED)], errors="ignore"
     )
     status = gather(outcomes.status, simulated["excess"], Status.NOT_RUN)
+    status.values[simulated["excess"].values == OUTSIDE] = Status.NOT_IN_DESIGN
     message = gather(outcomes.message, simulated["excess"], 0)
     for name, index in simulated.items():
         variable = gather(outcomes.values[..., int(index.attrs["column"])], index, np.nan)
@@ -113,7 +117,9 @@ def failures(results: xr.Dataset | Mapping[str, xr.Dataset]) -> pd.DataFrame:
         if name not in status.dims and status[name].ndim == 0:
             status = status.expand_dims(name)
     message = results["message"].broadcast_like(status).transpose(*status.dims)
-    where = np.nonzero((status.values != Status.CLEAN) & (status.values != Status.NOT_RUN))
+    where = np.nonzero(
+        ~np.isin(status.values, (Status.CLEAN, Status.NOT_RUN, Status.NOT_IN_DESIGN))
+    )
     texts = json.loads(results["message"].attrs["texts"])
     table = {dim: status[dim].values[at] for dim, at in zip(status.dims, where, strict=True)}
     return pd.DataFrame(

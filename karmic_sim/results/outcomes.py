@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -31,10 +32,17 @@ class Status(IntEnum):
     EXCEPTION = 5
     KILLED = 6
     TIMED_OUT = 7
+    NOT_IN_DESIGN = 8
+    """Such as a method crossed with a rule, or an excluded cell. It is never a failure."""
 
     @property
     def label(self) -> str:
         return self.name.lower().replace("_", " ")
+
+
+def is_lost(status: Any) -> Any:
+    """Whether each result belongs to the design and has no value: it failed, or was not run."""
+    return (status >= Status.NOT_RUN) & (status != Status.NOT_IN_DESIGN)
 
 
 @dataclass

@@ -7,7 +7,8 @@ import xarray as xr
 
 from karmic_sim.errors import SpecificationError, unknown
 from karmic_sim.items import as_text
-from karmic_sim.results.variables import DIMENSIONS, RULE_VARIABLES
+from karmic_sim.results.outcomes import Status, is_lost
+from karmic_sim.results.variables import DIMENSIONS, OWN, RULE_VARIABLES
 from karmic_sim.validation import as_list
 
 Results = xr.Dataset | dict[str, xr.Dataset]
@@ -53,6 +54,31 @@ def simulated(results: xr.Dataset, variable: str) -> xr.DataArray:
     return results[variable].transpose(
         *cell_dimensions(results), "n", "seed", missing_dims="ignore"
     )
+
+
+def in_design(results: xr.Dataset, variable: str = "excess") -> xr.DataArray:
+    """Whether each result of a variable is part of the design, with the axes of `simulated`."""
+    return _like(results["status"] != Status.NOT_IN_DESIGN, simulated(results, variable))
+
+
+def expected(results: xr.Dataset, variable: str = "excess") -> xr.DataArray:
+    """Whether each result should have a value, so that its absence is a failure.
+
+    A method that has no value at any seed lacks what the variable needs, such as a threshold.
+    """
+    values = simulated(results, variable)
+    inside = in_design(results, variable)
+    if "rule_kind" not in results or not (is_own := results["rule_kind"] == OWN).any():
+        return inside
+    lacking = _like(is_own & (results["status"] < Status.NOT_RUN), values)
+    lacking &= ~values.notnull().any("seed") & ~_like(is_lost(results["status"]), values)
+    return inside & ~lacking
+
+
+def _like(flags: xr.DataArray, values: xr.DataArray) -> xr.DataArray:
+    """Flags on the axes of the values. On any other axis, one flag that is set is enough."""
+    others = [dim for dim in flags.dims if dim not in values.dims]
+    return flags.any(others).broadcast_like(values).transpose(*values.dims)
 
 
 def position(results: xr.Dataset | xr.DataArray, dim: str, label: Any) -> int:

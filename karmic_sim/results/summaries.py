@@ -1,5 +1,6 @@
 """Tidy tables of the results: means with their Monte Carlo errors, and paired differences."""
 
+import operator
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -12,6 +13,8 @@ from scipy import special
 from karmic_sim.errors import SpecificationError, unknown
 from karmic_sim.results.selection import (
     Results,
+    expected,
+    in_design,
     position,
     simulated,
     with_all_dimensions,
@@ -34,7 +37,8 @@ def summarize(results: Results, variable: str = "excess") -> pd.DataFrame:
     -------
     pandas.DataFrame
         The mean, its standard error `se`, `sd` and quantiles. `n_used` replications have a value.
-        The other `n_failed` failed or were not run, and are left out.
+        The other `n_failed` failed or were not run, and are left out. A cell that is not part of
+        the design has no row.
 
     Examples
     --------
@@ -48,7 +52,10 @@ def summarize(results: Results, variable: str = "excess") -> pd.DataFrame:
     """
     if isinstance(results, dict):
         return _by_study(results, lambda part: summarize(part, variable))
-    table, values = _rows(simulated(with_all_dimensions(results), variable))
+    results = with_all_dimensions(results)
+    inside = in_design(results, variable)
+    table, values = _rows(simulated(results, variable), inside)
+    wanted = _rows(expected(results, variable), inside)[1].sum(axis=1).astype(int)
     mean, error, used = moments(values)
     ordered, rows = np.sort(values, axis=1), np.arange(len(values))
     statistics = {"mean": mean, "se": error, "sd": error * np.sqrt(used)}
@@ -59,7 +66,7 @@ def summarize(results: Results, variable: str = "excess") -> pd.DataFrame:
             ordered[rows, np.ceil(at).astype(int)],
         )
         statistics[name] = below + (at % 1) * (above - below)
-    return _joined(table, statistics | {"n_used": used, "n_failed": values.shape[1] - used})
+    return _joined(table, statistics | {"n_used": used, "n_failed": wanted - used})
 
 
 def compare(
@@ -99,15 +106,22 @@ def compare(
     """
     if isinstance(results, dict):
         return _by_study(results, lambda part: compare(part, dimension, baseline, variable))
-    array = simulated(with_all_dimensions(results), variable)
+    results = with_all_dimensions(results)
+    array = simulated(results, variable)
     if dimension not in array.dims[:-1]:
         raise unknown(f"dimension of {variable}:", dimension, map(str, array.dims[:-1]))
     at = position(array, dimension, baseline)
     if array.sizes[dimension] < 2:
         raise SpecificationError(f"{dimension} has one label, so there is nothing to compare.")
-    rivals = array.drop_isel({dimension: at})
-    table, values = _rows(rivals)
-    base = _rows(array.isel({dimension: [at] * rivals.sizes[dimension]}))[1]
+    others = [other for other in range(array.sizes[dimension]) if other != at]
+
+    def sides(whole: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
+        rivals = whole.isel({dimension: others})
+        return rivals, rivals.copy(data=whole.isel({dimension: [at] * len(others)}).values)
+
+    inside = operator.and_(*sides(in_design(results, variable)))
+    (table, values), (_, base) = (_rows(side, inside) for side in sides(array))
+    wanted = _rows(operator.and_(*sides(expected(results, variable))), inside)[1].sum(axis=1)
     paired = np.isfinite(values - base)
     values, base = np.where(paired, values, np.nan), np.where(paired, base, np.nan)
     difference, error, used = moments(values - base)
@@ -128,7 +142,7 @@ def compare(
         "ratio_low": ratio / spread,
         "ratio_high": ratio * spread,
     }
-    return _joined(table, statistics | {"n_used": used, "n_failed": values.shape[1] - used})
+    return _joined(table, statistics | {"n_used": used, "n_failed": wanted.astype(int) - used})
 
 
 def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -141,11 +155,13 @@ def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return mean, np.where(used > 1, np.sqrt(squares / (used * (used - 1.0))), np.nan), used
 
 
-def _rows(array: xr.DataArray) -> tuple[pd.DataFrame, np.ndarray]:
+def _rows(array: xr.DataArray, inside: xr.DataArray) -> tuple[pd.DataFrame, np.ndarray]:
+    """The labels and the values by seed of each cell that has a seed `inside` the design."""
     dims = array.dims[:-1]
     index = pd.MultiIndex.from_product([array[dim].values for dim in dims], names=dims)
-    values = array.values.reshape(len(index), array.sizes["seed"])
-    return index.to_frame(index=False), np.where(np.isfinite(values), values, np.nan)
+    kept = inside.values.any(axis=-1).ravel()
+    values = array.values.reshape(len(index), array.sizes["seed"])[kept]
+    return index[kept].to_frame(index=False), np.where(np.isfinite(values), values, np.nan)
 
 
 def _joined(labels: pd.DataFrame, statistics: dict[str, Any]) -> pd.DataFrame:

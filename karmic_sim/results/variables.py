@@ -6,6 +6,8 @@ from karmic_sim.distributions.law import StatedFacts, fact
 
 DIMENSIONS = ("distribution", "estimator", "threshold_rule", "n", "alpha", "metric", "seed")
 LABELLED = ("distribution", "estimator", "threshold_rule", "metric")
+OWN = "own"
+"""The label and the kind of the rule of a whole method, which makes its own decisions."""
 RULE_VARIABLES = {
     "excess": "excess: the Bayes utility less the utility",
     "utility": "value of the metric under the true law",
@@ -23,6 +25,7 @@ class LawFacts(StatedFacts):
     bayes_utility_error: float = fact(
         "standard error of the Bayes utility, where it comes from a sample"
     )
+    attainable_gain: float = fact("Bayes utility less that of the best constant classifier")
     positive_rate: float = fact("P(Y=1)")
     n_features: float = fact("number of features")
     karmic_constant: float = fact("C_G at the Bayes rule")
@@ -39,6 +42,9 @@ class EstimatorFacts:
     rate_exponent: float = fact("exponent r of the estimation rate a_n = n^r")
     well_specified: float = fact("whether the estimator is the MLE of a model that holds η")
     disagreement_constant: float = fact("limit of the mean disagreement W times n_train^((1+α)/2)")
+    fixed_problem: float = fact(
+        "whether it learns from the law that scores it, and nothing in the cell changes with n"
+    )
 
 
 FACTS = {

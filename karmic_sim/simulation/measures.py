@@ -67,6 +67,11 @@ def _disagreement(fitted: Fitted, target: Target) -> float:
     return target.bayes.disagreement(confusion)
 
 
+def _confusion_shift(fitted: Fitted, target: Target) -> float:
+    confusion, _ = fitted.comparison().assess(target.bayes.threshold, target.bayes, target.metric)
+    return math.dist(confusion, target.bayes.confusion)
+
+
 def _pointwise_error(fitted: Fitted, target: Target) -> float:
     features, eta = fitted.draw.population.boundary_point(target.bayes)
     return float(abs(fitted.predict(features)[0] - eta))
@@ -92,6 +97,7 @@ MEASURES: dict[str, tuple[str, Callable[[Fitted, Target], float]]] = {
     "ks": ("KS distance between the laws of the estimate and of η", _integral("ks")),
     "sup_error": ("largest error of the estimate", _integral("sup_error")),
     "confusion_gap": ("largest distance between confusion matrices", _integral("confusion_gap")),
+    "confusion_shift": ("distance between confusion matrices at δ*", _confusion_shift),
     "matched_mass_ratio": ("gap at equal predicted mass, over L1", _integral("matched_mass_ratio")),
     "disagreement": ("weighted disagreement W with the Bayes rule", _disagreement),
     "pointwise_error": ("error of the estimate at a point of the Bayes boundary", _pointwise_error),
