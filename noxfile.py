@@ -61,7 +61,7 @@ def typecheck(session: nox.Session) -> None:
 @nox.session
 def bench(session: nox.Session) -> None:
     """Time the package beside its peers: nox -s bench, or nox -s bench -- NAME [ARGUMENTS]."""
-    install(session)
+    install(session, "bench", extras="sklearn,jobqueue")
     for name, *arguments in [session.posargs] if session.posargs else [[n] for n in BENCHMARKS]:
         session.run("python", f"benchmarks/{name}.py", *arguments)
 
