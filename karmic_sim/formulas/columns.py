@@ -32,6 +32,19 @@ def no_such_column(name: str, names: Sequence[str]) -> str:
     return f"there is no column {name!r}.{hint} The columns are: {listing(names, 20)}."
 
 
+def pandas_frame(data: Any) -> Any:
+    """A polars DataFrame as a pandas one. Anything else is returned as it is."""
+    if not (hasattr(data, "to_pandas") and hasattr(data, "schema")):
+        return data
+    frame = data.to_pandas()
+    # An Enum declares its order. Other categories come in order of appearance, and the baseline
+    # and the positive class must not depend on which row is first.
+    for name, values in frame.select_dtypes("category").items():
+        if not values.cat.ordered:
+            frame[name] = as_categories(values.to_numpy())
+    return frame
+
+
 def names_of(data: ArrayFrame | pd.DataFrame) -> tuple[str, ...]:
     """The names of all columns as text, which is how a formula refers to them."""
     if isinstance(data, ArrayFrame):
@@ -39,7 +52,9 @@ def names_of(data: ArrayFrame | pd.DataFrame) -> tuple[str, ...]:
     import pandas as pd
 
     if not isinstance(data, pd.DataFrame):
-        raise DataError(f"the data must be a pandas DataFrame, not {type(data).__name__}.")
+        raise DataError(
+            f"the data must be a pandas or polars DataFrame, not {type(data).__name__}."
+        )
     return tuple(map(str, data.columns))
 
 

@@ -59,6 +59,10 @@ class PlainEncoder:
             matrix[columns.is_missing(features)] = np.nan
         return matrix
 
+    def offset(self, data: ArrayFrame | pd.DataFrame) -> np.ndarray:
+        """The sum of the offsets in each row."""
+        return np.zeros(len(data))
+
     def categories(self, data: ArrayFrame | pd.DataFrame) -> list[np.ndarray]:
         """None of the variables is categorical."""
         return []
@@ -100,6 +104,10 @@ class TermEncoder:
         if rows:
             matrix[known] = self.assemble(values, rows)
         return matrix
+
+    def offset(self, data: ArrayFrame | pd.DataFrame) -> np.ndarray:
+        """The sum of the offsets in each row."""
+        return np.zeros(len(data))
 
     def categories(self, data: ArrayFrame | pd.DataFrame) -> list[np.ndarray]:
         """For each categorical variable, the number of each row's level, or −1."""

@@ -21,7 +21,13 @@ from karmic_sim.formulas.encoder import (
     complete_rows,
     settle,
 )
-from karmic_sim.formulas.response import Response, one_class, response_values, two_classes
+from karmic_sim.formulas.response import (
+    Response,
+    case_weights,
+    one_class,
+    response_values,
+    two_classes,
+)
 from karmic_sim.formulas.syntax import Terms, expand, parse
 
 if TYPE_CHECKING:
@@ -41,6 +47,11 @@ class ModelData(NamedTuple):
     encoder: Encoder
     kept: np.ndarray | None = None
     """For each row of the data, whether it is in the matrix; None if all are."""
+    weights: np.ndarray | None = None
+    """How many observations each row stands for; None if each stands for one."""
+    offset: np.ndarray | None = None
+    trials: np.ndarray | None = None
+    """Each row's successes plus failures, if the response is `cbind` of them."""
 
 
 @dataclass(frozen=True)
@@ -48,10 +59,17 @@ class Formula:
     """A formula such as `y ~ . - id + poly(age, 2)`, with R's meaning."""
 
     text: str
+    weights: str | None = None
+    """The column of case weights."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str):
             raise SpecificationError(f"a formula is text such as 'y ~ .', not {self.text!r}.")
+        if not isinstance(self.weights, str | None):
+            raise SpecificationError(
+                "weights is the name of a column. Give the numbers themselves to "
+                "fit(frame, weights=...)."
+            )
         parse(self.text)
 
     @property
@@ -88,23 +106,29 @@ class Formula:
                 raise SpecificationError(f"formula {self.text!r}: {message}")
 
     def model_data(
-        self, data: ArrayFrame | pd.DataFrame, *, intercept: bool | None = None
+        self,
+        data: ArrayFrame | pd.DataFrame,
+        *,
+        intercept: bool | None = None,
+        weights: Any = None,
+        counts: bool = False,
     ) -> ModelData:
         """The matrix and labels of the complete rows.
 
         `intercept=False` leaves out the column of ones and changes nothing else.
         """
         if not isinstance(data, ArrayFrame):
-            return self._from_frame(data, intercept)
+            return self._from_frame(columns.pandas_frame(data), intercept, weights)
         encoder = _plain_encoder(self.text, data.names, intercept)
         labels = data.labels
-        if encoder is None or labels is None or not len(labels):
-            return self._from_frame(data.to_frame(), intercept)
+        weighted = weights is not None or self.weights is not None
+        if encoder is None or labels is None or not len(labels) or weighted:
+            return self._from_frame(data.to_frame(), intercept, weights)
         if np.count_nonzero(labels) in (0, len(labels)):
             raise one_class(RESPONSE, int(labels[0]))
         return ModelData(encoder.transform(data), labels, encoder.columns, _SIMULATED, 0, encoder)
 
-    def _from_frame(self, frame: pd.DataFrame, intercept: bool | None) -> ModelData:
+    def _from_frame(self, frame: pd.DataFrame, intercept: bool | None, weights: Any) -> ModelData:
         parsed, names = parse(self.text), columns.names_of(frame)
         outcome = response_values(parsed.response, frame)
         for name in parsed.named:
@@ -114,7 +138,9 @@ class Formula:
         intercept = terms.intercept if intercept is None else intercept
 
         source = columns.read(frame, terms.columns)
-        kept, complete = complete_rows({None: outcome, **source}, len(frame))
+        weights = case_weights(self.weights if weights is None else weights, frame)
+        needed = {None: outcome, **source} | ({} if weights is None else {"(weights)": weights})
+        kept, complete = complete_rows(needed, len(frame))
         if not kept.any():
             raise _no_rows({self.response: outcome, **source}, len(frame))
         values, steps = _learn(terms, complete, kept)
@@ -127,7 +153,14 @@ class Formula:
         encoder = PlainEncoder(terms.columns, intercept) if numeric else general
         dropped = len(frame) - len(labels)
         return ModelData(
-            matrix, labels, encoder.columns, response, dropped, encoder, kept if dropped else None
+            matrix,
+            labels,
+            encoder.columns,
+            response,
+            dropped,
+            encoder,
+            kept if dropped else None,
+            None if weights is None else weights[kept],
         )
 
 

@@ -67,3 +67,26 @@ def read_response(name: str, frame: pd.DataFrame) -> tuple[Response, np.ndarray,
 def one_class(name: str, level: Any) -> OneClassError:
     """The error for a response that never varies."""
     return OneClassError(f"the response {name!r} has one class: it is {level!r} in every row used.")
+
+
+def case_weights(given: Any, frame: pd.DataFrame) -> np.ndarray | None:
+    """One weight for each row, from numbers or a column's name. NaN marks a missing one."""
+    if given is None:
+        return None
+    values = columns.read(frame, [given])[given] if isinstance(given, str) else given
+    try:
+        weights = np.array(columns.as_numbers(values))
+    except (TypeError, ValueError) as error:
+        raise DataError(f"cannot read the weights: {error}.") from None
+    if weights.shape != (len(frame),):
+        raise DataError(
+            f"give one weight for each of {len(frame):,} rows, not an array of shape "
+            f"{weights.shape}."
+        )
+    if (wrong := (weights < 0) | np.isinf(weights)).any():
+        raise DataError(
+            f"weights must be finite and not negative, unlike {columns.listing(weights[wrong], 3)}."
+        )
+    if len(weights) and not (weights > 0).any():
+        raise DataError("every weight is zero or missing.")
+    return weights

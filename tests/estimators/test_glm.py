@@ -9,6 +9,7 @@ from scipy import optimize, special, stats
 
 from karmic_sim.errors import DataError, SeparationError, SpecificationError
 from karmic_sim.estimators.glm import newton, statsmodels_engine
+from karmic_sim.estimators.glm.cases import Cases
 from karmic_sim.estimators.glm.model import GLM
 from karmic_sim.estimators.glm.separation import separating_direction
 from karmic_sim.links import LINKS
@@ -108,13 +109,22 @@ def test_the_default_engine_returns_what_statsmodels_computed(spector, link, mon
     GLM("GRADE ~ .", link=link, engine="newton").fit(spector)
     assert not results
     fit = GLM("GRADE ~ .", link=link).fit(spector)
-    assert_allclose(fit.predict(spector), results[0].predict(), rtol=1e-12)
+    assert_allclose(fit.predict(spector), results[0].mu, rtol=1e-12)
+    assert results[0].mle_retvals["converged"]
 
 
-def test_statsmodels_corrects_a_start_that_is_off(spector):
-    matrix, exact = sm.add_constant(spector.to_numpy()[:, :3]), np.array(R_FITS["logit"][0])
-    params = statsmodels_engine.fit_from(exact * 1.0001, matrix, spector.GRADE.values > 0, "logit")
-    assert_allclose(params, exact, rtol=1e-7)
+@links
+@pytest.mark.parametrize("factor", [0, 0.7, 1.0001, 1.3])
+def test_statsmodels_reaches_the_maximum_from_a_start_that_is_off(spector, link, factor):
+    cases = Cases(sm.add_constant(spector.to_numpy()[:, :3]), spector.GRADE.values > 0, link)
+    exact = np.array(R_FITS[link][0])
+    assert_allclose(statsmodels_engine.fit_from(exact * factor, cases), exact, rtol=1e-6)
+
+
+def test_a_start_from_which_statsmodels_diverges_is_an_error(spector):
+    cases = Cases(sm.add_constant(spector.to_numpy()[:, :3]), spector.GRADE.values > 0, "logit")
+    with pytest.raises(DataError, match="does not converge"):
+        statsmodels_engine.fit_from(np.array(R_FITS["logit"][0]) * 30, cases)
 
 
 @engines
@@ -308,3 +318,33 @@ def test_the_notebook_display_keeps_names_as_text():
     page = fit._repr_html_()
     assert page.count("&lt;b&gt;a&amp;b&lt;/b&gt;") == 2
     assert not any(tag in page for tag in ("<b>", "<i>", "<u>"))
+
+
+@engines
+@links
+def test_a_whole_weight_is_that_many_copies_of_the_row(link, engine):
+    frame, model = simulate(80), GLM("y ~ x1 + x2", link=link, engine=engine)
+    counts = np.arange(80) % 4
+    copies = model.fit(frame.loc[frame.index.repeat(counts)]).summary().table
+    for fit in (
+        model.fit(frame, weights=counts),
+        model.fit(frame.assign(w=counts), weights="w"),
+        GLM(model.formula, link=link, engine=engine, weights="w").fit(frame.assign(w=counts)),
+    ):
+        assert_allclose(fit.summary().table, copies, rtol=1e-6)
+    assert_allclose(model.fit(frame, weights=counts * 1e-12).params, copies.estimate, rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [
+        ([1, 2], "one weight for each of 40 rows"),
+        ([-1] + [1] * 39, "not negative, unlike -1"),
+        ([0] * 40, "every weight is zero"),
+        (["a"] * 40, "cannot read the weights"),
+        ("w", "no column 'w'"),
+    ],
+)
+def test_unusable_weights_are_named(weights, message):
+    with pytest.raises(DataError, match=message):
+        GLM().fit(simulate(40), weights=weights)

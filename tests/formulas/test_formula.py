@@ -257,7 +257,7 @@ def test_unusable_data_get_an_error_that_names_the_cause(frame, text, change, me
 
 
 def test_an_array_or_an_empty_frame_is_refused(frame):
-    with pytest.raises(DataError, match="must be a pandas DataFrame"):
+    with pytest.raises(DataError, match="must be a pandas or polars DataFrame"):
         Formula("y ~ .").model_data(frame.to_numpy())
     with pytest.raises(DataError, match="no rows"):
         Formula("y ~ .").model_data(frame.head(0))

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import linalg, special
 
+from karmic_sim.errors import SpecificationError
 from karmic_sim.estimators.base import FitBase
-from karmic_sim.estimators.glm.losses import LOG_LIKELIHOODS, expected_information
+from karmic_sim.estimators.glm.cases import Cases
 from karmic_sim.estimators.glm.scaling import rescale, triangular_factor
 from karmic_sim.estimators.summary import Summary
-from karmic_sim.formulas.columns import listing
+from karmic_sim.formulas.columns import listing, pandas_frame
 from karmic_sim.formulas.encoder import PlainEncoder
 from karmic_sim.links import LINKS, LinearIndex
 
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from karmic_sim.estimators.glm.model import GLM
     from karmic_sim.formulas.array_frame import ArrayFrame
     from karmic_sim.formulas.formula import ModelData
+
+STATSMODELS = "karmic_sim.estimators.glm.statsmodels_engine"
 
 
 class GLMFit(FitBase):
@@ -53,12 +57,14 @@ class GLMFit(FitBase):
 
     def predict(self, frame: pd.DataFrame | ArrayFrame) -> np.ndarray:
         """The probability of the positive class in each row; NaN where a feature is missing."""
-        encoder, params = self._data.encoder, self._params
+        encoder, params, frame = self._data.encoder, self._params, pandas_frame(frame)
         if isinstance(encoder, PlainEncoder) and encoder.intercept:
             index = encoder.features(frame) @ params[1:]
             index += params[0]
         else:
             index = encoder.transform(frame) @ params
+            if self._data.offset is not None:
+                index += encoder.offset(frame)
         if self._model.link != "logit":
             return LINKS[self._model.link].to_probability(index)
         # NumPy's vectorised exp makes this several times faster than scipy's expit.
@@ -76,54 +82,86 @@ class GLMFit(FitBase):
             intercept, dict(zip(encoder.plain, slopes, strict=True)), self._model.link
         )
 
+    def to_statsmodels(self, **options: Any) -> Any:
+        """statsmodels' `GLMResults` of this fit, for robust errors, marginal effects and the rest.
+
+        The options go to its `GLM.fit`, as in `to_statsmodels(cov_type="HC1")`. Rows of weight 0
+        and columns that were not estimated are left out.
+        """
+        if self._model.penalty is not None:
+            raise SpecificationError(
+                f"statsmodels has no results for a fit with penalty={self._model.penalty!r}."
+            )
+        engine = import_module(STATSMODELS)
+        return engine.results(self._data, self._model.link, self.params, options)
+
     def summary(self) -> Summary:
         """The coefficients with Wald tests and 95% limits (in `.table`), and the deviance."""
-        import pandas as pd
-
-        data, link = self._data, self._model.link
-        index = data.matrix @ self._params
-        deviance = -2 * LOG_LIKELIHOODS[link](index, np.where(data.labels, 1.0, -1.0))[0].sum()
-        params, errors = self.params, self._standard_errors(index)
-        margin = special.ndtri(0.975) * errors
-        table = pd.DataFrame(
-            {
-                "estimate": params,
-                "std_error": errors,
-                "z": params / errors,
-                "p_value": 2 * special.ndtr(-np.abs(params / errors)),
-                "low": params - margin,
-                "high": params + margin,
-            }
-        )
+        data, model, params = self._data, self._model, self.params
+        cases = Cases.of(data, model.link)
+        index = cases.predictor(self._params)
+        height = cases.derivatives(index)[0].sum()
+        saturated, combinations = _grouping_terms(data)
+        rows = len(data.labels) if data.weights is None else np.count_nonzero(data.weights)
         facts = {
             "Response": str(self.response),
-            "Rows": f"{len(index):,} used, {self.n_dropped:,} dropped for missing values",
-            "Deviance": f"{deviance:.6g} on {len(index) - params.count():,} degrees of freedom",
-            "AIC": f"{deviance + 2 * params.count():.6g}",
+            "Rows": f"{rows:,} used, {self.n_dropped:,} dropped for missing values",
+            "Deviance": f"{2 * (saturated - height):.6g}",
         }
-        notes = ["low and high are 95% Wald limits."]
+        table = params.to_frame("estimate")
+        if model.penalty == "ridge":
+            facts["Penalty"] = f"ridge of strength {model.strength or 1:g}"
+            notes = ["A ridge biases the estimates, so Wald tests and limits would mislead."]
+        else:
+            facts["Deviance"] += f" on {rows - params.count():,} degrees of freedom"
+            if model.penalty == "firth":
+                facts["Penalty"] = "Firth's"
+            else:
+                facts["AIC"] = f"{2 * (params.count() - height - combinations):.6g}"
+            errors = self._standard_errors(cases, index)
+            margin = special.ndtri(0.975) * errors
+            table = table.assign(
+                std_error=errors,
+                z=params / errors,
+                p_value=2 * special.ndtr(-np.abs(params / errors)),
+                low=params - margin,
+                high=params + margin,
+            )
+            notes = ["low and high are 95% Wald limits."]
         if aliased := params.index[params.isna()].tolist():
             notes.append(f"Not estimated, being collinear with earlier terms: {listing(aliased)}.")
-        return Summary(f"GLM {self._model.formula} ({link} link)", facts, table, tuple(notes))
+        return Summary(f"GLM {model.formula} ({model.link} link)", facts, table, tuple(notes))
 
     def _aliased(self) -> np.ndarray:
         aliased = np.ones(len(self._params), dtype=bool)
         aliased[slice(None) if self._kept is None else self._kept] = False
         return aliased
 
-    def _standard_errors(self, index: np.ndarray) -> np.ndarray:
-        matrix, kept, to_original = rescale(self._data.matrix, self._data.encoder.intercept)
-        matrix *= np.sqrt(expected_information(index, self._model.link))[:, None]
+    def _standard_errors(self, cases: Cases, index: np.ndarray) -> np.ndarray:
+        matrix, kept, to_original = rescale(cases.matrix, self._data.encoder.intercept)
+        matrix *= np.sqrt(cases.information(index))[:, None]
         root = linalg.solve_triangular(triangular_factor(matrix), to_original.T, trans="T")
         errors = np.full(len(self._params), np.nan)
         errors[kept] = np.hypot.reduce(np.abs(root), axis=0)
         return errors
 
     def __repr__(self) -> str:
+        penalty = f", {self._model.penalty} penalty" if self._model.penalty else ""
         return (
-            f"<GLM fit of {self._model.formula!r}, {self._model.link} link: {self.response}, "
-            f"{len(self._data.labels):,} rows, {self.n_dropped:,} dropped>"
+            f"<GLM fit of {self._model.formula!r}, {self._model.link} link{penalty}: "
+            f"{self.response}, {len(self._data.labels):,} rows, {self.n_dropped:,} dropped>"
         )
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+def _grouping_terms(data: ModelData) -> tuple[float, float]:
+    """The saturated model's log-likelihood, and the sum of the log binomial coefficients."""
+    if data.weights is None:
+        return 0.0, 0.0
+    share = data.labels.astype(float)
+    trials = data.weights if data.trials is None else data.trials
+    repeats = np.divide(data.weights, trials, out=np.zeros(len(trials)), where=trials > 0)
+    ways = -np.log1p(trials) - special.betaln(1 + trials * share, 1 + trials * (1 - share))
+    return -data.weights @ (special.entr(share) + special.entr(1 - share)), repeats @ ways

@@ -9,23 +9,27 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from karmic_sim.errors import DataError, unknown
+from karmic_sim.errors import DataError, SpecificationError, unknown
 from karmic_sim.estimators.base import FormulaEstimator
-from karmic_sim.estimators.glm.fit import GLMFit
+from karmic_sim.estimators.glm.cases import Cases
+from karmic_sim.estimators.glm.fit import STATSMODELS, GLMFit
 from karmic_sim.estimators.glm.newton import maximise
+from karmic_sim.estimators.glm.penalties import firth, ridge
 from karmic_sim.estimators.glm.quick_logistic import quick_logistic
 from karmic_sim.estimators.glm.scaling import rescale
 from karmic_sim.formulas.formula import Formula, ModelData
 from karmic_sim.links import LINKS
+from karmic_sim.validation import number_between
 
 if TYPE_CHECKING:
     import pandas as pd
+    from numpy.typing import ArrayLike
 
     from karmic_sim.formulas.array_frame import ArrayFrame
     from karmic_sim.truth import Truth
 
 _ENGINES = ("statsmodels", "newton")
-_STATSMODELS = "karmic_sim.estimators.glm.statsmodels_engine"
+_PENALTIES = ("firth", "ridge")
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,15 @@ class GLM(FormulaEstimator):
         "logit", "probit" or "cloglog".
     engine
         "statsmodels", or "newton", which skips that library for speed. They agree to 1e-8 and
-        raise the same errors.
+        raise the same errors. A penalised fit does not use statsmodels.
+    penalty
+        "firth" adds ½ log det(information) to the log-likelihood. "ridge" subtracts
+        ½ `strength` ‖β‖², where β is all but the intercept, in the columns' own units. Both give
+        finite coefficients when the classes are separated.
+    strength
+        Of the ridge; 1 by default. It is 1/C in scikit-learn's `LogisticRegression`.
+    weights
+        The column of case weights, as in R: a row of weight 3 counts as three such rows.
 
     Examples
     --------
@@ -51,61 +63,101 @@ class GLM(FormulaEstimator):
     >>> fit = km.GLM("y ~ x").fit(frame)
     >>> round(fit.params["x"])  # The law's slope is its separation.
     2
+    >>> separated = pd.DataFrame({"x": [0, 0, 1, 1], "y": [0, 0, 1, 1]})
+    >>> km.GLM("y ~ x", penalty="firth").fit(separated).predict(separated).round(2).tolist()
+    [0.17, 0.17, 0.83, 0.83]
     """
 
     formula: str = "y ~ ."
     _: KW_ONLY
     link: str = "logit"
     engine: str = "statsmodels"
+    penalty: str | None = None
+    strength: float | None = None
+    weights: str | None = None
 
     revision: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
-        Formula(self.formula)
+        self.parsed_formula()
         if self.link not in tuple(LINKS):
             raise unknown("link", self.link, LINKS)
         if self.engine not in _ENGINES:
             raise unknown("engine", self.engine, _ENGINES)
+        if self.penalty not in (None, *_PENALTIES):
+            raise unknown("penalty", self.penalty, _PENALTIES)
+        if self.strength is not None:
+            if self.penalty != "ridge":
+                raise SpecificationError("strength is for penalty='ridge' only.")
+            object.__setattr__(self, "strength", number_between("strength", self.strength, 0))
 
-    def fit(self, frame: pd.DataFrame | ArrayFrame, *, rng: Any = None) -> GLMFit:
-        """Fit to the complete rows. Nothing is random, so `rng` is not used."""
-        data = Formula(self.formula).model_data(frame)
-        matrix, labels = data.matrix, data.labels
-        rows, width = matrix.shape
-        if not 0 < width <= rows:
+    def parsed_formula(self) -> Formula:
+        return Formula(self.formula, self.weights)
+
+    def fit(
+        self,
+        frame: pd.DataFrame | ArrayFrame,
+        *,
+        rng: Any = None,
+        weights: ArrayLike | str | None = None,
+    ) -> GLMFit:
+        """Fit to the complete rows. Nothing is random, so `rng` is not used.
+
+        `weights` is one case weight for each row, in order, or the name of their column. It takes
+        the place of the model's own.
+        """
+        formula = self.parsed_formula()
+        if isinstance(weights, str):
+            formula, weights = Formula(self.formula, weights), None
+        data = formula.model_data(frame, weights=weights, counts=True)
+        cases, intercept = Cases.of(data, self.link), data.encoder.intercept
+        rows, width = cases.matrix.shape
+        if not width or (width > rows and self.penalty != "ridge"):
             raise DataError(
                 f"the formula {self.formula!r} has {width:,} coefficients, and there are "
-                f"{rows:,} complete rows. It needs at least one, and no more than there are rows."
+                f"{rows:,} complete rows. It needs at least one and, without penalty='ridge', no "
+                "more than there are rows."
             )
-        if self.link == "logit":
-            params = quick_logistic(matrix, labels, data.encoder.intercept)
+        if self.penalty == "ridge":
+            return GLMFit(self, data, ridge(cases, self.strength or 1.0, intercept))
+        ordinary = cases.weights is None and cases.offset is None and self.penalty is None
+        if ordinary and self.link == "logit":
+            params = quick_logistic(cases.matrix, cases.labels, intercept)
             if params is not None:
-                return GLMFit(self, data, self._finish(params, matrix, labels))
-        return self._fit_with_care(data)
+                return GLMFit(self, data, self._finish(params, cases))
+        return self._fit_with_care(data, cases)
 
-    def _fit_with_care(self, data: ModelData) -> GLMFit:
-        matrix, kept, to_original = rescale(data.matrix, data.encoder.intercept)
+    def _fit_with_care(self, data: ModelData, cases: Cases) -> GLMFit:
+        matrix, kept, to_original = rescale(cases.matrix, data.encoder.intercept)
         if not len(kept):
             raise DataError(f"every column of the formula {self.formula!r} is zero.")
-        start = maximise(matrix, data.labels, self.link, [data.columns[at] for at in kept])
+        cases = cases._replace(matrix=matrix)
+        if self.penalty == "firth":
+            found = firth(cases)
+        else:
+            cases = cases.with_mean_weight_one()
+            found = self._finish(maximise(cases, [data.columns[at] for at in kept]), cases)
         params = np.zeros(len(data.columns))
-        params[kept] = to_original @ self._finish(start, matrix, data.labels)
+        params[kept] = to_original @ found
         return GLMFit(self, data, params, kept)
 
-    def _finish(self, start: np.ndarray, matrix: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def _finish(self, start: np.ndarray, cases: Cases) -> np.ndarray:
         if self.engine == "newton":
             return start
-        return import_module(_STATSMODELS).fit_from(start, matrix, labels, self.link)
+        return import_module(STATSMODELS).fit_from(start, cases)
 
     def load_libraries(self) -> None:
         """Import what `fit` will need."""
-        if self.engine == "statsmodels":
-            import_module(_STATSMODELS)
+        if self.engine == "statsmodels" and self.penalty is None:
+            import_module(STATSMODELS)
 
-    def linear_link(self) -> str:
-        return self.link
+    def linear_link(self) -> str | None:
+        return self.link if self.penalty is None and self.weights is None else None
 
     def rate(self, truth: Truth) -> float:
-        """1, the parametric rate, if the model contains the true η; otherwise NaN."""
+        """1, the parametric rate, if the model contains the true η; otherwise NaN.
+
+        A ridge has none, since its strength decides from which n that rate holds.
+        """
         linear = Formula(self.formula).spans_lines(truth.relevant, truth.columns)
-        return 1.0 if linear and truth.link == self.link else math.nan
+        return 1.0 if linear and truth.link == self.link and self.penalty != "ridge" else math.nan

@@ -8,6 +8,9 @@ import numpy as np
 
 from karmic_sim.errors import DataError
 
+REMEDY = (
+    "Use GLM(penalty='firth') or GLM(penalty='ridge'), drop the term, or merge rare categories."
+)
 _TIE = 1e-9
 """Rows closer than this to the hyperplane, in the columns' own spreads, lie on it."""
 _ROWS_A_ROUND = 500

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from karmic_sim.estimators.base import FitBase
+from karmic_sim.formulas.columns import pandas_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,7 +55,7 @@ class KernelFit(FitBase):
 
     def predict(self, frame: pd.DataFrame | ArrayFrame) -> np.ndarray:
         """The probability of the positive class in each row; NaN where a feature is missing."""
-        queries = self._encoder.transform(frame).T
+        queries = self._encoder.transform(pandas_frame(frame)).T
         missing = np.isnan(queries)
         if not missing.any():
             return self._probabilities(queries)

@@ -1,0 +1,79 @@
+"""Penalised likelihoods, whose maximum is finite even when the classes are separated."""
+
+from functools import partial
+
+import numpy as np
+from scipy.linalg.lapack import dtrtrs
+
+from karmic_sim.errors import DataError
+from karmic_sim.estimators.glm.cases import Cases
+from karmic_sim.estimators.glm.losses import LOG_LIKELIHOODS
+from karmic_sim.estimators.glm.newton import Objective, Surface, climb
+from karmic_sim.estimators.glm.scaling import triangular_factor
+
+_MAX_STEPS = 2_000
+_TOLERANCE = 1e-9
+"""Tighter than for the likelihood, since the steps of Firth's fit shrink only geometrically."""
+_NUDGE = 0.01
+
+
+def firth(cases: Cases) -> np.ndarray:
+    """The maximum of the log-likelihood plus ½ log det(information), for independent columns."""
+    return _maximise(cases, partial(_jeffreys, cases))
+
+
+def ridge(cases: Cases, strength: float, intercept: bool) -> np.ndarray:
+    """The maximum of the log-likelihood less ½ strength ‖β‖², where β leaves out the intercept."""
+    strengths = np.full(cases.matrix.shape[1], strength)
+    centre = np.zeros(len(strengths))
+    if intercept:
+        strengths[0], centre[1:] = 0.0, cases.matrix[:, 1:].mean(axis=0)
+    centred = cases._replace(matrix=cases.matrix - centre)
+    params = _maximise(centred, partial(_shrunk, centred, strengths))
+    params[0] -= centre @ params
+    return params
+
+
+def _maximise(cases: Cases, objective: Objective) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        params, factor = climb(cases, objective, None, _MAX_STEPS, _TOLERANCE)
+    if factor is None:
+        raise DataError(
+            "the penalised fit does not settle. Put the columns on moderate scales, as with "
+            "scale(x), or use fewer terms or a stronger ridge."
+        )
+    return params
+
+
+def _shrunk(cases: Cases, strengths: np.ndarray, params: np.ndarray) -> Surface:
+    height, slope, curvature = cases.derivatives(cases.predictor(params))
+    root = np.vstack([cases.matrix * np.sqrt(curvature)[:, None], np.diag(np.sqrt(strengths))])
+    return Surface(
+        height.sum() - strengths @ params**2 / 2, slope @ cases.matrix - strengths * params, root
+    )
+
+
+def _jeffreys(cases: Cases, params: np.ndarray) -> Surface:
+    matrix, index = cases.matrix, cases.predictor(params)
+    height, slope, curvature = cases.derivatives(index)
+    information, rise = _information_and_rise(index, cases.link)
+    root = matrix * np.sqrt(cases.weighted(information))[:, None]
+    factor = triangular_factor(root)
+    leverage = np.square(dtrtrs(factor, root.T, trans=1)[0]).sum(axis=0)
+    # With the leverages held fixed, the penalty bends at least as much as it really does. So a
+    # step with that curvature does not overshoot.
+    bend = np.maximum(rise - _information_and_rise(index + _NUDGE, cases.link)[1], 0) / _NUDGE
+    return Surface(
+        height.sum() + np.log(np.abs(factor.diagonal())).sum(),
+        (slope + leverage * rise / 2) @ matrix,
+        matrix * np.sqrt(curvature + leverage * bend / 2)[:, None],
+    )
+
+
+def _information_and_rise(index: np.ndarray, link: str) -> tuple[np.ndarray, np.ndarray]:
+    """The Fisher weight of one trial, and the slope of its logarithm."""
+    ones = np.ones_like(index)
+    _, up, up_curvature = LOG_LIKELIHOODS[link](index, ones)
+    _, down, down_curvature = LOG_LIKELIHOODS[link](index, -ones)
+    information = -up * down
+    return information, np.where(information > 0, -up_curvature / up - down_curvature / down, 0.0)
