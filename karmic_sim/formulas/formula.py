@@ -134,12 +134,14 @@ class Formula:
         for name in parsed.named:
             if name not in names:
                 raise DataError(columns.no_such_column(name, names))
-        terms = expand(self.text, names)
+        terms = expand(self.text, tuple(name for name in names if name != self.weights))
         intercept = terms.intercept if intercept is None else intercept
 
         source = columns.read(frame, terms.columns)
         weights = case_weights(self.weights if weights is None else weights, frame)
-        needed = {None: outcome, **source} | ({} if weights is None else {"(weights)": weights})
+        needed: dict[Any, Any] = {None: outcome, **source}
+        if weights is not None:
+            needed[0] = weights
         kept, complete = complete_rows(needed, len(frame))
         if not kept.any():
             raise _no_rows({self.response: outcome, **source}, len(frame))
