@@ -7,15 +7,17 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from karmic_sim.classifiers.frame_rows import as_in_a_study, formula_rows, plain_rows, with_positive
 from karmic_sim.classifiers.two_step import TwoStep
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
 from karmic_sim.distributions.law import ClosedForms, LawBase
 from karmic_sim.errors import DataError
-from karmic_sim.estimators.scikit import ScikitLearn
+from karmic_sim.estimators.prefit import Prefit, is_fitted, own_response
+from karmic_sim.estimators.scikit import ScikitLearn, only_ranks
 from karmic_sim.estimators.user_estimator import as_estimator
-from karmic_sim.estimators.user_fit import checked_scores
 from karmic_sim.formulas.array_frame import RESPONSE
 from karmic_sim.formulas.columns import names_of, positions, without
+from karmic_sim.formulas.response import Response, read_response
 from karmic_sim.items import Adapter
 
 
@@ -32,6 +34,8 @@ class EmpiricalLaw(LawBase):
     response
         The column of labels: by default that of the model's formula, or "y". In a study the
         simulated response is always called "y".
+    positive
+        The label that becomes 1. By default it is the response's second level.
 
     Examples
     --------
@@ -52,25 +56,28 @@ class EmpiricalLaw(LawBase):
     fit: Any = field(compare=False)
     n_dropped: int = field(compare=False)
     model_text: str = field(compare=False)
+    response: Response | None = field(compare=False)
 
-    def __init__(self, frame: pd.DataFrame, model: Any, *, response: str | None = None) -> None:
+    def __init__(
+        self, frame: pd.DataFrame, model: Any, *, response: str | None = None, positive: Any = None
+    ) -> None:
         names = names_of(frame)
         complete = frame.set_axis(names, axis=1).dropna().reset_index(drop=True)
         if len(complete) < 2:
             raise DataError(f"the frame has {len(complete)} row(s) without a missing value.")
-        fit, response = _fitted(model, complete, response)
-        rows = without(complete, response)
+        fit, name, classes = _fitted(model, complete, response, positive)
+        rows = without(complete, name)
         if RESPONSE in rows.columns:
             raise DataError(
                 f"the column {RESPONSE!r} is a feature here, and simulated data needs that name "
                 "for its response. Rename the column."
             )
-        held = {"rows": rows, "fit": fit, "n_dropped": len(frame) - len(rows)}
+        held = {"rows": rows, "fit": fit, "response": classes, "n_dropped": len(frame) - len(rows)}
         held["model_text"] = (
             Adapter(model).describe() if hasattr(model, "fit") else type(model).__name__
         )
-        for name, value in held.items():
-            object.__setattr__(self, name, value)
+        for attribute, value in held.items():
+            object.__setattr__(self, attribute, value)
         object.__setattr__(self, "probabilities", self.eta(rows))
         if np.isnan(self.probabilities).any():
             raise DataError("the model predicts NaN for some complete rows.")
@@ -83,11 +90,7 @@ class EmpiricalLaw(LawBase):
         return self.rows.iloc[chosen].reset_index(drop=True), labels
 
     def eta(self, X: pd.DataFrame) -> np.ndarray:
-        if not hasattr(self.fit, "classes_"):
-            return checked_scores(self.fit.predict(X), len(X))
-        known = getattr(self.fit, "feature_names_in_", None)
-        features = X.to_numpy() if known is None else X.iloc[:, positions(known, list(X))]
-        return checked_scores(self.fit.predict_proba(features)[:, 1], len(X))
+        return Prefit(self.fit, self.response and self.response.levels).predict(X)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -104,26 +107,49 @@ class EmpiricalLaw(LawBase):
 
     def __repr__(self) -> str:
         rows, features = self.rows.shape
-        return f"EmpiricalLaw({rows:,} rows of {features} features, labelled by {self.model_text})"
+        label = self.response.levels[1] if self.response else 1
+        positive = "" if label == 1 else f", where 1 is {label!r}"
+        return (
+            f"EmpiricalLaw({rows:,} rows of {features} features, labelled by {self.model_text}"
+            f"{positive})"
+        )
 
 
-def _fitted(model: Any, frame: pd.DataFrame, response: str | None) -> tuple[Any, str]:
-    """The fit, and the name of the column that is not a feature."""
+def _fitted(
+    model: Any, frame: pd.DataFrame, name: str | None, positive: Any
+) -> tuple[Any, str, Response | None]:
+    """The fit, the name of the column that is not a feature, and the classes if they are known."""
     if isinstance(model, TwoStep | TwoStepFit):
         raise DataError("a two-step classifier gives labels. Give its estimator, or its .model.")
     if hasattr(model, "classes_") and len(model.classes_) != 2:
         raise DataError(f"the model has {len(model.classes_)} classes, and it needs two.")
-    if not hasattr(model, "classes_") and (hasattr(model, "fit") or not hasattr(model, "predict")):
+    if name is not None:
+        positions([name], list(frame))
+    if not is_fitted(model):
         estimator = as_estimator(model)
         if isinstance(estimator, ScikitLearn):
-            estimator = replace(estimator, response=response or RESPONSE)
-        model = estimator.declared.fit(frame, rng=np.random.default_rng(0))
-    modelled = getattr(getattr(model, "response", None), "name", None)
-    if response is not None:
-        positions([response], list(frame))
-    name = response or modelled or RESPONSE
-    if hasattr(model, "classes_") and name not in frame.columns:
+            estimator = replace(estimator, response=name or RESPONSE)
+        data = frame
+        if formula := estimator.parsed_formula():
+            if positive is not None:
+                data = formula_rows(formula, frame, positive).data
+        elif isinstance(estimator, ScikitLearn):
+            data = plain_rows(estimator.response, frame, positive).data
+        elif (name or RESPONSE) in frame:
+            data = as_in_a_study(plain_rows(name or RESPONSE, frame, positive)).data
+        model = estimator.declared.fit(data, rng=np.random.default_rng(0))
+    elif only_ranks(model):
+        raise DataError(f"{type(model).__name__} has no predict_proba, and a law needs that.")
+
+    response = own_response(model)
+    name = name or (response.name if response else RESPONSE)
+    if name in frame and frame[name].nunique() == 2:
+        response = read_response(name, frame)[0]
+    elif hasattr(model, "classes_"):
         unread = set(frame.columns) - set(getattr(model, "feature_names_in_", frame.columns))
-        if unread:
+        if unread - {name}:
             raise DataError(f"the model does not read {min(unread)!r}: say response=, or drop it.")
-    return model, name
+        response = read_response(name, pd.DataFrame({name: model.classes_}))[0]
+    if response is None and positive is not None:
+        raise DataError(f"positive={positive!r} needs a column of labels: name it with response=.")
+    return model, name, response and with_positive(response, positive)

@@ -2,22 +2,41 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import dataclasses
+import inspect
+import warnings
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from karmic_sim.classifiers.procedure import HeldOut
-from karmic_sim.classifiers.splits import frame_groups, random_split
-from karmic_sim.classifiers.tuning import Tuning
-from karmic_sim.classifiers.two_step import rule_for_real_data
-from karmic_sim.errors import DataError
-from karmic_sim.estimators.base import EstimatorBase, FitBase
-from karmic_sim.estimators.scikit import ScikitLearn, positive_probability, seeded_copy
+from karmic_sim.classifiers.frame_rows import with_positive
+from karmic_sim.classifiers.procedure import CrossFitted, HeldOut, Prefitted, Procedure
+from karmic_sim.classifiers.splits import (
+    PREFIT,
+    checked_cv,
+    checked_groups,
+    frame_groups,
+    make_folds,
+    random_split,
+)
+from karmic_sim.classifiers.tuning import Tuning, checked_rule
+from karmic_sim.classifiers.two_step_fit import TwoStepFit
+from karmic_sim.errors import DataError, unknown
+from karmic_sim.estimators.base import EstimatorBase, Fit, FitBase
+from karmic_sim.estimators.prefit import Prefit, require_fitted
+from karmic_sim.estimators.scikit import (
+    ScikitLearn,
+    classes_for,
+    only_ranks,
+    positive_scores,
+    require_classes,
+    seeded_copy,
+)
+from karmic_sim.estimators.summary import Summary
 from karmic_sim.estimators.user_estimator import EstimatorLike, as_estimator
-from karmic_sim.estimators.user_fit import checked_scores
 from karmic_sim.formulas.array_frame import RESPONSE
-from karmic_sim.formulas.response import one_class
+from karmic_sim.formulas.response import Response, read_response
 from karmic_sim.items import Adapter
 from karmic_sim.metrics.registry import MetricLike, metric
 from karmic_sim.streams import Stream
@@ -25,10 +44,18 @@ from karmic_sim.thresholds.rules import RuleLike
 from karmic_sim.validation import number_between
 
 try:
+    from sklearn import get_config
     from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+    from sklearn.pipeline import Pipeline
     from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexable
+    from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
     from sklearn.utils.multiclass import type_of_target
-    from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+    from sklearn.utils.validation import (
+        _check_method_params,
+        check_is_fitted,
+        column_or_1d,
+        validate_data,
+    )
 except ImportError as error:
     raise ImportError(
         "karmic_sim.sklearn needs scikit-learn 1.6 or later: pip install 'karmic-sim[sklearn]'."
@@ -38,28 +65,37 @@ __all__ = ["TwoStepClassifier"]
 
 
 class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
-    """Fit `estimator` on a share of the rows, and choose the metric's threshold on the others.
+    """Fit `estimator`, and choose the metric's threshold on scores that it did not fit.
 
-    It has no `predict_proba`, because scikit-learn requires `predict` to be the likelier class
-    under that method. The probabilities are `decision_function(X) + threshold_`.
+    With `cv=5` it takes the place of `TunedThresholdClassifierCV`. It has no `predict_proba`,
+    because scikit-learn requires `predict` to be the likelier class under that method. The
+    probabilities of the positive class are `result_.predict_proba(X)`.
 
     Parameters
     ----------
     estimator
-        A classifier with `predict_proba`, or an estimator such as `karmic_sim.GLM`.
-    metric, threshold_rule, split
+        A classifier with `predict_proba` or `decision_function`, or an estimator such as
+        `karmic_sim.GLM`.
+    metric, threshold_rule, split, cv
         As for `karmic_sim.TwoStep`.
+    pos_label
+        The positive class. By default it is the second level of y, as for `TwoStep`.
     random_state
-        Seeds the split, and every `random_state` of the estimator that is None.
+        Seeds the split, and every `random_state` of the estimator or splitter that is None.
 
     Attributes
     ----------
     estimator_
-        The fitted copy, exactly as it scored the tuning rows. It saw the classes as 0 and 1.
-    threshold_
-        The probability of `classes_[1]` above which that class is predicted.
-    classes_
-        The two labels, sorted.
+        The fitted copy. It saw the positive class as 1 and the other as 0, unless it refers to
+        the labels of y, as `class_weight={"sick": 5}` does.
+    threshold_, best_threshold_
+        The score of `pos_label_` above which that class is predicted.
+    best_score_
+        The metric at that threshold, on the tuning rows.
+    classes_, pos_label_
+        The two labels, sorted, and the positive one.
+    result_
+        What `TwoStep.fit` would return.
 
     Examples
     --------
@@ -68,60 +104,170 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     >>> from sklearn.linear_model import LogisticRegression
     >>> from karmic_sim.sklearn import TwoStepClassifier
     >>> X, y = km.Gaussian(prior=0.3).sample(2000, np.random.default_rng(0))
-    >>> tuned = TwoStepClassifier(LogisticRegression(), "f1", random_state=0).fit(X, y)
+    >>> tuned = TwoStepClassifier(LogisticRegression(), "f1", cv=5, random_state=0).fit(X, y)
     >>> round(tuned.threshold_, 1)  # Half of the best F1, which is 0.76.
     0.4
     """
 
+    # The threshold always follows the weights. The estimator gets them if it asks for them.
+    __metadata_request__fit = {"sample_weight": True}  # noqa: RUF012
+
     def __init__(
         self,
-        estimator: EstimatorLike,
+        estimator: EstimatorLike | Fit,
         metric: MetricLike = "f1",
         *,
-        threshold_rule: RuleLike = "bisection",
+        threshold_rule: RuleLike | None = None,
         split: float = 0.5,
+        cv: Any = None,
+        pos_label: Any = None,
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
     ) -> None:
         self.estimator = estimator
         self.metric = metric
         self.threshold_rule = threshold_rule
         self.split = split
+        self.cv = cv
+        self.pos_label = pos_label
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> TwoStepClassifier:
-        """Split at random within each class, fit, and tune. X reaches the estimator as it is."""
-        estimator = as_estimator(self.estimator)
-        goal, rule = metric(self.metric), rule_for_real_data(self.threshold_rule)
-        share = number_between("split", self.split, 0, 1)
-        rng = _generator(self.random_state)
+    def fit(self, X: Any, y: Any, **params: Any) -> Self:
+        """Split, fit, and tune. X reaches the estimator as it is.
+
+        `sample_weight` weights the metric and the estimator's fit, `groups` go to the splitter,
+        and other `params` to the estimator. Under metadata routing, each gets what it requests.
+        """
+        cv, goal, rng = checked_cv(self.cv), metric(self.metric), _generator(self.random_state)
+        rule = checked_rule(self.threshold_rule, goal, cv, self.estimator)
         validate_data(self, X, y, skip_check_array=True)
-        X, y = indexable(X, column_or_1d(y, warn=True))
+        classes, response, labels = _read_labels(y, self.pos_label)
+        X = indexable(X, labels)[0]
         if not hasattr(X, "shape") and not isinstance(X, list):
             X = np.asarray(X)
-        classes, labels = _two_classes(y)
+        weights = _checked_weights(params.get("sample_weight"), labels)
+        groups = checked_groups(params.get("groups"), cv, len(labels))
+        for_estimator, for_splitter = self._routed(cv, params)
+        rows = _ArrayRows(X, labels, response, for_estimator)
 
-        split = random_split(
-            labels, share, rng, frame_groups(X) if isinstance(X, pd.DataFrame) else ()
-        )
-        held_out = HeldOut(_OnArrays(estimator), _ArrayRows(X, labels), split, Stream(lambda: rng))
-        tuning = Tuning(held_out, rule, goal, rng)
+        procedure = self._first_step(cv, rows, weights, for_splitter, rng)
+        ranks = only_ranks(self.estimator)
+        tuning = Tuning(procedure, rule, goal, rng, groups=groups, probabilities=not ranks)
         tuning.warn_if_misled()
-        self._fit, self.estimator_ = held_out.fit, held_out.fit.declared
-        self.threshold_, self.classes_ = tuning.threshold, classes
+        self.estimator_, self.classes_ = procedure.fit.declared, classes
+        self.pos_label_ = response.levels[1]
+        self.threshold_ = self.best_threshold_ = tuning.threshold
+        self.best_score_ = tuning.utility(tuning.threshold)
+        self.result_ = TwoStepFit(
+            self.estimator_,
+            procedure.fit.predict,
+            tuning,
+            response,
+            tuning_rows=np.arange(len(labels))[procedure.tuning],
+            n_dropped=0,
+            description=repr(self.estimator),
+        )
         return self
 
+    def _first_step(
+        self,
+        cv: Any,
+        rows: _ArrayRows,
+        weights: np.ndarray | None,
+        for_splitter: dict[str, Any],
+        rng: np.random.Generator,
+    ) -> Procedure:
+        model: Any = self.estimator
+        if cv == PREFIT:
+            require_fitted(model)
+            if not hasattr(model, "classes_"):
+                return Prefitted(_FrameFit(model, rows.response.levels), rows, weights)
+            require_classes(model, model.classes_, rows.response.levels)
+            return Prefitted(_ClassifierFit(model, rows.response.levels[1]), rows, weights)
+        estimator, stream = _OnArrays(as_estimator(model, may_rank=True)), Stream(lambda: rng)
+        categories = frame_groups(rows.X) if isinstance(rows.X, pd.DataFrame) else ()
+        if cv is None:
+            share = number_between("split", self.split, 0, 1)
+            split = random_split(rows.labels, share, rng, categories)
+            return HeldOut(estimator, rows, split, stream, weights)
+        folds = make_folds(cv, rows.labels, rng, categories, rows.X, **for_splitter)
+        return CrossFitted(estimator, rows, folds, stream, weights)
+
+    def _routed(self, cv: Any, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The metadata for the estimator's `fit`, and that for the splitter."""
+        model, routing = self.estimator, get_config()["enable_metadata_routing"]
+        for_splitter = {"groups": params["groups"]} if "groups" in params else {}
+        given = {name: value for name, value in params.items() if name != "groups"}
+        if routing:
+            routed = process_routing(self, "fit", **params)
+            for_splitter = dict(routed["splitter"]["split"]) if "splitter" in routed else {}
+            if "estimator" in routed:
+                return dict(routed["estimator"]["fit"]), for_splitter
+        weights = given.pop("sample_weight", None)
+        if weights is not None and cv != PREFIT:
+            if name := _weights_argument(model):
+                given[name] = weights
+            else:
+                warnings.warn(
+                    f"{type(model).__name__} takes no sample_weight, so the weights count only in "
+                    "the choice of the threshold.",
+                    stacklevel=3,
+                )
+        return given, for_splitter
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Where the metadata of `fit` go."""
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        if isinstance(self.estimator, BaseEstimator) and checked_cv(self.cv) != PREFIT:
+            to_fit = MethodMapping().add(caller="fit", callee="fit")
+            router.add(estimator=self.estimator, method_mapping=to_fit)
+        if hasattr(self.cv, "get_metadata_routing"):
+            to_split = MethodMapping().add(caller="fit", callee="split")
+            router.add(splitter=self.cv, method_mapping=to_split)
+        return router
+
     def decision_function(self, X: Any) -> np.ndarray:
-        """The probability of `classes_[1]`, less the threshold."""
-        check_is_fitted(self, "threshold_")
-        scores = self._fit.predict(X)
+        """The score less the threshold, with the sign that is positive for `classes_[1]`."""
+        margins = self._margins(X)
+        return margins if self.pos_label_ == self.classes_[1] else -margins
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class of each row."""
+        is_second = (self._margins(X) > 0) == (self.pos_label_ == self.classes_[1])
+        return self.classes_[is_second.astype(int)]
+
+    def summary(self) -> Summary:
+        """The positive class, the threshold and the metric with limits, and the calibration."""
+        check_is_fitted(self, "result_")
+        return self.result_.summary()
+
+    def _margins(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "result_")
+        if len(getattr(X, "shape", ())) != 1:  # A lone column is left for the estimator to judge.
+            validate_data(self, X, reset=False, skip_check_array=True)
+        scores = self.result_.scores(X)
         if np.isnan(scores).any():
             raise DataError("the model gives NaN for some rows: X has missing values.")
         return scores - self.threshold_
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The class of each row."""
-        positive = self.decision_function(X) > 0
-        return self.classes_[positive.astype(int)]
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters, among them the fields of an estimator such as `GLM`."""
+        params = super().get_params(deep)
+        if deep and _has_fields(self.estimator):
+            fields = Adapter(self.estimator).parameters()
+            params |= {f"estimator__{name}": value for name, value in fields.items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Change parameters. An estimator such as `GLM` is replaced by a changed copy."""
+        estimator = params.get("estimator", self.estimator)
+        nested = [name for name in params if name.startswith("estimator__")]
+        if nested and _has_fields(estimator):
+            changes = {name.removeprefix("estimator__"): params.pop(name) for name in nested}
+            known = Adapter(estimator).parameters()
+            for name in changes.keys() - known.keys():
+                raise unknown(f"parameter of {type(estimator).__name__}", name, known)
+            params["estimator"] = Adapter(estimator).with_parameters(changes).declared
+        return super().set_params(**params)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -138,9 +284,12 @@ class _ArrayRows(NamedTuple):
 
     X: Any
     labels: np.ndarray
+    response: Response
+    fit_params: dict[str, Any]
 
-    def labelled(self, which: Any) -> tuple[Any, np.ndarray]:
-        return self.features(which), self.labels[which].astype(np.int64)
+    def labelled(self, which: Any) -> _ArrayRows:
+        params = _check_method_params(self.X, self.fit_params, which)
+        return _ArrayRows(self.features(which), self.labels[which], self.response, params)
 
     def features(self, which: Any) -> Any:
         return _safe_indexing(self.X, which)
@@ -153,29 +302,64 @@ class _OnArrays(Adapter, EstimatorBase):
     """Gives a classifier X as it is, and any other estimator a frame."""
 
     def train(self, data: Any, stream: Stream) -> FitBase:
-        (X, y), estimator = data, self.declared
+        (X, labels, response, params), estimator = data, self.declared
         if isinstance(estimator, ScikitLearn):
             model = seeded_copy(estimator.model, stream.generator())
-            model.fit(X, y)
-            return _ClassifierFit(model)
+            classes = classes_for(model, response)
+            model.fit(X, classes[labels.astype(np.intp)], **params)
+            return _ClassifierFit(model, classes[1])
         formula, frame = estimator.parsed_formula(), _frame(X)
-        response = formula.response if formula else RESPONSE
-        if response in frame:
-            raise DataError(f"X has a column {response!r}, which is the model's name for y.")
-        frame.insert(0, response, y)
-        return _FrameFit(estimator.train(frame, stream).declared)
+        name = formula.response if formula else RESPONSE
+        if name in frame:
+            raise DataError(f"X has a column {name!r}, which is the model's name for y.")
+        frame.insert(0, name, labels.astype(np.int64))
+        if params:
+            fit = stream.lend(estimator).fit(frame, rng=stream.generator(), **params)
+            return _FrameFit(fit, None)
+        return _FrameFit(estimator.train(frame, stream).declared, None)
 
 
 class _ClassifierFit(Adapter, FitBase):
+    def __init__(self, declared: Any, positive: Any) -> None:
+        super().__init__(declared)
+        self.positive = positive
+
     def predict(self, frame: Any) -> np.ndarray:
-        scores = positive_probability(self.declared, frame)
-        return checked_scores(scores, len(scores))
+        return positive_scores(self.declared, frame, self.positive)
 
 
-class _FrameFit(Adapter, FitBase):
+class _FrameFit(Prefit):
     def predict(self, frame: Any) -> np.ndarray:
-        frame = _frame(frame)
-        return checked_scores(self.declared.predict(frame), len(frame))
+        return super().predict(_frame(frame))
+
+
+def _has_fields(estimator: Any) -> bool:
+    return dataclasses.is_dataclass(estimator) and not hasattr(estimator, "get_params")
+
+
+def _weights_argument(model: Any) -> str | None:
+    """The name under which the model's `fit` takes sample weights, without metadata routing."""
+    if isinstance(model, Pipeline):
+        step, last = model.steps[-1]
+        inner = _weights_argument(last)
+        return inner and f"{step}__{inner}"
+    taken = inspect.signature(model.fit).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values()):
+        return "sample_weight"
+    return next((name for name in ("sample_weight", "weights") if name in taken), None)
+
+
+def _checked_weights(given: Any, labels: np.ndarray) -> np.ndarray | None:
+    if given is None:
+        return None
+    weights = np.asarray(given, dtype=float)
+    if weights.shape != labels.shape:
+        raise DataError(f"sample_weight has the shape {weights.shape}, and y has {labels.shape}.")
+    if not (np.isfinite(weights).all() and weights.min() >= 0):
+        raise DataError("sample_weight must be finite, and not negative.")
+    if not (weights[labels].any() and weights[~labels].any()):
+        raise DataError("sample_weight is zero for every row of a class.")
+    return weights
 
 
 def _generator(random_state: Any) -> np.random.Generator:
@@ -185,14 +369,19 @@ def _generator(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
 
 
-def _two_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    kind = type_of_target(y, input_name="y", raise_unknown=True)
+def _read_labels(y: Any, pos_label: Any) -> tuple[np.ndarray, Response, np.ndarray]:
+    """The sorted classes, the same with the positive one second, and which rows are positive."""
+    values = column_or_1d(y, warn=True)
+    if missing := pd.isna(values).sum():
+        raise DataError(f"Input y contains NaN: the label is missing in {missing:,} rows.")
+    kind = type_of_target(values, input_name="y", raise_unknown=True)
     if kind != "binary":
         raise DataError(f"Only binary classification is supported. The target is {kind}.")
-    classes, codes = np.unique(y, return_inverse=True)
-    if len(classes) < 2:
-        raise one_class("y", classes.tolist()[0]) if len(y) else DataError("the data have no rows.")
-    return classes, codes == 1
+    column = y.iloc[:, 0] if isinstance(y, pd.DataFrame) else y
+    ordered = isinstance(getattr(column, "dtype", None), pd.CategoricalDtype)
+    response, labels, _ = read_response("y", pd.DataFrame({"y": column if ordered else values}))
+    chosen = with_positive(response, pos_label, "pos_label")
+    return np.unique(values), chosen, labels if chosen == response else ~labels
 
 
 def _frame(X: Any) -> pd.DataFrame:

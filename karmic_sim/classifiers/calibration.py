@@ -32,22 +32,25 @@ class Calibration(NamedTuple):
         )
 
 
-def check_calibration(scores: np.ndarray, labels: np.ndarray, n_fitted: int) -> Calibration:
+def check_calibration(
+    scores: np.ndarray, labels: np.ndarray, n_fitted: int, weights: np.ndarray | None = None
+) -> Calibration:
     """Kuiper's test on the running sum of label − score, in order of score.
 
     For calibrated scores that sum is a Brownian motion, whose range passes x with probability
     below 8(1 − Φ(x)). A right model that was estimated on `n_fitted` rows errs as much as the sum's
     own noise, so the variance is widened by that share. The test is conservative.
     """
-    values, position, counts = np.unique(scores, return_inverse=True, return_counts=True)
-    positives = np.bincount(position, weights=labels)
+    weights = np.ones(len(scores)) if weights is None else weights / weights.mean()
+    values, position = np.unique(scores, return_inverse=True)
+    counts, positives = np.bincount(position, weights), np.bincount(position, weights * labels)
     running = np.append(0.0, np.cumsum(positives - counts * values))
     first, last = sorted((int(running.argmin()), int(running.argmax())))
     span = abs(running[last] - running[first])
     worst = slice(first, last) if first < last else slice(None)
 
     # The added row's worth keeps one surprise among scores near 0 or 1 from deciding the test.
-    variance = (float(scores @ (1 - scores)) + 1) * (1 + len(scores) / n_fitted)
+    variance = (float(weights**2 * scores @ (1 - scores)) + 1) * (1 + len(scores) / n_fitted)
     rows = counts[worst].sum()
     return Calibration(
         low=float(values[worst][0]),

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from karmic_sim.errors import DataError, OneClassError, SpecificationError
+from karmic_sim.estimators.scikit import seeded_copy
 from karmic_sim.validation import whole_number
 
 if TYPE_CHECKING:
@@ -30,13 +31,16 @@ def leading_split(count: int) -> Split:
 
 
 def random_split(
-    labels: np.ndarray, share: float, rng: np.random.Generator, groups: Iterable[np.ndarray] = ()
+    labels: np.ndarray,
+    share: float,
+    rng: np.random.Generator,
+    categories: Iterable[np.ndarray] = (),
 ) -> Split:
     """`share` of each class goes to the model, at random.
 
-    `groups` hold the rows' category numbers. The model gets a row of each class from every
+    `categories` hold the rows' category numbers. The model gets a row of each class from every
     category that has one, so the split alone never hides a category or makes it separate the
-    classes. A grouping is passed over if that would take half of the tuning rows.
+    classes. A column is passed over if that would take half of the tuning rows.
     """
     counts = np.bincount(labels, minlength=2)
     if counts.min() < 2:
@@ -47,12 +51,8 @@ def random_split(
     quotas = np.clip(np.rint(share * counts), 1, counts - 1).astype(int)
     order = rng.permutation(len(labels))
     shuffled = labels[order]
-    needed = np.zeros(len(labels), dtype=bool)
-    for codes in groups:
-        with_these = needed.copy()
-        with_these[np.unique(2 * codes[order] + shuffled, return_index=True)[1]] = True
-        if (2 * np.bincount(shuffled[with_these], minlength=2) <= counts + quotas).all():
-            needed = with_these
+    firsts = (np.unique(2 * codes[order] + shuffled, return_index=True)[1] for codes in categories)
+    needed = _as_many_as_fit(firsts, shuffled, (counts + quotas) / 2)
 
     fitting = np.zeros(len(labels), dtype=bool)
     fitting[order[needed]] = True
@@ -67,6 +67,8 @@ def checked_cv(cv: Any) -> Any:
     """None, "prefit", a number of folds, a splitter, or a list of (train, test) positions."""
     if cv is None or (isinstance(cv, str) and cv == PREFIT):
         return cv
+    if isinstance(cv, float) and 0 < cv < 1:
+        raise SpecificationError(f"for one split, leave out cv and say split={1 - cv:g}.")
     if isinstance(cv, Real):
         return whole_number("cv, the number of folds,", cv, least=2)
     if not isinstance(cv, str | type):
@@ -79,26 +81,86 @@ def checked_cv(cv: Any) -> Any:
     )
 
 
-def make_folds(cv: Any, labels: np.ndarray, rng: np.random.Generator) -> list[Split]:
-    """The folds that `cv` stands for."""
+def checked_groups(groups: Any, cv: Any, rows: int) -> np.ndarray | None:
+    """The number of each row's group."""
+    if groups is None:
+        return None
+    if cv is None or isinstance(cv, int):
+        raise SpecificationError(
+            f"cv={cv} would part the rows of a group. Give a splitter, such as cv=GroupKFold(5)."
+        )
+    import pandas as pd
+
+    if np.shape(groups) != (rows,):
+        raise DataError(f"groups must be one for each of {rows:,} rows, not {np.shape(groups)}.")
+    codes = pd.factorize(np.asarray(groups), sort=True)[0]
+    if (codes < 0).any():
+        raise DataError(f"the group is missing in {(codes < 0).sum():,} rows.")
+    return codes
+
+
+def make_folds(
+    cv: Any,
+    labels: np.ndarray,
+    rng: np.random.Generator,
+    categories: Iterable[np.ndarray] = (),
+    X: Any = None,
+    **metadata: Any,
+) -> list[Split]:
+    """The folds that `cv` stands for. A splitter gets X and the metadata, such as `groups`."""
     if isinstance(cv, int):
-        return stratified_folds(labels, cv, rng)
-    pairs = cv if isinstance(cv, list) else cv.split(np.zeros((len(labels), 1)), labels)
-    return [Split(np.asarray(train), np.asarray(test)) for train, test in pairs]
+        return stratified_folds(labels, cv, rng, categories)
+    if not isinstance(cv, list):
+        X = np.zeros((len(labels), 1)) if X is None else X
+        cv = seeded_copy(cv, rng).split(X, labels.astype(np.int64), **metadata)
+    rows = np.arange(len(labels))
+    try:
+        folds = [Split(rows[train], rows[test]) for train, test in cv]
+    except (ValueError, TypeError, IndexError) as error:
+        raise DataError(f"cv cannot split these {len(rows):,} rows: {error}") from error
+    if not folds:
+        raise DataError("cv gives no folds.")
+    return folds
 
 
-def stratified_folds(labels: np.ndarray, count: int, rng: np.random.Generator) -> list[Split]:
-    """Folds at random, each with its share of both classes."""
-    rarer = np.bincount(labels, minlength=2).min()
-    if rarer < count:
+def stratified_folds(
+    labels: np.ndarray, count: int, rng: np.random.Generator, categories: Iterable[np.ndarray] = ()
+) -> list[Split]:
+    """Folds at random, each with its share of both classes.
+
+    As in `random_split`, every model gets a row of each class from every category that has one.
+    Where one fold holds all such rows, one of them is in no fold. A column is passed over if that
+    would take a tenth of a class.
+    """
+    counts = np.bincount(labels, minlength=2)
+    if counts.min() < count:
         raise OneClassError(
-            f"cv={count} needs a row of each class in each fold, and the rarer class has {rarer} "
-            f"sample(s) in all. Use fewer folds."
+            f"cv={count} needs a row of each class in each fold, and there are {counts[1]:,} "
+            f"positive and {counts[0]:,} negative samples. Use fewer folds."
         )
     order = rng.permutation(len(labels))
     fold = np.empty(len(labels), dtype=int)
     fold[order[np.argsort(labels[order], kind="stable")]] = np.arange(len(labels)) % count
+
+    def stranded(codes: np.ndarray) -> np.ndarray:
+        _, first, cell = np.unique(2 * codes + labels, return_index=True, return_inverse=True)
+        return first[np.bincount(cell, fold != fold[first][cell]) == 0]
+
+    fold[_as_many_as_fit(map(stranded, categories), labels, counts / 10)] = -1
     return [Split(np.flatnonzero(fold != at), np.flatnonzero(fold == at)) for at in range(count)]
+
+
+def _as_many_as_fit(
+    wanted: Iterable[np.ndarray], labels: np.ndarray, most: np.ndarray
+) -> np.ndarray:
+    """A mask of the wanted sets of rows, less each set that would pass a class's limit."""
+    taken = np.zeros(len(labels), dtype=bool)
+    for rows in wanted:
+        with_these = taken.copy()
+        with_these[rows] = True
+        if (np.bincount(labels[with_these], minlength=2) <= most).all():
+            taken = with_these
+    return taken
 
 
 def indicator_groups(matrix: np.ndarray) -> Iterator[np.ndarray]:

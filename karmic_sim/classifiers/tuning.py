@@ -10,9 +10,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from karmic_sim.classifiers.calibration import Calibration, check_calibration
-from karmic_sim.classifiers.procedure import Procedure
+from karmic_sim.classifiers.procedure import CrossFitted, Procedure
+from karmic_sim.errors import DataError, SpecificationError
+from karmic_sim.estimators.scikit import only_ranks
+from karmic_sim.items import default_label
 from karmic_sim.streams import Stream
-from karmic_sim.thresholds.rules import Bisection, Empirical, RuleBase
+from karmic_sim.thresholds.rules import (
+    Bisection,
+    Empirical,
+    Oracle,
+    RuleBase,
+    UserRule,
+    threshold_rule,
+)
 from karmic_sim.thresholds.sample import ScoredSample
 
 if TYPE_CHECKING:
@@ -22,24 +32,63 @@ RESAMPLES = 1_000
 _LARGE = 50_000
 _MATERIAL_LOSS = 0.01
 REMEDY = (
-    "Use threshold_rule='empirical', which needs only a ranking, or calibrate the model: drop "
-    "class weights and resampling, add the terms that it lacks, or wrap it in scikit-learn's "
-    "CalibratedClassifierCV."
+    "Use threshold_rule='empirical' or 'smooth', which need only a ranking, or calibrate the "
+    "model: drop class weights and resampling, add the terms that it lacks, or wrap it in "
+    "scikit-learn's CalibratedClassifierCV."
 )
 
 
+def checked_rule(specification: Any, metric: Metric, cv: Any, model: Any) -> RuleBase:
+    """The threshold rule for real data, unless it cannot work with this metric or model."""
+    if specification is None:
+        specification = "bisection" if cv is None else "smooth"
+    rule = threshold_rule(specification)
+    if isinstance(rule, Oracle):
+        raise SpecificationError("the 'oracle' rule needs the true law, so it is for studies only.")
+    if isinstance(rule, Bisection) and not metric.has_gradient:
+        metric.gradient((0.25, 0.25, 0.25, 0.25))  # It raises the error, which gives the remedy.
+    if rule.needs_probabilities and only_ranks(model):
+        raise SpecificationError(
+            f"{type(model).__name__} has no predict_proba, and the rule {default_label(rule)} needs"
+            " probabilities. Use threshold_rule='smooth' or 'empirical', which need only a ranking."
+        )
+    return rule
+
+
 class Tuning:
-    """The held-out `scores` and `labels`, and the `threshold` that a rule chose from them."""
+    """The held-out `scores` and `labels`, and the `threshold` that a rule chose from them.
+
+    `groups` has a number for each of the procedure's rows; the bootstrap keeps a group whole.
+    """
 
     def __init__(
-        self, held_out: Procedure, rule: RuleBase, metric: Metric, rng: np.random.Generator
+        self,
+        procedure: Procedure,
+        rule: RuleBase,
+        metric: Metric,
+        rng: np.random.Generator,
+        *,
+        groups: np.ndarray | None = None,
+        probabilities: bool = True,
     ) -> None:
         rule_seed, self._bootstrap_seed = rng.integers(2**63, size=2).tolist()
         self._stream = Stream(partial(np.random.default_rng, rule_seed))
-        sample = held_out.sample(self._stream)
-        self.scores, self.labels, self._features = sample.scores, sample.labels, sample.features
-        self.rule, self.metric, self.n_fitted = rule, metric, held_out.n_fitted
-        self.threshold = held_out.threshold(rule, metric, self._stream)
+        sample = procedure.sample(self._stream)
+        self.scores, self.labels, self.weights = sample.scores, sample.labels, sample.weights
+        # Only a user's rule reads the features, and a saved classifier should not carry the data.
+        self._features = sample.features if isinstance(rule, UserRule) else None
+        self.groups = None
+        if groups is not None:
+            self.groups = np.unique(groups[procedure.tuning], return_inverse=True)[1]
+        self.rule, self.metric, self.probabilities = rule, metric, probabilities
+        self.n_fitted = procedure.n_fitted
+        self.n_folds = len(procedure.folds) if isinstance(procedure, CrossFitted) else 0
+        self.threshold = procedure.threshold(rule, metric, self._stream)
+        if not metric.has_gradient and len(np.unique(metric(sample.cuts[1]))) == 1:
+            raise DataError(
+                f"{metric.name!r} is the same at every threshold: on the tuning rows, no cut "
+                "meets its constraint."
+            )
 
     def sample(self, rows: Any = slice(None)) -> ScoredSample:
         """The tuning rows, or a selection of them."""
@@ -47,6 +96,7 @@ class Tuning:
         return ScoredSample(
             self.scores[rows],
             self.labels[rows],
+            weights=None if self.weights is None else self.weights[rows],
             features=None if features is None else lambda: features.iloc[rows].copy(),
             stream=self._stream,
         )
@@ -62,19 +112,30 @@ class Tuning:
 
     @cached_property
     def calibration(self) -> Calibration:
-        return check_calibration(self.scores, self.labels, self.n_fitted)
+        # Of a prefit model's own rows nothing is known, so they are taken to be as many as these.
+        n_fitted = self.n_fitted or len(self.scores)
+        return check_calibration(self.scores, self.labels, n_fitted, self.weights)
 
     @cached_property
     def bootstrap(self) -> np.ndarray:
         """For each resample with both classes, its own threshold and the metric at `threshold`."""
         rng, size = np.random.default_rng(self._bootstrap_seed), len(self.scores)
         found = []
-        for _ in range(RESAMPLES if size <= _LARGE else RESAMPLES // 5):
-            sample = self.sample(rng.integers(size, size=size))
-            if 0 < sample.positives < size:
+        quick = size <= _LARGE and self.metric.has_gradient
+        for _ in range(RESAMPLES if quick else RESAMPLES // 5):
+            sample = self.sample(self._resampled(rng))
+            if 0 < sample.positives < sample.size:
                 utility = self.metric(sample.confusion_at(self.threshold))
                 found.append((self.rule.choose(sample, self.metric), utility))
-        return np.array(found, dtype=float)
+        return np.array(found or [(np.nan, np.nan)], dtype=float)
+
+    def _resampled(self, rng: np.random.Generator) -> np.ndarray:
+        size = len(self.scores)
+        if self.groups is None:
+            return rng.integers(size, size=size)
+        count = self.groups.max() + 1
+        times_drawn = np.bincount(rng.integers(count, size=count), minlength=count)
+        return np.repeat(np.arange(size), times_drawn[self.groups])
 
     @property
     def limits(self) -> np.ndarray:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from karmic_sim.classifiers.tuning import Tuning
+from karmic_sim.errors import SpecificationError
 from karmic_sim.estimators.summary import Summary
-from karmic_sim.estimators.user_fit import checked_scores
-from karmic_sim.formulas.columns import is_logical, without
+from karmic_sim.formulas.columns import is_logical
 from karmic_sim.items import default_label
 from karmic_sim.thresholds.rules import Empirical
 
@@ -25,7 +26,7 @@ class TwoStepFit:
     Attributes
     ----------
     model
-        The estimator's fit, exactly as it scored the tuning rows.
+        The estimator's fit: to its share of the rows, or with `cv` to all of them.
     response
         The response's name and its two levels, the positive one second.
     tuning_rows
@@ -37,6 +38,7 @@ class TwoStepFit:
     def __init__(
         self,
         model: Any,
+        scores: Callable[[Any], np.ndarray],
         tuning: Tuning,
         response: Response,
         *,
@@ -45,6 +47,7 @@ class TwoStepFit:
         description: str,
     ) -> None:
         self.model = model
+        self._scores = scores
         self.tuning = tuning
         self.response = response
         self.tuning_rows = tuning_rows
@@ -58,12 +61,17 @@ class TwoStepFit:
 
     def predict_proba(self, frame: pd.DataFrame) -> np.ndarray:
         """The probability of the positive class, one number a row."""
-        features = without(frame, self.response.name)
-        return checked_scores(self.model.predict(features), len(frame))
+        if not self.tuning.probabilities:
+            raise SpecificationError("the model gives no probabilities: use scores(frame).")
+        return self.scores(frame)
+
+    def scores(self, frame: pd.DataFrame) -> np.ndarray:
+        """What `threshold` cuts: that probability, or else the model's decision function."""
+        return self._scores(frame)
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
         """Labels as the data spelled them, and a missing value where the score is missing."""
-        scores = self.predict_proba(frame)
+        scores = self.scores(frame)
         labels = self.response.spell(scores > self.threshold)
         if not (missing := np.isnan(scores)).any():
             return labels
@@ -88,17 +96,16 @@ class TwoStepFit:
         facts = {
             "Model": self._description,
             "Response": str(self.response),
+            "Positive class": repr(self.response.levels[1]),
             "Rule": default_label(tuning.rule),
-            "Rows": (
-                f"{tuning.n_fitted:,} to fit, {len(tuning.labels):,} to tune "
-                f"({tuning.labels.sum():,} positive), {self.n_dropped:,} dropped for missing values"
-            ),
-            "Calibration": str(tuning.calibration),
+            "Rows": self._rows(),
+            "Calibration": str(tuning.calibration) if tuning.probabilities else "not probabilities",
         }
+        drawn = "tuning rows" if tuning.groups is None else f"{tuning.groups.max() + 1:,} groups"
         notes = [
             f"low and high are 95% limits from {len(tuning.bootstrap):,} bootstrap resamples of "
-            "the tuning rows. They hold the fitted model fixed, so they leave out its own error "
-            "and any miscalibration."
+            f"the {drawn}. They hold the {'scores' if tuning.n_folds else 'fitted model'} fixed, "
+            "so they leave out the model's own error and any miscalibration."
         ]
         if tuning.rule.reads_sample:
             notes[0] += (
@@ -107,9 +114,26 @@ class TwoStepFit:
             )
         if isinstance(tuning.rule, Empirical):
             notes.append("The bootstrap is only a rough guide to the error of a best cut.")
+        if tuning.rule.reads_sample and not tuning.metric.has_gradient:
+            tp, fp, fn, tn = tuning.sample().confusion_at(self.threshold)
+            facts["Reached"] = f"sensitivity {tp / (tp + fn):.3f}, specificity {tn / (tn + fp):.3f}"
+            notes.append(
+                "The constraint holds on the tuning rows. New rows will miss it narrowly about "
+                "half of the time, as resamples do: for a margin of safety, tighten it."
+            )
         if diagnosis := tuning.diagnosis():
             notes.insert(0, diagnosis)
         return Summary(f"Two-step classifier for {tuning.metric.name}", facts, table, tuple(notes))
+
+    def _rows(self) -> str:
+        tuning = self.tuning
+        fitted = f"{tuning.n_fitted:,} to fit" if tuning.n_fitted else "none to fit (prefit)"
+        weighted = "" if tuning.weights is None else " with weights"
+        folds = f" in {tuning.n_folds:,} folds" if tuning.n_folds else ""
+        return (
+            f"{fitted}, {len(tuning.labels):,} to tune{weighted}{folds} "
+            f"({tuning.labels.sum():,} positive), {self.n_dropped:,} dropped for missing values"
+        )
 
     def __repr__(self) -> str:
         return (

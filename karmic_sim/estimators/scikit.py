@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import sys
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,16 +13,21 @@ import numpy as np
 
 from karmic_sim.errors import DataError, SpecificationError, unknown
 from karmic_sim.estimators.base import EstimatorBase, FitBase
-from karmic_sim.estimators.user_fit import UserFit
+from karmic_sim.estimators.user_fit import UserFit, checked_scores
 from karmic_sim.formulas import columns
 from karmic_sim.formulas.array_frame import RESPONSE, as_frame
 from karmic_sim.formulas.response import Response, read_response
 from karmic_sim.items import Adapter
 from karmic_sim.names import snake_case
 from karmic_sim.streams import Stream
+from karmic_sim.truth import Truth
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_THRESHOLDED = {"TunedThresholdClassifierCV", "FixedThresholdClassifier"}
+_ONE_LABEL = {"pos_label", "constant"}
+_ONE_FOR_EACH_CLASS = {"priors", "class_prior"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,9 @@ class ScikitLearn(EstimatorBase):
         if not hasattr(self.model, "predict_proba"):
             raise SpecificationError(
                 f"{type(self.model).__name__} has no predict_proba, and thresholds need "
-                "probabilities. Wrap a classifier in sklearn.calibration.CalibratedClassifierCV."
+                "probabilities. Wrap a classifier in sklearn.calibration.CalibratedClassifierCV. "
+                "Or, if it has a decision_function, tune it on real data with "
+                "threshold_rule='smooth' or 'empirical'. In a study, list it under methods=."
             )
 
     @property
@@ -66,18 +74,28 @@ class ScikitLearn(EstimatorBase):
     def describe(self) -> str:
         return Adapter(self.model).describe()
 
+    def check(self, columns: Iterable[str]) -> None:
+        parts = {type(part).__name__ for _, part in _settings(self.model)}
+        for name in sorted(parts & _THRESHOLDED):
+            warnings.warn(
+                f"under estimators=, only the probabilities of {name} are used: the study's "
+                "threshold rules replace its own threshold. To keep that, list it under methods=.",
+                stacklevel=1,
+            )
+
     def train(self, data: Any, stream: Stream) -> FitBase:
         with stream.seeded():
             return UserFit(self.fit(as_frame(data), rng=stream.generator()), data, stream)
 
     def fit(self, frame: pd.DataFrame, *, rng: Any = None) -> ScikitLearnFit:
-        """Fit a copy to labels of 0 and 1. Missing features are the model's own affair."""
+        """Fit a copy. Missing features are the model's own affair."""
         response, labels, kept = read_response(self.response, frame)
         names = tuple(name for name in columns.names_of(frame) if name != self.response)
         features = _features(frame if kept.all() else frame.loc[kept], names)
         model = seeded_copy(self.model, np.random.default_rng(rng))
+        classes = classes_for(model, response)
         try:
-            model.fit(features, labels.astype(np.int64))
+            model.fit(features, classes[labels.astype(np.intp)])
         except (ValueError, TypeError) as error:
             text = features.select_dtypes(exclude=["number", "bool"]).columns
             if text.empty:
@@ -86,35 +104,115 @@ class ScikitLearn(EstimatorBase):
                 f"{type(model).__name__} failed, perhaps because {columns.listing(text)} is not "
                 f"numeric. Put a OneHotEncoder before it in a pipeline. It said: {error}"
             ) from error
-        return ScikitLearnFit(model, names, response, len(frame) - len(labels))
+        return ScikitLearnFit(model, names, response, len(frame) - len(labels), classes[1])
+
+
+class Ranker(ScikitLearn):
+    """A classifier whose scores come from `decision_function`, and so are only a ranking."""
+
+    def __post_init__(self) -> None:
+        pass
+
+    def bind(self, truth: Truth) -> EstimatorBase:
+        raise SpecificationError(
+            f"{type(self.model).__name__} has no predict_proba, and a two-step method in a study "
+            "needs probabilities. Wrap it in CalibratedClassifierCV, or use TwoStepClassifier."
+        )
+
+    def train(self, data: Any, stream: Stream) -> FitBase:
+        return self.fit(as_frame(data), rng=stream.generator())
 
 
 @dataclass(frozen=True)
-class ScikitLearnFit:
+class ScikitLearnFit(FitBase):
     """The fitted copy, in `model`, and the columns that it reads."""
 
     model: Any
     features: tuple[str, ...]
     response: Response
     n_dropped: int
+    positive: Any = 1
+    """The positive class, as the model knows it."""
 
-    def predict(self, frame: pd.DataFrame) -> np.ndarray:
-        """The probability of the positive class in each row."""
+    def predict(self, frame: Any) -> np.ndarray:
+        """The score of the positive class in each row."""
         features = _features(frame, self.features)
-        return positive_probability(self.model, features) if len(frame) else np.empty(0)
+        return positive_scores(self.model, features, self.positive) if len(frame) else np.empty(0)
 
 
-def positive_probability(model: Any, features: Any) -> np.ndarray:
-    """P(1) from a classifier that was fitted to labels of 0 and 1."""
+def only_ranks(model: Any) -> bool:
+    """Whether its scores are those of a `decision_function`, and not probabilities."""
+    return hasattr(model, "decision_function") and not hasattr(model, "predict_proba")
+
+
+def positive_scores(model: Any, features: Any, positive: Any) -> np.ndarray:
+    """A fitted classifier's probability of that class, or else its decision function for it."""
+    classes = list(getattr(model, "classes_", (0, 1)))
+    if len(classes) != 2 or positive not in classes:
+        raise DataError(
+            f"{type(model).__name__} has the classes {columns.listing(classes)}. It needs two, of "
+            f"which one is {columns.listing([positive])}."
+        )
+    column = classes.index(positive)
+    if only_ranks(model):
+        margins = np.asarray(model.decision_function(features), dtype=float).ravel()
+        return margins if column else -margins
     probabilities = np.asarray(model.predict_proba(features), dtype=float)
     if probabilities.ndim == 1:
-        return probabilities
+        return checked_scores(probabilities if column else 1 - probabilities, len(probabilities))
     if probabilities.shape[1:] != (2,):
         raise DataError(
             f"{type(model).__name__}.predict_proba must give a column for each of the two "
             f"classes, not the shape {probabilities.shape}."
         )
-    return probabilities[:, list(getattr(model, "classes_", (0, 1))).index(1)]
+    return checked_scores(probabilities[:, column], len(probabilities))
+
+
+def classes_for(model: Any, response: Response) -> np.ndarray:
+    """What to call the negative and the positive class when fitting a fresh copy of a model.
+
+    That is 0 and 1, which every library takes. But a model that already refers to the data's
+    labels gets those: one that is frozen, or has a setting such as `class_weight={"sick": 5}`.
+    """
+    levels, frozen = response.levels, getattr(model, "classes_", None)
+    if frozen is not None and {*frozen} != {0, 1}:
+        require_classes(model, frozen, levels)
+    elif {*levels} == {0, 1}:
+        return np.array(levels, dtype=np.int64)
+    elif not any(_refers_to(levels, name, value) for name, value in _settings(model)):
+        return np.array([0, 1], dtype=np.int64)
+    return response.spell(np.array([False, True]))
+
+
+def require_classes(model: Any, classes: Iterable[Any], levels: tuple[Any, Any]) -> None:
+    """Refuse a fitted model whose classes are not the data's."""
+    if {*classes} != {*levels}:
+        raise DataError(
+            f"{type(model).__name__} was fitted to the classes {columns.listing(classes)}, and the "
+            f"data have {columns.listing(levels)}. Spell the labels as the model does."
+        )
+
+
+def _refers_to(levels: tuple[Any, Any], name: str, value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return bool(value) and all(key in levels for key in value)
+    if name in _ONE_LABEL:
+        return np.isscalar(value) and value in levels
+    return name in _ONE_FOR_EACH_CLASS and value is not None
+
+
+def _settings(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """A model and all that it was given, at any depth, each with the name of its parameter."""
+    yield name, value
+    if hasattr(value, "get_params") and not isinstance(value, type):
+        value = value.get_params(deep=False) if _is_scikit(value) else value.get_params()
+    value = getattr(value, "_kwargs", value)  # A scorer keeps its pos_label there.
+    if isinstance(value, Mapping):
+        for key, part in value.items():
+            yield from _settings(part, str(key).rpartition("__")[2])
+    elif isinstance(value, list | tuple):
+        for part in value:
+            yield from _settings(part, name)
 
 
 def seeded_copy(model: Any, rng: np.random.Generator) -> Any:
@@ -140,11 +238,13 @@ def _parameters(model: Any) -> dict[str, Any]:
     return dict(model.get_params()) if hasattr(model, "set_params") else {}
 
 
-def _clone(model: Any) -> Any:
+def _is_scikit(model: Any) -> bool:
     base = sys.modules.get("sklearn.base")
-    if base is not None and isinstance(model, base.BaseEstimator):
-        return base.clone(model)
-    return copy.deepcopy(model)
+    return base is not None and isinstance(model, base.BaseEstimator)
+
+
+def _clone(model: Any) -> Any:
+    return sys.modules["sklearn.base"].clone(model) if _is_scikit(model) else copy.deepcopy(model)
 
 
 def _features(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from karmic_sim.estimators.base import (
     FitBase,
     FormulaEstimator,
 )
-from karmic_sim.estimators.scikit import ScikitLearn
+from karmic_sim.estimators.scikit import Ranker, ScikitLearn, only_ranks
 from karmic_sim.estimators.user_fit import UserFit
 from karmic_sim.formulas.array_frame import ArrayFrame, as_frame
 from karmic_sim.formulas.formula import Formula
@@ -29,8 +29,11 @@ if TYPE_CHECKING:
 EstimatorLike = Estimator | Classifier
 
 
-def as_estimator(candidate: Any) -> EstimatorBase:
-    """A built-in as it is; anything else, of either interface, in its adapter."""
+def as_estimator(candidate: Any, *, may_rank: bool = False) -> EstimatorBase:
+    """A built-in as it is; anything else, of either interface, in its adapter.
+
+    With `may_rank`, a classifier needs no probabilities if it has a `decision_function`.
+    """
     if is_built_in(candidate, EstimatorBase):
         return candidate
     if isinstance(candidate, type):
@@ -50,7 +53,7 @@ def as_estimator(candidate: Any) -> EstimatorBase:
         raise SpecificationError(
             f"{type(candidate).__name__}.fit must take (frame, *, rng=None), or (X, y)."
         )
-    return ScikitLearn(candidate)
+    return Ranker(candidate) if may_rank and only_ranks(candidate) else ScikitLearn(candidate)
 
 
 def _can_call(function: Any, *arguments: Any, **options: Any) -> bool:

@@ -3,11 +3,12 @@
 import math
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from karmic_sim.items import Item
+from karmic_sim.metrics.scoring import LabelScore
 
 Confusion = tuple[Any, Any, Any, Any]
 """The shares (TP, FP, FN, TN), which sum to 1: floats, or arrays that broadcast."""
@@ -23,6 +24,8 @@ class Metric(Item, ABC):
     is left to a coin. So MCC is 0 when a predicted class is empty. The gradient is not finite
     there.
     """
+
+    has_gradient: ClassVar[bool] = True
 
     @property
     @abstractmethod
@@ -99,13 +102,11 @@ class Metric(Item, ABC):
     def scorer(self, pos_label: Any = None) -> Any:
         """The metric as `scoring=` for scikit-learn, which must be installed.
 
-        `pos_label` is the positive class. By default it is 1, or True, as in `f1_score`.
+        `pos_label` is the positive class. By default it is the second level, as for `TwoStep`.
         """
         from sklearn.metrics import make_scorer
 
-        from karmic_sim.metrics.scoring import LabelScore
-
-        return make_scorer(LabelScore(self), pos_label=1 if pos_label is None else pos_label)
+        return make_scorer(LabelScore(self, self.name), pos_label=pos_label)
 
     @cached_property
     def needs_both_predictions(self) -> bool:

@@ -24,6 +24,8 @@ _RATES = {
     "fnr": "fn / (tp + fn)",
     "precision": "tp / (tp + fp)",
     "recall": "tp / (tp + fn)",
+    "sensitivity": "tp / (tp + fn)",
+    "specificity": "tn / (tn + fp)",
 }
 _FUNCTIONS: dict[str, np.ufunc] = {
     "sqrt": np.sqrt,
@@ -41,6 +43,12 @@ _OPERATORS: dict[type, np.ufunc] = {
     ast.Pow: np.power,
     ast.USub: np.negative,
     ast.UAdd: np.positive,
+}
+_COMPARISONS: dict[type, np.ufunc] = {
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
 }
 _MATH_TO_NUMPY: dict[str, Any] = {
     name: getattr(np, name)
@@ -101,6 +109,28 @@ class FunctionMetric(Differentiated):
         return _adapted(self.function)
 
 
+@dataclass(frozen=True)
+class Goal(Metric):
+    """A user's metric that jumps, such as the sensitivity where the specificity is 0.9 or more."""
+
+    revision: ClassVar[int] = 1
+    has_gradient: ClassVar[bool] = False
+    metric: Metric
+
+    @property
+    def name(self) -> str:
+        return self.metric.name
+
+    def value(self, tp: Any, fp: Any, fn: Any, tn: Any) -> Any:
+        return self.metric.value(tp, fp, fn, tn)
+
+    def partials(self, tp: Any, fp: Any, fn: Any, tn: Any) -> Confusion:
+        raise SpecificationError(
+            f"the metric {self.name!r} jumps, so it has no gradient, which bisection and a study "
+            "need. Use it on real data, with threshold_rule='smooth' or 'empirical'."
+        )
+
+
 def _on_arrays(function: Callable[..., Any], leading: tuple[int, ...], *shares: Any) -> Any:
     arrays = np.broadcast_arrays(*(np.asarray(share, dtype=float) for share in shares))
     shape = arrays[0].shape
@@ -143,6 +173,9 @@ def _compile(node: ast.expr) -> Callable[[Any], Any]:
             function, operands = _OPERATORS[type(operator)], [left, right]
         case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
             function, operands = _OPERATORS[type(sign)], [operand]
+        case ast.Compare(left, [relation], [right]) if type(relation) in _COMPARISONS:
+            holds, one, other = _COMPARISONS[type(relation)], _compile(left), _compile(right)
+            return lambda shares: 1.0 * holds(one(shares), other(shares))
         case ast.Call(ast.Name(id=name), operands, []):
             if name not in _FUNCTIONS:
                 raise unknown("function in a metric:", name, _FUNCTIONS)

@@ -9,7 +9,7 @@ import numpy as np
 from karmic_sim.errors import SpecificationError, unknown
 from karmic_sim.metrics import builtin
 from karmic_sim.metrics.base import Metric
-from karmic_sim.metrics.custom import ExpressionMetric, FunctionMetric
+from karmic_sim.metrics.custom import ExpressionMetric, FunctionMetric, Goal
 from karmic_sim.metrics.trial_laws import THRESHOLDS, BetaMixture
 
 MetricLike = str | Metric | Callable[..., Any]
@@ -30,6 +30,7 @@ METRICS: dict[str, Metric] = {
     )
 }
 
+_LAWS = [BetaMixture((1.0,), (shapes,)) for shapes in ((1.0, 1.0), (0.5, 3.0), (3.0, 0.5))]
 _ONE_SIDED = {
     "precision": "almost nothing",
     "recall": "everything",
@@ -46,12 +47,14 @@ def metric(specification: MetricLike) -> Metric:
     specification
         A name such as "f1", "f0.5", "mcc" or "accuracy"; an unknown one gets an error that lists
         them all. Or an expression or a function of the four shares, which sum to 1. Larger values
-        are better.
+        are better. One that jumps, such as "sensitivity * (specificity >= 0.9)", is a constrained
+        goal: it works on real data, with the rules "smooth" and "empirical".
 
     Returns
     -------
     Metric
-        Call it on the four shares, or on their tuple. It also has `gradient` and `slope`.
+        Call it on the four shares, or on their tuple. It also has `gradient` and `slope`, and
+        `scorer()` gives it to scikit-learn.
 
     Examples
     --------
@@ -60,7 +63,7 @@ def metric(specification: MetricLike) -> Metric:
     0.5
     """
     found = read_metric(specification)
-    if found is not specification and isinstance(found, ExpressionMetric | FunctionMetric):
+    if found is not specification and isinstance(found, ExpressionMetric | FunctionMetric | Goal):
         _require_interior_optimum(found)
     return found
 
@@ -96,10 +99,12 @@ def read_metric(specification: MetricLike) -> Metric:
 
 
 def _tried(candidate: Metric) -> Metric:
-    """The metric, once its value and gradient have been seen to work."""
+    """The metric, once its value and gradient have been seen to work; a `Goal` if it jumps."""
     confusion = (0.2, 0.15, 0.1, 0.55)
     step = 1e-6 * np.eye(4)
     try:
+        if any(_jumps(candidate, law) for law in _LAWS):
+            return Goal(candidate)
         gradient = candidate.gradient(confusion)
         above, below = (candidate(tuple((confusion + sign * step).T)) for sign in (1, -1))
     except Exception as error:
@@ -116,12 +121,27 @@ def _tried(candidate: Metric) -> Metric:
     return candidate
 
 
+def _jumps(candidate: Metric, law: BetaMixture) -> bool:
+    """Whether its largest step between two thresholds stays when they are brought together."""
+    # Further out, a cell of the matrix is so small that a guard against 0/0 would count as a jump.
+    thresholds, steps = THRESHOLDS[(THRESHOLDS > 0.003) & (THRESHOLDS < 0.997)], []
+    for _ in range(4):
+        values = np.nan_to_num(candidate(law.confusion(thresholds)), posinf=1e300, neginf=-1e300)
+        changes = np.abs(np.diff(values))
+        at = int(changes.argmax())
+        steps.append(changes[at] if changes[at] > 1e-9 * np.abs(values).max() else 0.0)
+        thresholds = np.linspace(thresholds[at], thresholds[at + 1], 17)
+    return bool(steps[-1] > 0.9 * steps[-2])
+
+
 def _require_interior_optimum(candidate: Metric) -> None:
-    for shapes in ((1.0, 1.0), (0.5, 3.0), (3.0, 0.5)):
-        law = BetaMixture((1.0,), (shapes,))
-        rising = candidate.slope(THRESHOLDS, law.confusion(THRESHOLDS))
-        falling = rising < 0
-        if (np.logical_or.accumulate(rising > 0) & falling).any():
+    for law in _LAWS:
+        confusions = law.confusion(THRESHOLDS)
+        if candidate.has_gradient:
+            slope = candidate.slope(THRESHOLDS, confusions)
+        else:
+            slope = np.diff(np.nan_to_num(candidate(confusions), nan=-1e300, neginf=-1e300))
+        if (np.logical_or.accumulate(slope > 0) & (slope < 0)).any():
             return
     raise SpecificationError(
         f"the metric {candidate.name!r} has no interior optimum: like precision or recall, it is "

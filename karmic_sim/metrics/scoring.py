@@ -1,5 +1,6 @@
 """A metric as a function of labels and predictions, which is how scikit-learn takes one."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,20 +11,35 @@ from karmic_sim.errors import DataError
 class LabelScore:
     """The function inside `Metric.scorer`."""
 
-    def __init__(self, metric: Any) -> None:
-        self.metric, self.__name__ = metric, metric.name
+    def __init__(self, metric: Callable[..., Any], name: str) -> None:
+        self.metric, self.__name__ = metric, name
 
     def __call__(
-        self, y_true: Any, y_pred: Any, *, pos_label: Any = 1, sample_weight: Any = None
+        self, y_true: Any, y_pred: Any, *, pos_label: Any = None, sample_weight: Any = None
     ) -> float:
         truth, called = np.ravel(y_true), np.ravel(y_pred)
-        is_positive, is_called = truth == pos_label, called == pos_label
-        others = np.concatenate([truth[~is_positive], called[~is_called]])
-        if (others != others[:1]).any():
-            labels = sorted({*truth.tolist(), *called.tolist()}, key=str)
+        levels = {*np.unique(truth).tolist(), *np.unique(called).tolist()}
+        if pos_label is None:
+            pos_label = _second_level(levels, getattr(y_true, "dtype", None))
+        if len(levels - {pos_label}) > 1:
             raise DataError(
-                f"{self.__name__} needs two classes of which one is pos_label={pos_label!r}, and "
-                f"the labels are {labels[:10]}. Name the positive one: scorer(pos_label=...)."
+                f"{self.__name__} needs two classes, of which one is pos_label={pos_label!r}. The "
+                f"labels and predictions hold {sorted(levels, key=str)[:8]}."
             )
-        tn, fp, fn, tp = counts = np.bincount(2 * is_positive + is_called, sample_weight, 4)
-        return float(self.metric(tuple(np.array([tp, fp, fn, tn]) / counts.sum())))
+        cells = 2 * (truth == pos_label) + (called == pos_label)
+        counts = np.bincount(cells, sample_weight, minlength=4)
+        tn, fp, fn, tp = (counts / counts.sum()).tolist()
+        return float(self.metric(tp, fp, fn, tn))
+
+
+def _second_level(levels: set[Any], dtype: Any) -> Any:
+    """The positive class, in the order that a model's response has."""
+    if len(levels) == 1:
+        if levels <= {-1, 0, 1}:
+            return 1
+        raise DataError(f"every label is {levels.pop()!r}: give scorer() a pos_label.")
+    if declared := [level for level in getattr(dtype, "categories", ()) if level in levels]:
+        return declared[-1]
+    if all(isinstance(level, int | float) for level in levels):
+        return max(levels)
+    return max(levels, key=lambda level: (str(level).casefold(), str(level).swapcase()))

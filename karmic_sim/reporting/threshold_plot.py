@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import seaborn as sns
@@ -13,6 +13,7 @@ from scipy import special
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
 from karmic_sim.errors import SpecificationError
 from karmic_sim.reporting.drawing.style import COLOURS, TWO_COLUMNS, PaperFigure, styled
+from karmic_sim.thresholds.rules import Smooth
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,7 +24,7 @@ _BLUE, _ORANGE = COLOURS[0], COLOURS[4]
 _MAX_POINTS = 2_000
 
 
-def plot_threshold(fit: TwoStepFit) -> Figure:
+def plot_threshold(fit: Any) -> Figure:
     """The metric at every threshold, and the scores' calibration, both on the tuning rows.
 
     The figure is not registered with pyplot: save it with its `savefig`.
@@ -31,7 +32,7 @@ def plot_threshold(fit: TwoStepFit) -> Figure:
     Parameters
     ----------
     fit
-        What `TwoStep.fit` returned.
+        What `TwoStep.fit` returned, or a fitted `TwoStepClassifier`.
 
     Returns
     -------
@@ -47,31 +48,45 @@ def plot_threshold(fit: TwoStepFit) -> Figure:
     >>> len(figure.axes)
     2
     """
+    fit = getattr(fit, "result_", fit)
     if not isinstance(fit, TwoStepFit):
         raise SpecificationError(
-            f"plot_threshold takes the result of TwoStep(...).fit(frame), not {type(fit).__name__}."
+            f"plot_threshold takes the result of TwoStep(...).fit(frame) or of "
+            f"TwoStepClassifier(...).fit(X, y), not {type(fit).__name__}."
         )
     with styled():
         figure = PaperFigure(figsize=(TWO_COLUMNS, 3.1), layout="constrained")
         left, right = figure.subplots(1, 2, sharex=True)
-        # Rare positives have small scores, which all of [0, 1] would squeeze into a corner.
-        reach = min(1.0, 1.05 * max(fit.tuning.scores.max(), fit.tuning.limits[1, 0], 1e-6))
-        left.set_xlim(0, reach)
-        _draw_metric(left, fit.tuning, reach)
-        _draw_calibration(right, fit.tuning, reach)
+        left.set_xlim(*(span := _span(fit.tuning)))
+        _draw_metric(left, fit.tuning, span)
+        _draw_calibration(right, fit.tuning, span)
         positive = f"share of {fit.response.levels[1]!r}"
         right.set_ylabel(textwrap.fill(positive, 36, max_lines=2), parse_math=False)
         figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure
 
 
-def _draw_metric(axes: Axes, tuning: Tuning, reach: float) -> None:
+def _span(tuning: Tuning) -> tuple[float, float]:
+    low, high = tuning.scores.min(), max(tuning.scores.max(), tuning.limits[1, 0])
+    if not tuning.probabilities:
+        margin = 0.02 * (high - low) or 1.0
+        return low - margin, high + margin
+    # Rare positives have small scores, which all of [0, 1] would squeeze into a corner.
+    return 0.0, min(1.0, 1.05 * max(high, 1e-6))
+
+
+def _draw_metric(axes: Axes, tuning: Tuning, span: tuple[float, float]) -> None:
     sample = tuning.sample()
     marked = [tuning.threshold, tuning.best_cut]
     spread = np.quantile(tuning.scores, np.linspace(0, 1, _MAX_POINTS // 2))
-    thresholds = np.unique([*np.linspace(0, reach, _MAX_POINTS // 2), *spread, *marked])
+    thresholds = np.unique([*np.linspace(*span, _MAX_POINTS // 2), *spread, *marked])
     values = tuning.metric(tuple(np.transpose([sample.confusion_at(at) for at in thresholds])))
     sns.lineplot(x=thresholds, y=values, drawstyle="steps-post", color=_BLUE, ax=axes)
+
+    if isinstance(tuning.rule, Smooth):
+        cuts, expected = sample.cuts[0], tuning.metric(sample.expected_confusions)
+        shown = np.unique(np.linspace(0, len(cuts) - 1, _MAX_POINTS).astype(int))
+        axes.plot(cuts[shown], expected[shown], "k:", label="with smoothed labels")
 
     low, high = tuning.limits[:, 0]
     chosen = f"chosen threshold, {tuning.threshold:.3g}"
@@ -83,18 +98,22 @@ def _draw_metric(axes: Axes, tuning: Tuning, reach: float) -> None:
     axes.set_ylabel(textwrap.fill(tuning.metric.name, 36, max_lines=2), parse_math=False)
 
 
-def _draw_calibration(axes: Axes, tuning: Tuning, reach: float) -> None:
+def _draw_calibration(axes: Axes, tuning: Tuning, span: tuple[float, float]) -> None:
     scores, labels = tuning.scores, tuning.labels
     bins = int(np.clip(min(labels.sum(), (~labels).sum()) // 10, 3, 12))
     edges = np.quantile(scores, np.linspace(0, 1, bins + 1)[1:-1])
     group = np.unique(np.searchsorted(edges, scores), return_inverse=True)[1]
-    rows, positives = np.bincount(group), np.bincount(group, weights=labels)
-    rate = positives / rows
+    weights = np.ones(len(scores)) if tuning.weights is None else tuning.weights
+    totals = np.bincount(group, weights)
+    rate, rows = (
+        np.bincount(group, weights * labels) / totals,
+        totals**2 / np.bincount(group, weights**2),
+    )
+    positives = rate * rows
     # Jeffreys limits, which keep their width in a bin with one class.
     low, high = special.betaincinv(positives + 0.5, rows - positives + 0.5, [[0.025], [0.975]])
-    axes.plot([0, reach], [0, reach], color="0.5", linestyle="--", label="calibrated")
     axes.errorbar(
-        np.bincount(group, weights=scores) / rows,
+        np.bincount(group, weights * scores) / totals,
         rate,
         np.maximum([rate - low, high - rate], 0),
         fmt="o",
@@ -103,5 +122,9 @@ def _draw_calibration(axes: Axes, tuning: Tuning, reach: float) -> None:
         label="binned scores, 95% limits",
     )
     axes.axvline(tuning.threshold, color=_ORANGE)
-    verdict = "rejected" if tuning.calibration.rejected else "not rejected"
-    axes.set(xlabel="score", title=f"Calibration: {verdict}")
+    if tuning.probabilities:
+        axes.plot(span, span, color="0.5", linestyle="--", label="calibrated", zorder=1)
+        verdict = "rejected" if tuning.calibration.rejected else "not rejected"
+        axes.set(xlabel="score", title=f"Calibration: {verdict}")
+    else:
+        axes.set(xlabel="decision function", title="Positives by score")

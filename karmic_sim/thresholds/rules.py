@@ -37,7 +37,7 @@ class ThresholdRule(Protocol):
     """
 
     def choose(self, sample: ScoredSample, metric: Metric) -> float:
-        """The threshold, from `sample.scores`, `.labels`, `.features` and `.rng`."""
+        """The threshold, from `sample.scores`, `.labels`, `.weights`, `.features` and `.rng`."""
 
 
 RuleLike = str | float | ThresholdRule
@@ -48,6 +48,7 @@ class RuleBase(Item, ABC):
 
     kind: ClassVar[str] = "custom"
     reads_sample: ClassVar[bool] = True
+    needs_probabilities: ClassVar[bool] = True
 
     @abstractmethod
     def choose(self, sample: ScoredSample, metric: Metric) -> float: ...
@@ -94,10 +95,11 @@ class Empirical(RuleBase):
 
     revision: ClassVar[int] = 1
     kind: ClassVar[str] = "empirical"
+    needs_probabilities: ClassVar[bool] = False
 
     def choose(self, sample: ScoredSample, metric: Metric) -> float:
         thresholds, confusions = sample.cuts
-        return float(thresholds[np.nanargmax(metric(confusions))])
+        return _best(thresholds, metric(confusions))
 
 
 @dataclass(frozen=True)
@@ -109,9 +111,19 @@ class Smooth(RuleBase):
 
     revision: ClassVar[int] = 1
     kind: ClassVar[str] = "smooth"
+    needs_probabilities: ClassVar[bool] = False
 
     def choose(self, sample: ScoredSample, metric: Metric) -> float:
-        return float(sample.cuts[0][np.nanargmax(metric(sample.expected_confusions))])
+        thresholds, observed = sample.cuts
+        values = metric(sample.expected_confusions)
+        if not metric.has_gradient:
+            # A constraint has to hold on the rows themselves, and not only in expectation.
+            values = np.minimum(values, metric(observed))
+        return _best(thresholds, values)
+
+
+def _best(thresholds: np.ndarray, values: np.ndarray) -> float:
+    return float(thresholds[np.where(np.isnan(values), -np.inf, values).argmax()])
 
 
 @dataclass(frozen=True)

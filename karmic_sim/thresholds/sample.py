@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 class ScoredSample:
     """`scores` (η̂) and bool `labels` of the tuning rows.
 
-    `features` and `rng` are made on first use, since few rules read them.
+    `weights` are the rows' positive sample weights, or None. `features` and `rng` are made on
+    first use, since few rules read them.
     """
 
     def __init__(
@@ -29,11 +30,13 @@ class ScoredSample:
         scores: np.ndarray,
         labels: np.ndarray,
         *,
+        weights: np.ndarray | None = None,
         features: Callable[[], pd.DataFrame] | None = None,
         stream: Stream | None = None,
     ) -> None:
         self.scores = scores
         self.labels = labels
+        self.weights = weights
         self.size = len(scores)
         self._make_features = features
         self.stream = stream or Stream(np.random.default_rng)
@@ -58,7 +61,10 @@ class ScoredSample:
     def private_copy(self) -> ScoredSample:
         """One that a user's rule may change, with a generator in its first state."""
         scores, labels = self.scores.copy(), self.labels.copy()
-        return ScoredSample(scores, labels, features=self._make_features, stream=self.stream)
+        weights = None if self.weights is None else self.weights.copy()
+        return ScoredSample(
+            scores, labels, weights=weights, features=self._make_features, stream=self.stream
+        )
 
     @property
     def has_nan(self) -> bool:
@@ -66,6 +72,8 @@ class ScoredSample:
 
     def confusion_at(self, threshold: float) -> Confusion:
         """The shares (TP, FP, FN, TN) of the rule `score > threshold`."""
+        if self.weights is not None:
+            return tuple(self._weighted[:, bisect_right(self._views[0], threshold)].tolist())
         confusion = self._seen.get(threshold)
         if confusion is None:
             # For one threshold, this is quicker than a call into NumPy.
@@ -91,6 +99,8 @@ class ScoredSample:
         thresholds = np.where(middle < above, middle, below)
         if ordered[0] <= 0:
             thresholds[0] = np.nextafter(ordered[0], -1)
+        if self.weights is not None:
+            return thresholds, tuple(self._weighted[:, passed])
         fn = self._positive.searchsorted(thresholds, "right")
         tp = self.positives - fn
         return thresholds, tuple(
@@ -98,10 +108,37 @@ class ScoredSample:
         )
 
     @cached_property
+    def _weighted(self) -> np.ndarray:
+        """In column k, the matrix of the rule that calls the k lowest scores negative."""
+        assert self.weights is not None
+        order = self.scores.argsort()
+        shares, labels = self.weights[order] / self.weights.sum(), self.labels[order]
+        return np.array(_accumulated(shares * labels, shares * ~labels))
+
+    @property
+    def effective_size(self) -> float:
+        """How many unweighted rows hold as much information.
+
+        Whole multiples of the least weight are read as counts of rows. For any other weights it
+        is Kish's formula. So the scale of the weights never matters.
+        """
+        if self.weights is None:
+            return self.size
+        counts = self.weights / self.weights.min()
+        if np.abs(counts - counts.round()).max() < 1e-9 and counts.max() < 1e6:
+            return float(counts.sum())
+        return float(self.weights.sum() ** 2 / (self.weights @ self.weights))
+
+    @cached_property
     def expected_confusions(self) -> Confusion:
         """The matrices of `cuts`, with each label replaced by a smooth estimate of its mean."""
         _, _, fn, tn = self.cuts[1]
-        rows = np.diff(fn + tn)
-        rates = smoothed_rates(rows * self.size, np.diff(fn) * self.size)
-        fn, tn = (np.append(0.0, np.cumsum(rows * share)) for share in (rates, 1 - rates))
-        return fn[-1] - fn, tn[-1] - tn, fn, tn
+        shares, size = np.diff(fn + tn), self.effective_size
+        rates = smoothed_rates(shares * size, np.diff(fn) * size)
+        return _accumulated(shares * rates, shares * (1 - rates))
+
+
+def _accumulated(positive: np.ndarray, negative: np.ndarray) -> Confusion:
+    """The matrix at each cut, from the shares of the two classes in order of score."""
+    fn, tn = np.append(0.0, positive.cumsum()), np.append(0.0, negative.cumsum())
+    return fn[-1] - fn, tn[-1] - tn, fn, tn
