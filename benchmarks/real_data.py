@@ -1,87 +1,186 @@
-"""Held-out F1 of the two-step classifier and of scikit-learn's tuned threshold, on real data.
+"""The regret of a tuned threshold on public data, against scikit-learn's threshold tuner.
 
-    python benchmarks/real_data.py [--splits 30]
+    python benchmarks/real_data.py [--splits 8] [--save FILE.csv]
 
-Every method gets the same logistic regression and the same training rows. TwoStep fits on half of
-them and tunes on the rest. TunedThresholdClassifierCV keeps its defaults: it tunes by five-fold
-cross-validation, then fits again on all of them.
+Each data set gives 500 or 2,000 training rows at random, and the other rows are the test set.
+Regret is the metric at the test set's best cut, for the model of all the training rows, less the
+metric of the method's predictions. All methods get the same five folds, and share their fits.
+The times come from separate fits, which share nothing.
 """
 
 import argparse
+import itertools
 import time
 import warnings
-from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn import datasets
+from public_data import DEVELOPMENT, HELD_OUT
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import f1_score
-from sklearn.model_selection import StratifiedShuffleSplit, TunedThresholdClassifierCV
+from sklearn.model_selection import StratifiedKFold, TunedThresholdClassifierCV, train_test_split
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from statsmodels.datasets import anes96, fair, randhie
 from threadpoolctl import threadpool_limits
 
 import karmic_sim as km
+from karmic_sim.sklearn import TwoStepClassifier
 
-PEER = "TunedThresholdClassifierCV"
-RULES = {"bisection": "bisection", "empirical": "empirical", "fixed 0.5": 0.5}
-MODEL = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-
-
-def tasks() -> Iterator[tuple[str, pd.DataFrame, pd.Series]]:
-    """Each data set's own documentation credits its authors."""
-    data = fair.load_pandas().data
-    yield "`fair`: any affair", data.drop(columns="affairs"), data.affairs > 0
-    data = randhie.load_pandas().data
-    yield "`randhie`: 10 or more visits", data.drop(columns="mdvis"), data.mdvis >= 10
-    data = anes96.load_pandas().data
-    yield "`anes96`: votes Dole", data.drop(columns="vote"), data.vote == 1
-    X, y = datasets.load_breast_cancer(return_X_y=True, as_frame=True)
-    yield "`breast_cancer`: malignant", X, y == 0
-    X, y = datasets.load_diabetes(return_X_y=True, as_frame=True)
-    yield "`diabetes`: top quarter", X, y > y.quantile(0.75)
-    X, y = datasets.load_digits(return_X_y=True, as_frame=True)
-    yield "`digits`: an 8", X, y == 8
+SIZES = (500, 2000)
+METRICS = [km.metric(name) for name in ("f1", "mcc", "g_mean", "balanced_accuracy")]
+MODELS = {
+    "logistic": make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
+    "logistic, balanced weights": make_pipeline(
+        StandardScaler(), LogisticRegression(max_iter=1000, class_weight="balanced")
+    ),
+    "random forest": RandomForestClassifier(50, min_samples_leaf=5, random_state=0),
+    "naive Bayes": GaussianNB(),
+}
 
 
-def compare(X: pd.DataFrame, y: pd.Series, splits: int) -> tuple[pd.DataFrame, dict[str, float]]:
-    """Each method's F1 on a held-out quarter, a row a split, and its CPU seconds in all."""
-    scores, seconds = defaultdict(list), defaultdict(float)
-    splitter = StratifiedShuffleSplit(splits, test_size=0.25, random_state=0)
-    for seed, (train, test) in enumerate(splitter.split(X, y)):
-        features, labels = X.iloc[train], y.iloc[train]
-        for method in (PEER, *RULES):
+def best_cut(scores: np.ndarray, labels: np.ndarray, metric: Any) -> tuple[float, float]:
+    """The best threshold, midway between two scores, and the metric there."""
+    order = np.argsort(scores)
+    scores, labels = scores[order], labels[order]
+    ends = np.flatnonzero(np.diff(scores))
+    if not len(ends):
+        return scores[0], metric(0.0, 0.0, labels.mean(), 1 - labels.mean())
+    fn, tn = labels.cumsum()[ends], (~labels).cumsum()[ends]
+    values = metric(*np.array([labels.sum() - fn, (~labels).sum() - tn, fn, tn]) / len(labels))
+    at = ends[values.argmax()]
+    return (scores[at] + scores[at + 1]) / 2, values.max()
+
+
+class BaggedCut:
+    """The mean of the best cuts of 50 bootstrap resamples, as in R's cutpointr."""
+
+    def choose(self, sample: Any, metric: Any) -> float:
+        resamples = sample.rng.integers(sample.size, size=(50, sample.size))
+        cuts = [best_cut(sample.scores[at], sample.labels[at], metric)[0] for at in resamples]
+        return float(np.mean(cuts))
+
+
+def remembering(model: Any, X: np.ndarray) -> Any:
+    """The model as a classifier of row numbers, which is fitted once to each set of rows."""
+    known: dict[bytes, np.ndarray] = {}
+
+    class Remembered(ClassifierMixin, BaseEstimator):
+        def fit(self, rows: np.ndarray, y: np.ndarray) -> Any:
+            if (key := rows.tobytes()) not in known:
+                known[key] = clone(model).fit(X[rows[:, 0]], y).predict_proba(X)
+            self.classes_, self.probabilities_ = np.unique(y), known[key]
+            return self
+
+        def predict_proba(self, rows: np.ndarray) -> np.ndarray:
+            return self.probabilities_[rows[:, 0]]
+
+        def predict(self, rows: np.ndarray) -> np.ndarray:
+            return self.classes_[self.predict_proba(rows).argmax(axis=1)]
+
+    return Remembered()
+
+
+def methods(model: Any, metric: Any, seed: int) -> dict[str, Any]:
+    folded = {"cv": StratifiedKFold(5), "random_state": seed}
+    return {
+        "no `cv`": TwoStepClassifier(model, metric, random_state=seed),
+        "the tuner": TunedThresholdClassifierCV(model, scoring=metric.scorer()),
+        "best cut": TwoStepClassifier(model, metric, threshold_rule="empirical", **folded),
+        "bagged cut": TwoStepClassifier(model, metric, threshold_rule=BaggedCut(), **folded),
+        "smooth": TwoStepClassifier(model, metric, **folded),
+    }
+
+
+def regrets(X: np.ndarray, y: np.ndarray, seed: int) -> Iterator[dict[str, Any]]:
+    """Each method's regret in thousandths, for each size, model and metric."""
+    for size, (name, plain) in itertools.product(SIZES, MODELS.items()):
+        train, test, y_train, y_test = train_test_split(
+            np.arange(len(y))[:, None], y, train_size=size, stratify=y, random_state=size + seed
+        )
+        model = remembering(plain, X)
+        scores = clone(model).fit(train, y_train).predict_proba(test)[:, 1]
+        for metric in METRICS:
+            best, scorer = best_cut(scores, y_test, metric)[1], metric.scorer()
+            yield {"split": seed, "size": size, "model": name, "metric": metric.name} | {
+                label: 1000 * (best - scorer(method.fit(train, y_train), test, y_test))
+                for label, method in methods(model, metric, seed).items()
+            }
+
+
+def seconds(X: np.ndarray, y: np.ndarray) -> Iterator[dict[str, Any]]:
+    """CPU time for F1 on 2,000 rows. Most of the tuner's is in its scorer, and ours is quicker."""
+    X, _, y, _ = train_test_split(X, y, train_size=SIZES[-1], stratify=y, random_state=0)
+    for name, model in MODELS.items():
+        taken: dict[str, Any] = {"model": name}
+        for label, method in {
+            "the tuner": TunedThresholdClassifierCV(model, scoring="f1"),
+            "with our scorer": TunedThresholdClassifierCV(model, scoring=METRICS[0].scorer()),
+            "smooth": TwoStepClassifier(model, "f1", cv=5, random_state=0),
+        }.items():
             start = time.process_time()
-            if method == PEER:
-                fit = TunedThresholdClassifierCV(MODEL, scoring="f1").fit(features, labels)
-            else:
-                two_step = km.TwoStep(MODEL, "f1", threshold_rule=RULES[method])
-                fit = two_step.fit(features.assign(y=labels), rng=seed)
-            seconds[method] += time.process_time() - start
-            scores[method].append(f1_score(y.iloc[test], fit.predict(X.iloc[test])))
-    return pd.DataFrame(scores), seconds
+            method.fit(X, y)
+            taken[label] = time.process_time() - start
+        yield taken
+
+
+def ratio(found: pd.DataFrame, other: str) -> str:
+    """Of the mean regrets, with a standard error over the splits of each data set and size."""
+    value = found["smooth"].mean() / found[other].mean()
+    gaps = (found["smooth"] - value * found[other]).groupby(
+        [found.data, found["size"], found.split]
+    )
+    variances = gaps.mean().groupby(level=[0, 1]).sem() ** 2
+    return f"{value:.2f} ± {variances.sum() ** 0.5 / len(variances) / found[other].mean():.2f}"
+
+
+def show(found: pd.DataFrame) -> None:
+    labels = list(methods(None, METRICS[0], 0))
+    held_out = found.data.isin([task.name for task in HELD_OUT])
+    print("| |", " | ".join([*labels, "smooth / tuner", "smooth / bagged"]), "|")
+    print("|---|" + "--:|" * (len(labels) + 2))
+    for name, part in [
+        ("all", found),
+        ("development sets", found[~held_out]),
+        ("held-out sets", found[held_out]),
+        *found.groupby("model", sort=False),
+        *(
+            (f"held out: {name}", part)
+            for name, part in found[held_out].groupby("model", sort=False)
+        ),
+    ]:
+        means = (f"{mean:.1f}" for mean in part[labels].mean())
+        print(
+            "|",
+            " | ".join([name, *means, ratio(part, "the tuner"), ratio(part, "bagged cut")]),
+            "|",
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--splits", type=int, default=30)
-    splits = parser.parse_args().splits
+    parser.add_argument("--splits", type=int, default=8)
+    parser.add_argument("--save", help="a CSV file for every regret, written after each split")
+    options = parser.parse_args()
     warnings.filterwarnings("ignore", "The scores are not calibrated")
+    data = {task.name: task.load() for task in DEVELOPMENT + HELD_OUT}
 
-    header = ["data", "rows", "positive", f"F1 of `{PEER}`", *RULES, "time ratio"]
-    print(f"| {' | '.join(header)} |\n|---|{'--:|' * (len(header) - 1)}")
-    for name, X, y in tasks():
-        scores, seconds = compare(X, y, splits)
-        gaps = [scores[rule] - scores[PEER] for rule in RULES]
-        cells = [
-            *(name, f"{len(y):,}", f"{y.mean():.0%}", f"{scores[PEER].mean():.4f}"),
-            *(f"{gap.mean():+.4f} ± {np.std(gap, ddof=1) / splits**0.5:.4f}" for gap in gaps),
-            f"{seconds[PEER] / seconds['bisection']:.0f}",
-        ]
-        print(f"| {' | '.join(cells)} |", flush=True)
+    times = pd.DataFrame(row for X, y in data.values() for row in seconds(X, y))
+    print(
+        "Mean CPU seconds:",
+        times.groupby("model", sort=False).mean().round(3),
+        sep="\n",
+        flush=True,
+    )
+    rows: list[dict[str, Any]] = []
+    for seed in range(options.splits):
+        rows += [{"data": name} | row for name in data for row in regrets(*data[name], seed)]
+        if options.save:
+            pd.DataFrame(rows).to_csv(options.save, index=False)
+    show(pd.DataFrame(rows))
 
 
 if __name__ == "__main__":

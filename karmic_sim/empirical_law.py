@@ -16,7 +16,7 @@ from karmic_sim.estimators.prefit import Prefit, is_fitted, own_response
 from karmic_sim.estimators.scikit import ScikitLearn, only_ranks
 from karmic_sim.estimators.user_estimator import as_estimator
 from karmic_sim.formulas.array_frame import RESPONSE
-from karmic_sim.formulas.columns import names_of, positions, without
+from karmic_sim.formulas.columns import names_of, pandas_frame, positions, without
 from karmic_sim.formulas.response import Response, read_response
 from karmic_sim.items import Adapter
 
@@ -61,6 +61,7 @@ class EmpiricalLaw(LawBase):
     def __init__(
         self, frame: pd.DataFrame, model: Any, *, response: str | None = None, positive: Any = None
     ) -> None:
+        frame = pandas_frame(frame)
         names = names_of(frame)
         complete = frame.set_axis(names, axis=1).dropna().reset_index(drop=True)
         if len(complete) < 2:

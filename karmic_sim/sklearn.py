@@ -36,6 +36,7 @@ from karmic_sim.estimators.scikit import (
 from karmic_sim.estimators.summary import Summary
 from karmic_sim.estimators.user_estimator import EstimatorLike, as_estimator
 from karmic_sim.formulas.array_frame import RESPONSE
+from karmic_sim.formulas.columns import pandas_frame
 from karmic_sim.formulas.response import Response, read_response
 from karmic_sim.items import Adapter
 from karmic_sim.metrics.registry import MetricLike, metric
@@ -386,6 +387,6 @@ def _read_labels(y: Any, pos_label: Any) -> tuple[np.ndarray, Response, np.ndarr
 
 def _frame(X: Any) -> pd.DataFrame:
     """A copy as a data frame. Unnamed columns are x1, x2, …, as in a study."""
-    if isinstance(X, pd.DataFrame):
+    if isinstance(X := pandas_frame(X), pd.DataFrame):
         return X.copy()
     return pd.DataFrame(X).rename(columns=lambda at: f"x{at + 1}")

@@ -83,7 +83,9 @@ def formula_rows(formula: Formula, frame: pd.DataFrame, positive: Any) -> FrameR
     kept = np.ones(len(frame), dtype=bool) if data.kept is None else data.kept
     complete = frame.loc[kept]
     categories = chain(data.encoder.categories(complete), indicator_groups(data.matrix))
-    rows = FrameRows(complete, data.labels, kept, data.response, formula.response, categories)
+    rows = FrameRows(
+        complete, data.labels, kept, data.response, formula.response, categories, data.weights
+    )
     return _turned_to(positive, rows)
 
 

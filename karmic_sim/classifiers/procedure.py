@@ -1,7 +1,8 @@
 """The two steps, for a study, for `TwoStep` and for `TwoStepClassifier` alike."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any, Protocol
 
@@ -16,6 +17,8 @@ from karmic_sim.sharing import shared
 from karmic_sim.streams import Stream
 from karmic_sim.thresholds.rules import RuleBase
 from karmic_sim.thresholds.sample import ScoredSample
+
+_ROWS_TO_ALIGN = 5_000
 
 
 class Rows(Protocol):
@@ -46,16 +49,19 @@ class Procedure:
             weights = weights[tuning]
         self.rows, self.tuning, self._weights = rows, tuning, weights
 
-    def _scores(self) -> np.ndarray:
+    def _scores(self, aligned: bool) -> np.ndarray:
         return self.fit.predict(self.rows.features(self.tuning))
 
-    @shared
-    def sample(self, stream: Stream) -> ScoredSample:
+    def sample(self, rule: RuleBase, stream: Stream) -> ScoredSample:
         """The tuning rows, scored and sorted once for every rule and metric."""
+        return self._sample(stream, False)
+
+    @shared
+    def _sample(self, stream: Stream, aligned: bool) -> ScoredSample:
         labels, frame = self.rows.labels[self.tuning], partial(self.rows.frame, self.tuning)
         if not len(labels):
             raise DataError("no row is left to tune on")
-        scores = self._scores()
+        scores = self._scores(aligned)
         sample = ScoredSample(scores, labels, weights=self._weights, features=frame, stream=stream)
         if sample.has_nan:
             raise DataError(
@@ -65,7 +71,7 @@ class Procedure:
         return sample
 
     def threshold(self, rule: RuleBase, metric: Metric, stream: Stream) -> float:
-        sample: Any = self.sample(stream) if rule.reads_sample else None
+        sample: Any = self.sample(rule, stream) if rule.reads_sample else None
         if rule.reads_sample and not 0 < sample.positives < sample.size:
             raise OneClassError("the tuning rows hold a single class")
         return rule.choose(sample, metric)
@@ -116,17 +122,53 @@ class CrossFitted(Procedure):
         self.n_fitted = len(rows.labels)
         self.fit = _train(estimator, rows, np.arange(self.n_fitted), self._stream)
 
-    def _scores(self) -> np.ndarray:
-        totals = np.zeros(self.n_fitted)
+    def sample(self, rule: RuleBase, stream: Stream) -> ScoredSample:
+        return self._sample(stream, rule.aligns_folds)
+
+    @shared
+    def _fold_fits(self) -> list[FitBase]:
+        fits = []
         for number, fold in enumerate(self.folds, 1):
-            if not len(scored := np.arange(self.n_fitted)[fold.tuning]):
+            with _in_fold(number):
+                fits.append(_train(self._estimator, self.rows, fold.fitting, self._stream))
+        return fits
+
+    def _scores(self, aligned: bool) -> np.ndarray:
+        everyone, features = np.arange(self.n_fitted), self.rows.features
+        totals, final = np.zeros(self.n_fitted), np.full(self.n_fitted, np.nan)
+        step = math.ceil(self.n_fitted / _ROWS_TO_ALIGN)
+        if aligned:
+            final[::step] = self.fit.predict(features(everyone[::step]))
+        for number, (fold, fit) in enumerate(zip(self.folds, self._fold_fits(), strict=True), 1):
+            scored = everyone[fold.tuning]
+            seen = everyone[fold.fitting][~np.isnan(final[fold.fitting])]
+            if not len(scored):
                 continue
-            try:
-                fit = _train(self._estimator, self.rows, fold.fitting, self._stream)
-                np.add.at(totals, scored, fit.predict(self.rows.features(scored)))
-            except DataError as error:
-                raise type(error)(f"in fold {number} of {len(self.folds)}, {error}") from error
+            with _in_fold(number):
+                both = fit.predict(features(np.concatenate([scored, seen])))
+            scores, own = np.split(both, [len(scored)])
+            np.add.at(totals, scored, _rescaled(scores, own, final[seen]) if len(seen) else scores)
         return totals[self.tuning] / self._times_scored[self.tuning]
+
+
+def _rescaled(scores: np.ndarray, own: np.ndarray, final: np.ndarray) -> np.ndarray:
+    """A fold model's scores on the final model's scale, by matching their quantiles.
+
+    `own` and `final` are the two models' scores of rows that both were fitted to, so that
+    overfitting moves both alike.
+    """
+    values, first, count = np.unique(np.sort(own), return_index=True, return_counts=True)
+    matched = np.interp(scores, values, np.sort(final)[first + count // 2])
+    matched = np.where(scores > values[-1], np.maximum(scores, matched), matched)
+    return np.where(scores < values[0], np.minimum(scores, matched), matched)
+
+
+@contextmanager
+def _in_fold(number: int) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise type(error)(f"in fold {number}, {error}") from error
 
 
 class _Copying(Stream):

@@ -73,7 +73,7 @@ class Tuning:
     ) -> None:
         rule_seed, self._bootstrap_seed = rng.integers(2**63, size=2).tolist()
         self._stream = Stream(partial(np.random.default_rng, rule_seed))
-        sample = procedure.sample(self._stream)
+        sample = procedure.sample(rule, self._stream)
         self.scores, self.labels, self.weights = sample.scores, sample.labels, sample.weights
         # Only a user's rule reads the features, and a saved classifier should not carry the data.
         self._features = sample.features if isinstance(rule, UserRule) else None

@@ -26,7 +26,7 @@ from karmic_sim.estimators.scikit import ScikitLearn, only_ranks
 from karmic_sim.estimators.user_estimator import EstimatorLike, as_estimator
 from karmic_sim.estimators.user_fit import UserFit
 from karmic_sim.formulas.array_frame import RESPONSE
-from karmic_sim.formulas.columns import names_of, positions, without
+from karmic_sim.formulas.columns import names_of, pandas_frame, positions, without
 from karmic_sim.metrics.registry import MetricLike, metric
 from karmic_sim.streams import Stream
 from karmic_sim.thresholds.rules import RuleLike, threshold_rule
@@ -119,7 +119,7 @@ class TwoStep:
         not a feature. Without `cv` the model is not fitted again on all the rows. It warns if
         miscalibrated scores mislead bisection.
         """
-        rng, not_features = np.random.default_rng(rng), []
+        frame, rng, not_features = pandas_frame(frame), np.random.default_rng(rng), []
         if isinstance(groups, str):
             [at] = positions([groups], names_of(frame))
             not_features, groups, frame = [groups], frame.iloc[:, at], without(frame, groups)
@@ -201,4 +201,4 @@ def _own_stream(rng: np.random.Generator) -> Stream:
 
 
 def _scores(fit: FitBase, not_features: list[str], frame: pd.DataFrame) -> np.ndarray:
-    return fit.predict(reduce(without, not_features, frame))
+    return fit.predict(reduce(without, not_features, pandas_frame(frame)))

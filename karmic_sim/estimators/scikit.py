@@ -89,6 +89,7 @@ class ScikitLearn(EstimatorBase):
 
     def fit(self, frame: pd.DataFrame, *, rng: Any = None) -> ScikitLearnFit:
         """Fit a copy. Missing features are the model's own affair."""
+        frame = columns.pandas_frame(frame)
         response, labels, kept = read_response(self.response, frame)
         names = tuple(name for name in columns.names_of(frame) if name != self.response)
         features = _features(frame if kept.all() else frame.loc[kept], names)
@@ -136,7 +137,7 @@ class ScikitLearnFit(FitBase):
 
     def predict(self, frame: Any) -> np.ndarray:
         """The score of the positive class in each row."""
-        features = _features(frame, self.features)
+        features = _features(columns.pandas_frame(frame), self.features)
         return positive_scores(self.model, features, self.positive) if len(frame) else np.empty(0)
 
 

@@ -49,6 +49,8 @@ class RuleBase(Item, ABC):
     kind: ClassVar[str] = "custom"
     reads_sample: ClassVar[bool] = True
     needs_probabilities: ClassVar[bool] = True
+    aligns_folds: ClassVar[bool] = False
+    """Whether out-of-fold scores are first moved to the scale of the final model."""
 
     @abstractmethod
     def choose(self, sample: ScoredSample, metric: Metric) -> float: ...
@@ -111,6 +113,7 @@ class Smooth(RuleBase):
 
     revision: ClassVar[int] = 1
     kind: ClassVar[str] = "smooth"
+    aligns_folds: ClassVar[bool] = True
     needs_probabilities: ClassVar[bool] = False
 
     def choose(self, sample: ScoredSample, metric: Metric) -> float:

@@ -3,54 +3,63 @@
 import numpy as np
 from scipy import special
 
-_SPLINES = 10
-_PENALTIES = np.array([0.1, 1.0, 10.0, 100.0, 1e4])
+# On the integral of the squared second derivative. The last leaves almost a straight line.
+_PENALTIES = np.array([3e-6, 3e-4, 3e-3, 3e-2, 0.3, 30.0])
 _RIDGE = 1e-4
-_BINS = 64
+_BINS_A_SPLINE = 16
 
 
 def smoothed_rates(rows: np.ndarray, positives: np.ndarray) -> np.ndarray:
     """The chance of a positive at each distinct score, from its counts, in order of score.
 
     It is a logistic regression on a penalised spline in the normal quantiles of the ranks.
-    Several penalties are averaged by their marginal likelihoods.
+    Several penalties are averaged by their marginal likelihoods. The number of splines grows with
+    the rows, so that any curve is followed in the end.
     """
-    if len(rows) < 3:
-        return positives / rows
-    quantiles = special.ndtri((np.cumsum(rows) - rows / 2) / rows.sum())
+    has_positive, has_negative = positives > 0, positives < rows * (1 - 1e-9)
+    separated = not (np.logical_or.accumulate(has_positive) & has_negative).any()
+    if len(rows) < 3 or separated:
+        return positives / np.maximum(rows, 1e-300)
+    splines = int(np.clip(3 * rows.sum() ** 0.2, 10, 48))
+    quantiles = special.ndtri(np.clip((rows.cumsum() - rows / 2) / rows.sum(), 1e-9, 1 - 1e-9))
     places = (quantiles - quantiles[0]) / (quantiles[-1] - quantiles[0])
-    bins = np.unique((places * _BINS).astype(int), return_inverse=True)[1]
-    trials, successes = np.bincount(bins, rows), np.bincount(bins, positives)
-    centres = np.bincount(bins, rows * places) / trials
-    coefficients, evidence = _fit(_basis(centres), trials, successes)
-    grid = np.linspace(0, 1, 8 * _BINS)
-    curve = special.softmax(evidence) @ special.expit(coefficients @ _basis(grid).T)
-    return np.interp(places, grid, curve)
+
+    bins = (places * splines * _BINS_A_SPLINE).astype(int)
+    trials, successes, moments = (np.bincount(bins, x) for x in (rows, positives, rows * places))
+    used = trials > 0
+    centres = moments[used] / trials[used]
+    logits, evidence = _fit(_basis(centres, splines), trials[used], successes[used])
+    curves = (special.expit(np.interp(places, centres, curve)) for curve in logits)
+    return sum(map(np.multiply, special.softmax(evidence), curves), np.zeros(len(rows)))
 
 
-def _basis(places: np.ndarray) -> np.ndarray:
+def _basis(places: np.ndarray, splines: int) -> np.ndarray:
     """Cubic B-splines on even knots over [0, 1]."""
-    distance = np.abs(places[:, None] * (_SPLINES - 3) + 1 - np.arange(_SPLINES))
+    distance = np.abs(places[:, None] * (splines - 3) + 1 - np.arange(splines))
     return (np.maximum(2 - distance, 0) ** 3 - 4 * np.maximum(1 - distance, 0) ** 3) / 6
 
 
 def _fit(
     basis: np.ndarray, trials: np.ndarray, successes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each penalty, the coefficients and Laplace's log marginal likelihood."""
-    bends = np.diff(np.eye(_SPLINES), 2, axis=0)
-    precision = _PENALTIES[:, None, None] * (bends.T @ bends) + _RIDGE * np.eye(_SPLINES)
-    coefficients = np.zeros((len(_PENALTIES), _SPLINES))
-    for _ in range(50):
-        rates = special.expit(coefficients @ basis.T)
+    """For each penalty, the fitted logits and Laplace's log marginal likelihood."""
+    splines = basis.shape[1]
+    bends = np.diff(np.eye(splines), 2, axis=0)
+    roughness = (splines - 3) ** 3 * bends.T @ bends
+    precision = _PENALTIES[:, None, None] * roughness + _RIDGE * np.eye(splines)
+    coefficients = np.zeros((len(_PENALTIES), splines))
+    for _ in range(100):
+        logits = coefficients @ basis.T
+        rates = special.expit(logits)
         curvature = basis.T * (trials * rates * (1 - rates))[:, None] @ basis + precision
         pull = np.einsum("kij,kj->ki", precision, coefficients)
         gradient = (successes - trials * rates) @ basis - pull
         step = np.linalg.solve(curvature, gradient[..., None])[..., 0]
-        coefficients += step
-        if np.abs(step).max() < 1e-6:
+        if (step * gradient).sum(axis=1).max() < 1e-8:
             break
-    logits = coefficients @ basis.T
+        # Newton's full step can overshoot where a rate is near 0 or 1.
+        reach = (np.abs(step @ basis.T) / (4 + np.abs(logits) / 2)).max(axis=1, keepdims=True)
+        coefficients += step / np.maximum(reach, 1)
     likelihood = logits @ successes - np.logaddexp(0, logits) @ trials
     volume = np.linalg.slogdet(precision)[1] - np.linalg.slogdet(curvature)[1]
-    return coefficients, likelihood + (volume - (pull * coefficients).sum(axis=1)) / 2
+    return logits, likelihood + (volume - (pull * coefficients).sum(axis=1)) / 2
