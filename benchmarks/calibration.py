@@ -1,20 +1,47 @@
-"""How often intervals cover and verdicts err, on synthetic studies whose slope is −1.
+"""How often verdicts err: on real studies of true claims, and on synthetic ones.
 
-python benchmarks/calibration.py [--studies 10000]
+python benchmarks/calibration.py real [--seeds 2000] [--store FOLDER] [--half development]
+python benchmarks/calibration.py synthetic [--studies 10000]
 
-Each study has 9 sizes from 256 to 65,536. Verdicts are taken one at a time, before Holm's
-correction, but for the last line, which takes 50 at a time, each on the very edge of its band.
+Real: twelve Gaussian laws on which the paper's rates are true and slow to settle. Each is simulated
+once, and every block of seeds is a study of its own, as independent as one with another root seed.
+The rule was settled on the first six laws, and the other six were held out.
+
+Synthetic: 9 sizes from 256 to 65,536, and a slope of −1.
+
+Verdicts are taken one at a time, before Holm's correction, but for the last synthetic line.
 """
 
 import argparse
+from collections import Counter
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 
+import karmic_sim as km
 from karmic_sim.claims.decisions import TOLERANCE, control_false_violations, judge_slope
 from karmic_sim.claims.findings import Finding
 from karmic_sim.claims.log_means import LogMeans
+from karmic_sim.claims.registry import judge_each
 
 SIZES = 2.0 ** np.arange(8, 17)
+# The separation, the prior and the number of features.
+HALVES = {
+    "development": [
+        *((1.0, 0.02, 5), (0.6, 0.05, 10), (2.0, 0.01, 5)),
+        *((0.5, 0.3, 20), (1.0, 0.1, 30), (0.4, 0.5, 10)),
+    ],
+    "held-out": [
+        *((1.5, 0.01, 10), (0.8, 0.03, 5), (0.7, 0.2, 30)),
+        *((1.0, 0.05, 20), (0.3, 0.3, 10), (2.5, 0.005, 5)),
+    ],
+}
+GRIDS = {
+    "short": [(256, 4096), (1024, 4096), (1024, 16384), (4096, 65536)],
+    "long": [(256, 16384), (1024, 65536), (256, 65536)],
+}
+CLAIMS = [km.claim(name) for name in ("plug_in_rate", "two_step_rate", "two_step_tail")]
 NOISES = {
     "χ² with 1 degree of freedom": lambda rng, shape: rng.chisquare(1, shape),
     "exponential": lambda rng, shape: rng.exponential(size=shape),
@@ -23,10 +50,50 @@ NOISES = {
 }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=10000)
-    count, rng = parser.parse_args().studies, np.random.default_rng(0)
+def simulated(parameters, seeds, store):
+    name = "-".join(map(str, parameters))
+    study = km.Study(
+        name,
+        distributions=[km.Gaussian(*parameters)],
+        estimators=[km.GLM(engine="newton")],
+        metrics=["f1", "g_mean", "accuracy"],
+        n=[int(size) for size in SIZES],
+        seeds=seeds,
+        claims=CLAIMS,
+    )
+    return study.run(store=store and store / name)
+
+
+def decisions(results, grids, seeds):
+    for (least, most), start in product(grids, range(0, results.sizes["seed"] - seeds + 1, seeds)):
+        part = results.sel(n=slice(least, most)).isel(seed=slice(start, start + seeds))
+        yield from (found.decision for found in judge_each(CLAIMS, part))
+
+
+def real(seeds, store, halves):
+    print("| laws | grids | seeds | verdicts | slope above the band | `violated` | pass |")
+    print("|---|---|--:|--:|--:|--:|--:|")
+    for half in halves:
+        pool = [simulated(parameters, seeds, store) for parameters in HALVES[half]]
+        for (length, grids), block in product(GRIDS.items(), (100, 1000)):
+            found = [it for results in pool for it in decisions(results, grids, block)]
+            counts = Counter(it.verdict for it in found)
+            above = sum(it.low > it.band[1] for it in found)
+            passed = counts["tight"] + counts["loose"] + counts["holds"]
+            shares = [
+                f"{count:,} ({count / max(len(found), 1):.1%})"
+                for count in (above, counts["violated"], passed)
+            ]
+            print(
+                "|",
+                " | ".join([half, length, f"{block:,}", f"{len(found):,}", *shares]),
+                "|",
+                flush=True,
+            )
+
+
+def synthetic(count):
+    rng = np.random.default_rng(0)
     print("| noise | seeds | interval covers | true claim `violated` | 0.2 too fast `violated` |")
     print("|---|--:|--:|--:|--:|")
     on_the_edge = []
@@ -58,6 +125,20 @@ def main():
     print(
         f"\nReports with a false `violated`: {before:.1%} before the correction, {after:.1%} after."
     )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kind", choices=["real", "synthetic"])
+    parser.add_argument("--seeds", type=int, default=2000)
+    parser.add_argument("--store", type=Path)
+    parser.add_argument("--half", choices=list(HALVES))
+    parser.add_argument("--studies", type=int, default=10000)
+    given = parser.parse_args()
+    if given.kind == "real":
+        real(given.seeds, given.store, [given.half] if given.half else HALVES)
+    else:
+        synthetic(given.studies)
 
 
 if __name__ == "__main__":

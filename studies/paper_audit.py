@@ -9,14 +9,18 @@ GAUSSIAN = km.GaussianMargin(separation=2.0, prior=0.3, dim=5)
 # Unlike G-mean, its square has a bounded Hessian, so it meets the assumptions of Lemma 5.1.
 METRICS = {"f1": "f1", "g_mean_squared": "tpr * tnr"}
 RATES = [
+    "bayes_optimality",
     "margin",
     "estimation_rate",
     "pointwise_tail",
     "disagreement_rate",
     "excess_linearisation",
     "plug_in_rate",
+    "curved_plug_in_rate",
     "threshold_rate",
     "two_step_rate",
+    "two_step_tail",
+    "confusion_rate",
     "matched_mass",
 ]
 
@@ -58,7 +62,10 @@ population = km.Study(
     ],
     n=[1024],
     seeds=20,
-    claims=["bayes_threshold", "logistic_lipschitz"],
+    claims=[
+        *("bayes_optimality", "bayes_threshold", "characteristic_bound"),
+        *("logistic_posterior", "logistic_lipschitz"),
+    ],
 )
 
 logistic = km.Study(
@@ -117,7 +124,11 @@ controls = km.Study(
     metrics=["f1"],
     n=[2**k for k in range(8, 17)],
     seeds=1000,
-    claims=[km.claim("plug_in_rate", rules=[0.5]), km.claim("two_step_rate", rules=["empirical"])],
+    claims=[
+        km.claim("plug_in_rate", rules=[0.5]),
+        km.claim("two_step_rate", rules=["empirical"]),
+        km.claim("two_step_tail", rules=["empirical"]),
+    ],
 )
 
 study = km.Suite(

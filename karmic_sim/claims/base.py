@@ -3,18 +3,30 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import xarray as xr
 
 from karmic_sim.claims.decisions import MIN_N, TOLERANCE
 from karmic_sim.claims.findings import Decision, Evidence, Finding
-from karmic_sim.claims.paper.assumptions import Assumption, unmet
+from karmic_sim.claims.paper.assumptions import FIXED_PROBLEM, Assumption, unmet
 from karmic_sim.claims.view import CellView
 from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.settings import Setting, Settings
 from karmic_sim.validation import number_between, whole_number
+
+Consequence = Literal["a false rate", "a gap in a proof", "a constant"]
+"""What an error costs, the gravest first."""
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """What is known, by a counterexample, to be wrong with a claim in general."""
+
+    consequence: Consequence
+    survives_for: str
+    """What a study that meets no violation has shown it for, such as "these estimators"."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +40,7 @@ class Text:
     """What to know beyond the verdicts, such as what is true in the claim's place."""
     plain: bool = False
     """Whether these are a user's words, in which a dollar sign is just that."""
+    flaw: Flaw | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +53,9 @@ class Claim(ABC):
     measures: ClassVar[tuple[Any, ...]] = ()
     unused: ClassVar[tuple[str, ...]] = ()
     """The options that do not bear on its test."""
+    needs_fixed_problem: ClassVar[bool] = True
+    sources: ClassVar[dict[str, str]] = {}
+    """By case, where the claim gathers several lemmas. Each gets a verdict of its own."""
 
     tolerance: float = TOLERANCE
     min_n: int = MIN_N
@@ -72,6 +88,8 @@ class Claim(ABC):
         evidence: Evidence | None,
     ) -> Finding:
         lacks = unmet(self.assumptions, cell)
+        if case == "simulated" and self.needs_fixed_problem:
+            lacks += unmet([FIXED_PROBLEM], cell)
         return Finding(self.id, case, cell.labels, quantity, decision, lacks, evidence)
 
     def over_settings(

@@ -59,6 +59,8 @@ class RateClaim(Rate):
     [['l1_rate', -0.5]]
     """
 
+    needs_fixed_problem = False
+
     measure: Any
     exponent: float | Callable[..., float | None]
     _: KW_ONLY

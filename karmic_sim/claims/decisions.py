@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from karmic_sim.claims import regime
 from karmic_sim.claims.findings import Decision, Finding, Verdict
 from karmic_sim.claims.log_means import LogMeans
 
@@ -14,7 +15,9 @@ MIN_N = 256
 MIN_SEEDS = 10
 MIN_SIZES = 3
 MOST_FAILED = 0.1
+MOST_COARSE = 0.1
 FAMILY_LEVEL = 0.05
+_SLOWER = "It is slower than claimed on this grid"
 
 
 def judge_slope(
@@ -24,9 +27,10 @@ def judge_slope(
     log_power: float = 0.0,
     tolerance: float = TOLERANCE,
     one_sided: bool = False,
+    least_seeds: int = MIN_SEEDS,
 ) -> Decision:
     """Judge the bound n^predicted·(log n)^log_power. With `one_sided`, all that meet it `hold`."""
-    found = _undecided(series, predicted)
+    found = _undecided(series, predicted, least_seeds)
     obstacle = found.reason
     if len(series.sizes) < 2 or not np.isfinite(series.logs).all():
         return found
@@ -43,7 +47,14 @@ def judge_slope(
     found = replace(found, band=(fast, slow))
     if obstacle:
         return found
-    found = replace(found, p_value=slope.p_value(slow) if slope.value > slow else 1.0)
+
+    # A true claim may have any slope up to this edge, if its curve starts near its ceiling.
+    edge = slow + regime.flattening(series, weights, predicted) if slope.value > slow else slow
+    p_value = regime.p_value(series, predicted, slow) if slope.value > slow else 1.0
+    found = replace(found, p_value=p_value)
+    is_slower = low > slow or slow < slope.value <= edge
+    if is_slower and (doubt := regime.doubt(series, predicted, slow, tolerance)):
+        return replace(found, reason=f"{_SLOWER}, but {doubt}")
 
     lower, upper = series.halves()
     bend, late = series.combine(upper - lower), float(upper @ series.logs)
@@ -54,11 +65,17 @@ def judge_slope(
             reason=f"The slope has not settled: it is {late - bend.value:.2f} over the smaller "
             f"sizes and {late:.2f} over the larger. Add larger n, or raise min_n.",
         )
-    verdict, reason = _zone(low, high, fast, slow)
+    if low <= slow < high:
+        needed = seeds_to_settle(series.seeds, slope.margin(), slope.value - edge)
+        return replace(found, reason=_zone(low, high, fast, slow)[1], seeds_needed=needed)
+
+    down, up = series.reach_of_failures(weights)
+    verdict, reason = _zone(low - down, high + up, fast, slow)
     if verdict == "inconclusive":
-        found = replace(
-            found, seeds_needed=seeds_to_settle(series.seeds, slope.margin(), slope.value - slow)
-        )
+        reach = f"the slope anywhere from {low - down:.2f} to {high + up:.2f}"
+        return replace(found, reason=_failures_matter(series, reach))
+    if log_power and verdict in ("tight", "holds"):
+        verdict, reason = _with_log_factor(series, found, log_power, tolerance) or (verdict, reason)
     return replace(found, verdict=verdict, reason=reason)
 
 
@@ -73,8 +90,44 @@ def _zone(low: float, high: float, fast: float, slow: float) -> tuple[Verdict, s
     if high < fast:
         return "loose", "The decay is faster than the bound."
     if low >= fast:
-        return "tight", "The slope is the predicted one, within the tolerance."
+        return "tight", f"The slope is within [{fast:.2f}, {slow:.2f}], the band of the claim."
     return "holds", "The decay is as fast as the bound, or faster."
+
+
+def _with_log_factor(
+    series: LogMeans, found: Decision, log_power: float, tolerance: float
+) -> tuple[Verdict, str] | None:
+    """The verdict on a slope in the part of the band that only the log factor opens, if it is.
+
+    There a different power of n has the same slope, and only the factor's bend tells them apart.
+    """
+    sign, factor = math.copysign(1, log_power), log_power * np.log(np.log(series.sizes))
+    if sign * ((found.high if sign > 0 else found.low) - found.predicted) <= 2 * tolerance:
+        return None
+    lower, upper = series.halves()
+    bend = series.combine(upper - lower)
+    expected = float((upper - lower) @ factor)
+    if -sign * bend.value > bend.margin() and abs(bend.value - expected) <= bend.margin(0.99):
+        return None
+    own_slope = found.predicted + float(series.slope_weights() @ factor)
+    power = f"a plain power of {found.estimate:.2f}"
+    if found.low > max(own_slope, found.predicted + tolerance):
+        return "inconclusive", (
+            f"{_SLOWER}, where the bound's slope is {own_slope:.2f}. That is within the tolerance, "
+            f"but nothing tells it from {power}. Sizes up to {64 * series.sizes[-1]:,.0f} may."
+        )
+    return "holds", (
+        f"The slope agrees with the bound's, {own_slope:.2f} on this grid, but nothing tells the "
+        f"log factor from {power}."
+    )
+
+
+def _failures_matter(series: LogMeans, reach: str) -> str:
+    size = series.sizes[np.argmax(series.rise + series.fall)]
+    return (
+        f"The failed replications ({series.n_failed:,}, and those at n = {size:,.0f} most of all) "
+        f"could put {reach}. Mend what km.failures lists, or leave out the sizes where they fail."
+    )
 
 
 def judge_limit(
@@ -84,7 +137,8 @@ def judge_limit(
     found = replace(_undecided(series, 1.0), band=band)
     if not len(series.sizes) or not np.isfinite(series.logs).all():
         return found
-    last = series.combine(np.eye(len(series.sizes))[-1])
+    largest = np.eye(len(series.sizes))[-1]
+    last = series.combine(largest)
     value, low, high = np.exp(
         [last.value, last.value - last.margin(), last.value + last.margin()]
     ).tolist()
@@ -97,13 +151,24 @@ def judge_limit(
     limits = f"[{band[0]:g}, {band[1]:g}]"
     trend = series.combine(series.slope_weights())
     outwards = math.copysign(1, last.value) * trend.value
-    if low >= band[0] and high <= band[1]:
+    is_inside, is_outside = band[0] <= low and high <= band[1], low > band[1] or high < band[0]
+    down, up = series.reach_of_failures(largest)
+    least, most = low * math.exp(-down), high * math.exp(min(up, 100))
+    if (is_inside and (least < band[0] or most > band[1])) or (
+        is_outside and least <= band[1] and most >= band[0]
+    ):
+        reach = f"the ratio anywhere from {least:.3g} to {most:.3g}"
+        return replace(found, reason=_failures_matter(series, reach))
+    if is_inside:
         if outwards - trend.margin() > tolerance:
             return replace(
                 found, reason=f"{where} is in {limits}, but on its way out. Add larger n."
             )
         return replace(found, verdict=inside, reason=f"{where} is in {limits}.")
-    if low > band[1] or high < band[0]:
+    if is_outside:
+        if regime.is_saturated(series):
+            saturated = regime.saturation_in_words(series)
+            return replace(found, reason=f"{where} is outside {limits}, but {saturated}")
         if outwards + trend.margin() < 0:
             return replace(found, reason=f"{where} is still approaching {limits}. Add larger n.")
         # A ratio that tends to 1 like n^(−1/4) has a slope of a quarter of its logarithm.
@@ -146,7 +211,7 @@ def judge_exact_slope(
     """
     if len(scales) < 4:
         return Decision("inconclusive", "Too few points are above the numerical error.", predicted)
-    exact = LogMeans(scales, np.log(values), np.zeros(len(scales)), np.full(len(scales), 2), 2)
+    exact = LogMeans.of(scales, values[:, None])
     slope = float(exact.slope_weights() @ exact.logs)
     slopes = [slope, *(float(weights @ exact.logs) for weights in exact.halves())]
     low, high = min(slopes), max(slopes)
@@ -157,33 +222,50 @@ def judge_exact_slope(
     return Decision(verdict, reason, predicted, slope, low, high, band=(fast, slow))
 
 
-def _undecided(series: LogMeans, predicted: float) -> Decision:
+def _undecided(series: LogMeans, predicted: float, seeds: int = MIN_SEEDS) -> Decision:
     """Its reason is empty if the series can support a verdict."""
-    obstacle = obstacle_to(series, MIN_SIZES)
+    obstacle = obstacle_to(series, MIN_SIZES, seeds)
     return Decision(
         "inconclusive", obstacle, predicted, n_failed=series.n_failed, seeds=series.seeds
     )
 
 
-def obstacle_to(series: LogMeans, sizes: int) -> str:
+def obstacle_to(series: LogMeans, sizes: int, seeds: int = MIN_SEEDS) -> str:
     """Why the series cannot support a verdict; empty if it can."""
     if len(series.sizes) < sizes:
         return (
             f"Too few sizes: {len(series.sizes)} at or above min_n ({MIN_N} by default), and a "
             f"verdict needs {sizes}."
         )
-    worst = int(series.kept.argmin())
-    failed = series.seeds - int(series.kept[worst])
-    if failed > MOST_FAILED * series.seeds:
+    if series.infinite.any():
+        at = int(series.infinite.argmax())
         return (
-            f"Too many failed replications: {failed:,} of {series.seeds:,} have no value at "
-            f"n = {series.sizes[worst]:,.0f}, and the rest may not be typical."
+            f"The value is infinite in {series.infinite[at]:,} of {series.tried[at]:,} "
+            f"replications at n = {series.sizes[at]:,.0f}, and so is its mean. Mend the measure, "
+            "or make the claim of a bounded one."
         )
-    if series.kept[worst] < MIN_SEEDS:
-        return f"Too few seeds: {series.kept[worst]}, and a verdict needs {MIN_SEEDS}."
+    failed = series.tried - series.kept
+    if (failed > MOST_FAILED * series.tried).any():
+        at = int((failed / series.tried).argmax())
+        return (
+            f"Too many failed replications: {failed[at]:,} of {series.tried[at]:,} have no value "
+            f"at n = {series.sizes[at]:,.0f}, and the rest may not be typical. Mend what "
+            "km.failures lists, or leave out that size."
+        )
+    if series.kept.min() < seeds:
+        return f"Too few seeds: {series.kept.min()}, and a verdict needs {seeds}."
+    if (coarse := series.coarseness > MOST_COARSE).any():
+        return (
+            f"The error of the integration is {series.coarseness[coarse][0]:.0%} of the mean "
+            f"excess at n = {series.sizes[coarse][0]:,.0f}, and a verdict allows "
+            f"{MOST_COARSE:.0%}. Keep to smaller sizes, or raise integration_points. A law with "
+            "only a sampler needs from_uniform and confusion instead."
+        )
     if not np.isfinite(series.logs).all():
         size = series.sizes[~np.isfinite(series.logs)][0]
-        return f"The mean is zero or negative at n = {size:,.0f}, so it has no logarithm."
+        return f"The mean is zero or negative at n = {size:,.0f}, so it has no logarithm." + (
+            " The integration may not resolve an excess so small." * series.is_excess
+        )
     return ""
 
 
@@ -191,9 +273,7 @@ def seeds_to_settle(seeds: int, margin: float, distance: float) -> float:
     """The seeds at which the interval would clear the edge, if the estimate stayed where it is."""
     if not distance:
         return math.nan
-    needed = max(seeds * (margin / distance) ** 2, seeds + 1)
-    unit = 10 ** max(math.floor(math.log10(needed)) - 1, 0)
-    return float(math.ceil(needed / unit) * unit)
+    return regime.rounded_up(max(seeds * (margin / distance) ** 2, seeds + 1))
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

@@ -21,6 +21,8 @@ TRAILING_COLUMNS = (
     "reason",
     "n_failed",
     "seeds_needed",
+    "band_low",
+    "band_high",
 )
 
 
@@ -78,6 +80,8 @@ class Finding:
     unmet: tuple[str, ...] = ()
     """The claim's assumptions that this cell does not meet, or is not known to."""
     evidence: Evidence | None = field(default=None, compare=False)
+    is_control: bool = False
+    """Whether it is a negative control: a rule that the claim does not cover, held to its rate."""
 
     @property
     def reason(self) -> str:
@@ -95,9 +99,11 @@ def verdict_table(findings: Iterable[Finding], dimensions: Iterable[str]) -> pd.
             "case": finding.case,
             "assumptions_met": not finding.unmet,
             "reason": finding.reason,
+            "band_low": finding.decision.band[0],
+            "band_high": finding.decision.band[1],
         }
         for finding in findings
     ]
     table = pd.DataFrame(rows, columns=[*LEADING_COLUMNS, *dimensions, *TRAILING_COLUMNS])
-    numbers = dict.fromkeys(("predicted", "estimate", "low", "high", "seeds_needed"), float)
-    return table.astype(numbers | {"assumptions_met": bool, "n_failed": int})
+    numbers = ("predicted", "estimate", "low", "high", "seeds_needed", "band_low", "band_high")
+    return table.astype(dict.fromkeys(numbers, float) | {"assumptions_met": bool, "n_failed": int})

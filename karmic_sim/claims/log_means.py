@@ -9,6 +9,11 @@ from scipy import special
 
 from karmic_sim.claims.findings import Curve
 
+_UNBOUNDED = 1e3
+"""The change in a log where the mean could reach zero."""
+
+_Logs = tuple[np.ndarray, np.ndarray]
+
 
 class Estimate(NamedTuple):
     value: float
@@ -27,53 +32,108 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class LogMeans:
-    """The log of a mean, or of a ratio of means, at each size. Sizes are independent."""
+    """The log of a mean, a ratio of means or a quantile at each size. Sizes are independent."""
 
     sizes: np.ndarray
     logs: np.ndarray
-    """NaN where a mean is not positive."""
+    """NaN where a mean is not positive, or not finite."""
     variances: np.ndarray
+    tried: np.ndarray
     kept: np.ndarray
-    seeds: int
+    infinite: np.ndarray
+    fall: np.ndarray
+    rise: np.ndarray
+    """How far the log would move, down and up, if the failed replications had extreme values."""
+    coarseness: np.ndarray
+    """The mean error of the integration over the mean excess; NaN where it has no bearing."""
+    saturation: np.ndarray
+    """The mean excess over the attainable gain; NaN if that is not known."""
+    is_excess: bool = False
+    """Whether `saturation` is of this very quantity, and so says how near its ceiling it is."""
 
     @classmethod
     def of(
-        cls, sizes: np.ndarray, values: np.ndarray, over: np.ndarray | None = None
+        cls,
+        sizes: np.ndarray,
+        values: np.ndarray,
+        over: np.ndarray | None = None,
+        *,
+        quantile: float | None = None,
+        planned: np.ndarray | bool = True,
+        worst: np.ndarray | float = math.nan,
     ) -> "LogMeans":
         """From values by size and seed. `over` is a denominator from the same replications.
 
-        The variance is that of the delta method, with the two taken as pairs.
+        Only the `planned` replications count. One of them that has no value is taken to lie
+        between the others at its size, or to reach its `worst` if that is larger.
         """
         over = np.ones_like(values) if over is None else over
-        valid = np.isfinite(values) & np.isfinite(over)
-        kept = valid.sum(axis=1)
+        planned = np.broadcast_to(planned, values.shape)
+        valid = planned & np.isfinite(values) & np.isfinite(over)
+        infinite = planned & (np.isinf(values) | np.isinf(over))
+        least = values.min(axis=1, keepdims=True, where=valid, initial=math.inf)
+        most = np.fmax(values.max(axis=1, keepdims=True, where=valid, initial=-math.inf), worst)
+
+        def statistic(top: np.ndarray, bottom: np.ndarray, used: np.ndarray) -> _Logs:
+            return _log_quantile(top, used, quantile) if quantile else _log_mean(top, bottom, used)
+
         with np.errstate(all="ignore"):
-            top, bottom = (np.where(valid, part, 0.0) for part in (values, over))
-            means = [part.sum(axis=1) / kept for part in (top, bottom)]
-            influence = top / means[0][:, None] - bottom / means[1][:, None]
-            variances = np.where(
-                kept > 1, (influence**2).sum(axis=1) / (kept * (kept - 1.0)), np.nan
+            logs, variances = statistic(values, over, valid)
+            typical = over.sum(axis=1, where=valid) / valid.sum(axis=1)
+            filled = np.where(valid, over, typical[:, None])
+            fall, rise = (
+                statistic(np.where(valid, values, end), filled, planned)[0] - logs
+                for end in (least, most)
             )
-            logs = np.where((means[0] > 0) & (means[1] > 0), np.log(means[0] / means[1]), np.nan)
-        order = np.argsort(sizes)
-        ordered = np.asarray(sizes, float)[order]
-        return cls(ordered, logs[order], variances[order], kept[order], values.shape[1])
+        columns = {
+            "sizes": np.asarray(sizes, float),
+            "logs": np.where(infinite.any(axis=1), np.nan, logs),
+            "variances": variances,
+            "tried": planned.sum(axis=1),
+            "kept": valid.sum(axis=1),
+            "infinite": infinite.sum(axis=1),
+            "fall": np.nan_to_num(-fall, nan=_UNBOUNDED),
+            "rise": np.nan_to_num(rise, nan=_UNBOUNDED),
+            "coarseness": np.full(len(sizes), np.nan),
+            "saturation": np.full(len(sizes), np.nan),
+        }
+        return cls(**columns, is_excess=False)._at(np.argsort(sizes))
+
+    def _at(self, rows: np.ndarray) -> "LogMeans":
+        arrays = {k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **arrays)
 
     def root(self, power: float) -> "LogMeans":
-        return replace(self, logs=self.logs / power, variances=self.variances / power**2)
+        return replace(
+            self,
+            logs=self.logs / power,
+            variances=self.variances / power**2,
+            fall=self.fall / power,
+            rise=self.rise / power,
+        )
 
     def times(self, factors: np.ndarray | float) -> "LogMeans":
         return replace(self, logs=self.logs + np.log(factors))
 
     def from_size(self, least: float) -> "LogMeans":
-        at = self.sizes >= least
-        return LogMeans(
-            self.sizes[at], self.logs[at], self.variances[at], self.kept[at], self.seeds
-        )
+        """The sizes from `least` up, but for those that are not part of the design."""
+        return self._at((self.sizes >= least) & (self.tried > 0))
+
+    @property
+    def seeds(self) -> int:
+        return int(self.tried.max(initial=0))
 
     @property
     def n_failed(self) -> int:
-        return int((self.seeds - self.kept).sum())
+        return int((self.tried - self.kept).sum())
+
+    def reach_of_failures(self, weights: np.ndarray) -> tuple[float, float]:
+        """How far the failed replications could move a combination of the logs, down and up."""
+        added, taken = np.maximum(weights, 0), np.maximum(-weights, 0)
+        return (
+            float(added @ self.fall + taken @ self.rise),
+            float(added @ self.rise + taken @ self.fall),
+        )
 
     def combine(self, weights: np.ndarray) -> Estimate:
         """A linear combination of the logs, with Satterthwaite's degrees of freedom."""
@@ -103,3 +163,25 @@ class LogMeans:
         gaps = (self.logs - np.log(shape))[np.isfinite(self.logs)]
         height = math.exp(gaps.mean()) if len(gaps) else math.nan
         return Curve(label, self.sizes, height * shape, "predicted")
+
+
+def _log_mean(top: np.ndarray, bottom: np.ndarray, used: np.ndarray) -> _Logs:
+    """With the variance of the delta method, the two being taken as pairs."""
+    count = used.sum(axis=1)
+    top, bottom = (np.where(used, part, 0.0) for part in (top, bottom))
+    means = [part.sum(axis=1) / count for part in (top, bottom)]
+    influence = top / means[0][:, None] - bottom / means[1][:, None]
+    variances = np.where(count > 1, (influence**2).sum(axis=1) / (count * (count - 1.0)), np.nan)
+    return np.where((means[0] > 0) & (means[1] > 0), np.log(means[0] / means[1]), np.nan), variances
+
+
+def _log_quantile(values: np.ndarray, used: np.ndarray, level: float) -> _Logs:
+    """With Woodruff's variance: the binomial limits of the level, read off the sample."""
+    logs, variances = np.full((2, len(values)), np.nan)
+    for at in np.flatnonzero(used.any(axis=1)):
+        row = values[at, used[at]]
+        margin = 2 * math.sqrt(level * (1 - level) / len(row))
+        found = np.quantile(row, np.clip([level - margin, level, level + margin], 0, 1))
+        if found[0] > 0:
+            logs[at], variances[at] = np.log(found[1]), (np.log(found[2] / found[0]) / 4) ** 2
+    return logs, variances

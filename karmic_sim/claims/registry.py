@@ -21,6 +21,7 @@ from karmic_sim.validation import as_list
 CLAIMS: dict[str, type[Claim]] = {
     kind.id: kind
     for kind in (
+        bayes_rule.BayesOptimality,
         bayes_rule.BayesThreshold,
         bayes_rule.Margin,
         rates.EstimationRate,
@@ -29,13 +30,18 @@ CLAIMS: dict[str, type[Claim]] = {
         rates.DisagreementRate,
         linearisation.ExcessLinearisation,
         rates.PlugInRate,
+        rates.CurvedPlugInRate,
         linearisation.PlugInConstant,
         rates.ThresholdRate,
         rates.TwoStepRate,
+        rates.TwoStepTail,
         bounds.MatchedMass,
+        bounds.CharacteristicBound,
         bounds.KsBound,
         bounds.KsSqrtBound,
         bounds.ConfusionBound,
+        rates.ConfusionRate,
+        estimation.LogisticPosterior,
         estimation.LogisticLipschitz,
         estimation.MleNormality,
     )

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -13,17 +13,31 @@ import xarray as xr
 from karmic_sim.claims.log_means import LogMeans
 from karmic_sim.errors import SpecificationError
 from karmic_sim.grid.skeleton import rule_key
-from karmic_sim.results.selection import cell_dimensions
+from karmic_sim.results.layout import OUTSIDE
+from karmic_sim.results.outcomes import Status
+from karmic_sim.results.selection import cell_dimensions, expected
+from karmic_sim.results.summaries import moments
 from karmic_sim.results.variables import EstimatorFacts, LawFacts
 from karmic_sim.thresholds.rules import threshold_rule
+
+_FAILED_ON_ITS_DATA = (Status.ONE_CLASS, Status.SEPARATION, Status.EXCEPTION)
+_AT_THE_BOUNDARY = ("excess", "disagreement", "confusion_shift")
+"""The variables that are integrated on the same points as the excess, and share its error."""
 
 
 class CellView:
     """A position on some of the dimensions. It gives values by n and seed, and facts."""
 
-    def __init__(self, results: xr.Dataset, position: dict[str, int]) -> None:
+    def __init__(
+        self,
+        results: xr.Dataset,
+        position: dict[str, int],
+        masks: dict[str, xr.Variable] | None = None,
+    ) -> None:
         self.results = results
         self.position = position
+        self._masks = {} if masks is None else masks
+        """What `expected` gives for each variable, which the cells of one Dataset can share."""
         self.labels = {
             dim: results[dim].values[at : at + 1].tolist()[0] for dim, at in position.items()
         }
@@ -48,17 +62,88 @@ class CellView:
         dims = dims or ("n", "seed")
         return self._selected(name, dims).set_dims(dims).values
 
-    def series(self, name: str, over: str | None = None) -> LogMeans:
-        return LogMeans.of(
-            self.sizes, self.values(name), None if over is None else self.values(over)
+    def series(
+        self,
+        name: str,
+        over: str | None = None,
+        *,
+        values: np.ndarray | None = None,
+        quantile: float | None = None,
+    ) -> LogMeans:
+        """The mean of a variable at each size. Every mean that a claim judges comes from here.
+
+        `values` stand in for the variable's own, and are computed from them.
+        """
+        is_excess = name == "excess" and over is None
+        worst: np.ndarray | float = np.nan
+        if is_excess and values is None:
+            # A method that gives no classifier leaves its user with a constant one.
+            failed = np.isin(self.values("status"), _FAILED_ON_ITS_DATA)
+            worst = np.where(failed, self._gain, np.nan)
+        series = LogMeans.of(
+            self.sizes,
+            self.values(name) if values is None else values,
+            None if over is None else self.values(over),
+            quantile=quantile,
+            planned=self.planned(name),
+            worst=worst,
         )
+        order = np.argsort(self.sizes)
+        series = replace(series, saturation=self._saturation[order], is_excess=is_excess)
+        if name in _AT_THE_BOUNDARY:
+            with np.errstate(all="ignore"):
+                shares = self._means("excess_error") / np.abs(self._means("excess"))
+            series = replace(series, coarseness=np.fmax.reduce(shares)[order])
+        return series
+
+    def planned(self, name: str) -> np.ndarray:
+        """By n and seed, whether the variable should have a value."""
+        if name not in self._masks:
+            self._masks[name] = expected(self.results, name).variable
+        mask = self._masks[name].isel(self.position, missing_dims="ignore")
+        return mask.transpose("n", "seed").values
+
+    def _by_rule(self, name: str) -> np.ndarray:
+        """By rule, n and seed: for this cell's rule, or for all if it has none."""
+        return self.values(name, "threshold_rule", "n", "seed")
+
+    def _means(self, name: str) -> np.ndarray:
+        """By rule and n."""
+        return moments(self._by_rule(name))[0]
+
+    @cached_property
+    def _gain(self) -> np.ndarray:
+        """The attainable gain, as a column over n.
+
+        For results that lack it, the largest excess stands in, which is seldom much above it.
+        """
+        if "attainable_gain" in self.results:
+            return self.values("attainable_gain", "n")[:, None]
+        return np.fmax.reduce(self._every_rule._by_rule("excess"), axis=None, keepdims=True)[0]
+
+    @property
+    def _saturation(self) -> np.ndarray:
+        """A fixed threshold learns nothing, so there the best rule speaks for the fit."""
+        learns = "threshold_rule" in self.position and self["rule_kind"] != "fixed"
+        excess = np.fmin.reduce((self if learns else self._every_rule)._means("excess"))
+        with np.errstate(all="ignore"):
+            return np.maximum(excess, 0) / self._gain[:, 0]
+
+    @property
+    def _every_rule(self) -> "CellView":
+        others = {dim: at for dim, at in self.position.items() if dim != "threshold_rule"}
+        return CellView(self.results, others, self._masks)
 
     def with_rule(self, position: int) -> "CellView":
-        return CellView(self.results, self.position | {"threshold_rule": position})
+        return CellView(self.results, self.position | {"threshold_rule": position}, self._masks)
 
     @property
     def sizes(self) -> np.ndarray:
         return self.results["n"].values
+
+    def training_sizes(self, series: LogMeans) -> np.ndarray:
+        """The number of rows that fit the model, at each size of the series."""
+        return np.sort(self.values("n_train", "n"))[np.isin(np.sort(self.sizes), series.sizes)]
 
     def parameters(self) -> dict[str, Any]:
         """The cell's labels and facts, and the parameters of its law and its estimator.
@@ -102,7 +187,10 @@ def required(results: xr.Dataset, name: str) -> xr.DataArray:
 
 
 def cells(results: xr.Dataset, name: str, rules: Iterable[Any] | None = None) -> Iterator[CellView]:
-    """The cells of a variable; if it depends on the threshold, those of `rules` or of all."""
+    """The cells of a variable; if it depends on the threshold, those of `rules` or of all.
+
+    Cells that are not part of the design are skipped.
+    """
     variable = required(results, name)
     # Every variable depends on these three, even where a selection has dropped them from it.
     spanned = {"distribution", "alpha", "metric", *variable.dims}
@@ -110,8 +198,16 @@ def cells(results: xr.Dataset, name: str, rules: Iterable[Any] | None = None) ->
     axes: dict[str, Iterable[int]] = {dim: range(results.sizes[dim]) for dim in dims}
     if rules is not None and "threshold_rule" in axes:
         axes["threshold_rule"] = [at for rule in rules for at in rule_positions(results, rule)]
+    is_simulated = {"n", "seed"} <= set(variable.dims) <= {*dims, "n", "seed"}
+    masks: dict[str, xr.Variable] = {}
     for position in product(*axes.values()):
-        yield CellView(results, dict(zip(axes, position, strict=True)))
+        cell = CellView(results, dict(zip(axes, position, strict=True)), masks)
+        if "column" in variable.attrs:  # The results are a layout, of a study that has not run.
+            is_planned = (cell.values(name, "n") != OUTSIDE).any()
+        else:
+            is_planned = not is_simulated or cell.planned(name).any()
+        if is_planned:
+            yield cell
 
 
 def rule_positions(results: xr.Dataset, specification: Any) -> list[int]:

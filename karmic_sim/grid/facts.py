@@ -3,6 +3,8 @@
 import math
 from dataclasses import asdict
 
+import numpy as np
+
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.estimators.base import EstimatorBase
@@ -21,6 +23,7 @@ def law_facts(population: Population, metric: Metric, bayes: BayesRule) -> LawFa
         bayes_threshold=bayes.threshold,
         bayes_utility=bayes.utility,
         bayes_utility_error=bayes.utility_error,
+        attainable_gain=max(bayes.utility - _best_constant_utility(metric, rate), 0.0),
         positive_rate=rate,
         n_features=len(population.columns),
         karmic_constant=float(metric.karmic_constant(bayes.confusion)),
@@ -29,6 +32,14 @@ def law_facts(population: Population, metric: Metric, bayes: BayesRule) -> LawFa
         bounded_hessian=checks.has_bounded_hessian(metric, rate),
         quasi_concave=fractional or concave or _has_one_peak(population, metric),
     )
+
+
+def _best_constant_utility(metric: Metric, rate: float) -> float:
+    """That of the best classifier that ignores x. It may toss a coin, as it must for G-mean."""
+    called = np.linspace(0, 1, 1001)
+    matrices = (rate * called, (1 - rate) * called, rate * (1 - called), (1 - rate) * (1 - called))
+    utilities = metric(matrices)
+    return float(np.max(utilities, where=np.isfinite(utilities), initial=-math.inf))
 
 
 def _has_one_peak(population: Population, metric: Metric) -> bool:

@@ -11,7 +11,15 @@ Labels = dict[str, Any]
 
 ABSENT = "–"
 _SYMBOLS = {"alpha": "α", "threshold_rule": "rule"}
-_SELF_EVIDENT = ("study", "case", "distribution", "estimator", "threshold_rule", "metric")
+_SELF_EVIDENT = (
+    "study",
+    "case",
+    "distribution",
+    "estimator",
+    "threshold_rule",
+    "metric",
+    "contender",
+)
 _MOST_PHRASES = 3
 
 

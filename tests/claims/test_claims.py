@@ -1,13 +1,14 @@
 """The paper's claims on real runs, and that each of them can fail."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import optimize
+from scipy import integrate, optimize, stats
 
 import karmic_sim as km
-from karmic_sim.claims.paper import counterexample, estimation
+from karmic_sim.claims.paper import bayes_rule, counterexample, estimation
 from karmic_sim.claims.registry import CLAIMS
 from karmic_sim.store.netcdf import to_bytes
 
@@ -30,15 +31,18 @@ def test_every_claim_gets_a_verdict_and_only_the_lipschitz_constant_is_wrong_her
     assert list(verdicts) == [
         *("claim", "case", "distribution", "estimator", "threshold_rule", "alpha", "metric"),
         *("predicted", "estimate", "low", "high", "verdict", "assumptions_met", "reason"),
-        *("n_failed", "seeds_needed"),
+        *("n_failed", "seeds_needed", "band_low", "band_high"),
     ]
-    assert set(verdicts["claim"]) == set(CLAIMS) and len(CLAIMS) == 17
+    assert set(verdicts["claim"]) == set(CLAIMS) and len(CLAIMS) == 23
     assert set(verdicts.query("verdict == 'violated'")["claim"]) == {"logistic_lipschitz"}
     assert set(verdicts.query("not assumptions_met")["claim"]) == {"sup_norm_rate"}
     assert set(verdicts.query("verdict == 'inconclusive'")["claim"]) <= {
         "plug_in_constant",
         "threshold_rate",
     }
+    assert verdicts.query("claim == 'plug_in_rate'")[["band_low", "band_high"]].values.tolist() == [
+        [-1.05, -0.95]
+    ]
 
 
 @pytest.mark.parametrize(
@@ -53,7 +57,14 @@ def test_every_claim_gets_a_verdict_and_only_the_lipschitz_constant_is_wrong_her
         ("plug_in_rate", "excess", lambda v: v * v.n**0.2),
         ("plug_in_constant", "excess", lambda v: v * 1.5),
         ("threshold_rate", "excess", lambda v: v * v.n**0.4),
-        ("two_step_rate", "excess", lambda v: v * v.n**0.3),
+        ("two_step_rate", "excess", lambda v: v * (v.n / 256) ** 0.3),
+        ("two_step_tail", "excess", lambda v: v.where(v.seed % 5 > 0, v * (v.n / 256) ** 0.6)),
+        ("curved_plug_in_rate", "excess", lambda v: v * (v.n / 256) ** 0.2),
+        ("confusion_rate", "confusion_shift", lambda v: v * v.n**0.15),
+        ("bayes_optimality", "excess", lambda v: v - 1e-4),
+        ("bayes_optimality", "bayes_optimality__gain", lambda v: v + 1e-4),
+        ("characteristic_bound", "characteristic_bound__ratio", lambda v: v * 5),
+        ("logistic_posterior", "logistic_posterior__gap", lambda v: v + 1e-9),
         ("matched_mass", "matched_mass_ratio", lambda v: v * 1.1),
         ("ks_bound", "ks", lambda v: v * v.n**0.2),
         ("ks_sqrt_bound", "ks", lambda v: v * 30),
@@ -141,7 +152,48 @@ def test_the_linearisation_has_its_known_limits_for_curved_metrics(declare):
     for name, met in (("g_mean", False), ("tpr * tnr", True)):
         assert list(found.loc[name, "high"]) == pytest.approx([math.inf, 5 / 3, 1], abs=1e-3)
         assert list(found.loc[name, "verdict"]) == ["violated", "violated", "holds"]
-        assert set(found.loc[name, "assumptions_met"]) == {met}
+        assert list(found.loc[name, "assumptions_met"]) == [False, met, met]
+
+
+def test_an_unbounded_density_is_outside_lemma_5_2_and_inside_the_corrected_rate(declare):
+    study = declare(
+        distributions=[km.GaussianMargin(2, 0.3, 2)],
+        metrics=["tpr * tnr"],
+        alpha=[0.5],
+        threshold_rules=["oracle"],
+        n=SIZES,
+        seeds=200,
+        claims=["plug_in_rate", "curved_plug_in_rate", "confusion_rate"],
+    )
+    lemma, corrected, repair = study.judge(study.run()).itertuples()
+    assert (lemma.verdict, lemma.assumptions_met) == ("violated", False)
+    assert corrected.predicted == -0.5 and corrected.assumptions_met
+    assert corrected.verdict in ("tight", "holds", "loose")
+    assert (repair.verdict, repair.assumptions_met) == ("violated", False)
+
+
+def test_the_rivals_of_a_wrong_threshold_beat_it(declare):
+    [setting] = declare().members[0].plan.settings.at.values()
+    assert bayes_rule._rivals(setting)["gain"].max() < 0
+    matrix = tuple(map(float, setting.population.confusion(0.5)))
+    wrong = replace(
+        setting.target.bayes, threshold=0.5, confusion=matrix, utility=km.metric("f1")(matrix)
+    )
+    mistaken = replace(setting, target=replace(setting.target, bayes=wrong))
+    assert bayes_rule._rivals(mistaken)["gain"].max() > 1e-3
+
+
+def test_ushakovs_bound_equals_a_direct_computation():
+    eta = np.linspace(0, 1, 2001)
+    moved = eta + 0.3 * np.clip(1 - ((eta - 0.5) / 0.3) ** 2, 0, None) ** 3 / 2
+    t = np.linspace(1e-6, 200, 1001)
+    first, second = (
+        np.exp(1j * np.outer(t, values)) @ stats.beta.pdf(eta, 3, 3) / 2000
+        for values in (eta, moved)
+    )
+    gap = 2 / np.pi * integrate.cumulative_trapezoid(abs(first - second) / t, t)
+    size = integrate.cumulative_trapezoid(abs(first) + abs(second), t) / t[1:]
+    assert counterexample.ushakov_bound(0.3) == pytest.approx((gap + size).min(), rel=2e-3)
 
 
 def test_the_lipschitz_constant_fails_below_its_known_width():

@@ -55,6 +55,44 @@ def test_a_log_factor_moves_only_the_slow_edge():
     assert judge_slope(series(1 / SIZES), -1, log_power=1).verdict == "tight"
 
 
+def test_a_slower_power_does_not_pass_for_a_log_factor():
+    found = judge_slope(series(SIZES[:7] ** -0.85), -1, log_power=1)
+    assert found.band[0] < found.low < found.high < found.band[1]
+    assert found.verdict == "inconclusive" and "plain power of -0.85" in found.reason
+    assert judge_slope(series(SIZES[:7] ** -0.88), -1, log_power=1).verdict == "holds"
+
+
+def test_a_slow_start_is_seldom_taken_for_a_false_claim():
+    rng, sizes = np.random.default_rng(0), SIZES[2:7]
+    found = [
+        judge_slope(
+            LogMeans.of(sizes, rng.exponential(size=(5, 100)) / (sizes[:, None] + 2000)), -1
+        )
+        for _ in range(300)
+    ]
+    assert np.mean([each.low > each.band[1] for each in found]) > 0.95
+    assert np.mean([each.verdict == "violated" for each in found]) <= 0.01
+
+
+def test_the_limits_of_a_quantiles_slope_cover():
+    rng = np.random.default_rng(0)
+    draws = (rng.chisquare(2, (9, 200)) / SIZES[:, None] for _ in range(400))
+    studies = [LogMeans.of(SIZES, values, quantile=0.95) for values in draws]
+    levels = np.exp(np.mean([each.logs for each in studies], axis=0)) * SIZES
+    assert levels == pytest.approx(stats.chi2.ppf(0.95, 2), rel=0.04)
+    found = [judge_slope(each, -1) for each in studies]
+    assert 0.92 <= np.mean([each.low <= -1 <= each.high for each in found]) <= 0.98
+
+
+@pytest.mark.parametrize(("failed", "verdict"), [(1, "tight"), (90, "inconclusive")])
+def test_failures_block_a_verdict_only_if_they_could_change_it(failed, verdict):
+    values = np.random.default_rng(0).chisquare(1, (9, 1000)) / SIZES[:, None]
+    values[-2:, :failed] = np.nan
+    found = judge_slope(LogMeans.of(SIZES, values), -1)
+    assert (found.verdict, found.n_failed) == (verdict, 2 * failed)
+    assert ("km.failures" in found.reason) == (verdict == "inconclusive")
+
+
 def test_the_seeds_said_to_be_needed_would_settle_it():
     values = np.random.default_rng(1).exponential(size=(9, 40))
     values = values / values.mean(axis=1, keepdims=True) * SIZES[:, None] ** -0.97
@@ -83,6 +121,7 @@ def test_a_ratio_is_compared_as_pairs():
         (lambda values: values * (SIZES < 2**16)[:, None], "zero or negative"),
         (lambda values: -values, "zero or negative"),
         (lambda values: np.where(np.arange(100) < 30, np.nan, values), "Too many failed"),
+        (lambda values: np.where(np.arange(100) < 1, np.inf, values), "infinite in 1 of 100"),
         (lambda values: values * np.nan, "Too many failed"),
         (lambda values: values * np.minimum(1, 4096 / SIZES)[:, None], "not settled"),
     ],

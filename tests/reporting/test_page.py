@@ -5,6 +5,7 @@ from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
+import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -64,8 +65,17 @@ def test_every_claim_has_its_section_with_no_raw_tex(audit, tab):
     assert not re.findall(r"\$|\\[A-Za-z|,;]|[_^]\{", prose(tab))
     for name in CLAIMS:
         assert tab.locator(f"#claim-{name} ~ .statement math").first.bounding_box()["width"] > 0
-        assert tab.locator(f"td a[href='#claim-{name}']").count() == 1
+        assert tab.locator(f"td a[href='#claim-{name}']").count() >= 1
         assert (audit.folder / "figures" / f"every-{name}.pdf").exists()
+
+
+def test_each_lemma_has_its_own_verdict_and_a_false_one_is_not_upheld(audit):
+    table = pd.read_csv(audit.folder / "tables" / "claims.csv").set_index("source")
+    assert not table.index.str.startswith(("Lemmas", "Theorems")).any()
+    assert table.loc["Lemma C.6", "verdict"] in ("holds for these estimators", "inconclusive")
+    assert table.loc["Lemma D.2", ["verdict", "consequence"]].tolist() == ["violated", "a constant"]
+    true = ["Lemma C.5", "Lemma D.1", "Lemma A.1", "Theorem 3.1", "Theorem 3.2", "Proposition 3.1"]
+    assert set(table.loc[true, "verdict"]) == {"upheld"}
 
 
 def test_the_page_opens_with_the_violation_inside_the_assumptions(margin, tab):
@@ -76,8 +86,8 @@ def test_the_page_opens_with_the_violation_inside_the_assumptions(margin, tab):
     )
     assert first.startswith("Violated: “The KS distance")
     assert "(counterexample)" in first
-    assert "What is true is" in first
-    assert last.startswith("Outside the assumptions of Lemmas C.5")
+    assert "What is true is" in first and "Consequence: a gap in a proof" in first
+    assert last.startswith("Outside the assumptions of Lemma C.6")
     assert "(α = 0.5)" in last
     assert "the main paper may state more" in text
     assert "Root seed: 0" in text

@@ -61,6 +61,14 @@ def _lacks_integrability(cell: CellView) -> str | None:
     return None
 
 
+FIXED_PROBLEM = Assumption(
+    "one law, for learning and for scoring at every size",
+    lambda cell: (
+        "the problem changes with n, or the law that is learned is not the one that scores"
+        if cell.estimator.fixed_problem == 0
+        else None
+    ),
+)
 ESTIMATION_RATE = Assumption(r"an estimator with the rate $a_n$", _lacks_rate)
 MARGIN = Assumption(
     r"the margin condition with exponent $\alpha$",
@@ -68,7 +76,9 @@ MARGIN = Assumption(
         "the margin exponent is not known" if math.isnan(cell.law.margin_exponent) else None
     ),
 )
-BOUNDED_DENSITY = Assumption(r"a bounded density of $\eta(X)$", _lacks_bounded_density)
+BOUNDED_DENSITY = Assumption(
+    r"a bounded density of $\eta(X)$ (Assumption 2)", _lacks_bounded_density
+)
 POSITIVE_DENSITY = _stated(
     lambda cell: cell.law.positive_density,
     r"a positive density of $\eta(X)$",

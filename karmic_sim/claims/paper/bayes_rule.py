@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from itertools import product
+from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
@@ -21,6 +22,10 @@ from karmic_sim.metrics.checks import DIP_TOLERANCE, deepest_dip
 THRESHOLDS = special.expit(np.linspace(-7, 7, 281))
 _ROW_NOISE = 1e-4
 """The size of the steps in V where η takes finitely many values, or comes from a sample."""
+_BAND_EDGES = np.array([0.02, 0.2, 0.6])
+"""As shares of the way from δ* to an end of [0, 1]."""
+_STANDARD_ERRORS = 8
+"""How many of them a single one of many replications may be off by."""
 
 
 def utility_curve(setting: Setting, thresholds: Any) -> Any:
@@ -45,6 +50,64 @@ def utility_curves(plan: Plan, results: xr.Dataset) -> xr.DataArray | None:
     return curves.sel(labels) if same else None
 
 
+class BayesOptimality(Claim):
+    id = "bayes_optimality"
+    unused = ("tolerance", "min_n")
+    text = Text(
+        "No classifier beats the best threshold",
+        r"Every classifier $f$, random or not, has $U(f) \le U(\eta > \delta^*)$",
+        "Theorem 3.1",
+        r"The case “bands” cuts the range of $\eta$ into eight bands, and tries every rule that "
+        "calls all, half or none of each band positive and is not a threshold. The case "
+        "“simulated” tries every fitted rule.",
+    )
+    assumptions = (needs.KARMIC,)
+
+    def curves(self, settings: Settings) -> dict[str, xr.Variable]:
+        long_names = {
+            "gain": "best utility less U*, by the number of bands called otherwise than by f*",
+            "noise": "numerical error of a utility",
+        }
+        return self.over_settings(settings, _rivals, long_names)
+
+    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+        what = "The largest gain over the Bayes rule"
+        for cell in cells(results, self.own("gain")):
+            [gains] = self.stored(cell, "gain")
+            decision = judge_inequality(float(gains.max()), 0.0, cell[self.own("noise")], what)
+            changed = np.arange(1, len(gains) + 1)
+            curves = (
+                Curve("quadrature", changed, gains),
+                Curve("Bayes rule", changed, np.zeros(len(gains)), "bound"),
+            )
+            evidence = Evidence("bands called otherwise", "best $U - U^*$", curves, False, False)
+            yield self.finding(cell, "bands", "gap", decision, evidence)
+        for cell in cells(results, "excess"):
+            gains = -cell.values("excess") - _STANDARD_ERRORS * cell.values("excess_error")
+            noise = cell[self.own("noise")] + _STANDARD_ERRORS * cell.law.bayes_utility_error
+            decision = judge_inequality(float(np.fmax.reduce(gains, axis=None)), 0.0, noise, what)
+            yield self.finding(cell, "simulated", "gap", decision, None)
+
+
+def _rivals(setting: Setting) -> dict[str, Any]:
+    """A classifier's confusion matrix depends only on how often it says yes at each value of η."""
+    metric, bayes = setting.target.metric, setting.target.bayes
+    centre, rate = bayes.threshold, bayes.positive_rate
+    edges = np.r_[centre * (1 - _BAND_EDGES[::-1]), centre, centre + (1 - centre) * _BAND_EDGES]
+    above = np.column_stack([(rate, 1 - rate), setting.population.confusion(edges)[:2], (0, 0)])
+    calls = np.array(list(product((0, 0.5, 1), repeat=len(edges) + 1)))
+    is_threshold = (np.diff(calls) >= 0).all(axis=1) & (calls != 0.5).all(axis=1)
+    calls, bands = calls[~is_threshold], np.maximum(-np.diff(above), 0)
+    utilities = metric((*(bands @ calls.T), *(bands @ (1 - calls).T)))
+    changed = (calls != (np.r_[0, edges] >= centre)).sum(axis=1)
+    best = [np.nanmax(utilities[changed == count]) for count in range(1, calls.shape[1] + 1)]
+    size = np.abs(utilities[np.isfinite(utilities)]).max()
+    return {
+        "gain": np.subtract(best, bayes.utility),
+        "noise": size * (1e-9 if setting.population.is_smooth else _ROW_NOISE),
+    }
+
+
 class BayesThreshold(Claim):
     id = "bayes_threshold"
     unused = ("tolerance", "min_n")
@@ -52,10 +115,15 @@ class BayesThreshold(Claim):
         "The Bayes rule is a threshold at a fixed point",
         r"The best threshold $\delta^*$ solves $H(\delta) = 0$; the utility has the derivative "
         r"$V'(\delta) = H(\delta)\,p_\eta(\delta)$; and $V$ has a single peak",
-        "Theorems 3.1 and 3.2, Lemma A.1, Proposition 3.1",
+        "Theorem 3.2, Lemma A.1, Proposition 3.1",
         "MCC is neither linear-fractional nor concave, and on some laws it has several peaks.",
     )
     assumptions = (needs.KARMIC, needs.FRACTIONAL_OR_CONCAVE)
+    sources: ClassVar[dict[str, str]] = {
+        "fixed point": "Theorem 3.2",
+        "derivative": "Lemma A.1",
+        "single peak": "Proposition 3.1",
+    }
 
     def curves(self, settings: Settings) -> dict[str, xr.Variable]:
         long_names = {

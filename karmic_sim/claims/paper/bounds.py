@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 import xarray as xr
 
-from karmic_sim.claims.base import Claim, Text
+from karmic_sim.claims.base import Claim, Flaw, Text
 from karmic_sim.claims.decisions import (
     judge_exact_slope,
     judge_inequality,
@@ -16,7 +16,6 @@ from karmic_sim.claims.decisions import (
     obstacle_to,
 )
 from karmic_sim.claims.findings import Curve, Decision, Evidence, Finding
-from karmic_sim.claims.log_means import LogMeans
 from karmic_sim.claims.paper import assumptions as needs
 from karmic_sim.claims.paper import counterexample
 from karmic_sim.claims.view import CellView, cells
@@ -24,6 +23,7 @@ from karmic_sim.errors import SpecificationError
 from karmic_sim.grid.settings import Settings
 
 _INTEGRATION_ERROR = 0.01
+_NO_UNIFORM_CONSTANT = Flaw("a gap in a proof", "these estimators")
 _DISTANCES = {
     "l1": "L1 error",
     "ks": "KS distance",
@@ -101,11 +101,12 @@ class KsBound(LinearBound):
         "The KS distance is bounded by the L1 error",
         r"$\mathrm{KS} = \sup_\delta |P(\eta > \delta) - P(\hat\eta > \delta)| "
         r"\le C\,\mathbb{E}\,|\hat\eta - \eta|$",
-        "Lemmas C.5 and C.6",
+        "Lemma C.6",
         r"No one constant serves all $\hat\eta$: the proof bounds an integral that diverges, and a "
         r"narrow bump on $\eta$ makes the ratio as large as one likes. What is true is "
         r"$\mathrm{KS} \le \sqrt{2 M L_1}$, where $M$ bounds the density of $\eta(X)$. For a given "
-        r"estimator the ratio may stay bounded, and then the lemma's use in the paper survives.",
+        r"estimator the ratio may stay bounded.",
+        flaw=_NO_UNIFORM_CONSTANT,
     )
     measures = ("l1", "ks")
     variable = "ks"
@@ -125,11 +126,48 @@ class ConfusionBound(LinearBound):
         r"for every $\delta$",
         "Lemma C.3",
         r"It is derived from Lemma C.6 and fails with it: in general the distance is of order "
-        r"$\sqrt{L_1}$.",
+        r"$\sqrt{L_1}$. The gap in the proof of Theorem 5.1 can be closed, since Assumptions 2 and "
+        r"4 give $\mathbb{E}\,\|\Delta C\|^2 \lesssim 1/a_n$ directly.",
+        flaw=_NO_UNIFORM_CONSTANT,
     )
     measures = ("l1", "confusion_gap")
     variable = "confusion_gap"
     symbol = r"$\|\Delta C\|$"
+
+
+class CharacteristicBound(Claim):
+    id = "characteristic_bound"
+    unused = ("tolerance", "min_n")
+    text = Text(
+        "The KS distance is bounded through the characteristic functions",
+        r"For every $T > 0$, $\mathrm{KS} \le \frac{1}{\pi} \int_{-T}^{T} "
+        r"|\phi_1 - \phi_2| / |t|\,dt + "
+        r"\frac{1}{2T} \int_{-T}^{T} (|\phi_1| + |\phi_2|)\,dt$",
+        "Lemma C.5",
+        "This is Ushakov's inequality. It is checked, at the best $T$, on the very estimates that "
+        "break Lemma C.6: the error there lies in a later step.",
+    )
+
+    def curves(self, settings: Settings) -> dict[str, xr.Variable]:
+        widths = counterexample.WIDTHS[:3]
+        ratios = [
+            counterexample.distances(width)["ks"] / counterexample.ushakov_bound(width)
+            for width in widths
+        ]
+        return self.along_points(
+            {
+                "width": ("width of the counterexample's bump", widths),
+                "ratio": ("KS distance over Ushakov's bound", ratios),
+            }
+        )
+
+    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+        widths, ratios = self.stored(CellView(results, {}), "width", "ratio")
+        what = "The largest ratio of KS to its bound"
+        decision = judge_inequality(float(ratios.max()), 1.0, 1e-3, what)
+        curves = (Curve("quadrature", widths, ratios), _unit_bound(widths))
+        evidence = Evidence(r"width $\varepsilon$ of the bump", "KS / bound", curves, y_log=False)
+        yield Finding(self.id, "quadrature", {}, "largest ratio", decision, (), evidence)
 
 
 class KsSqrtBound(DistanceBound):
@@ -155,7 +193,7 @@ class KsSqrtBound(DistanceBound):
                 continue
             bound = np.sqrt(2 * cell.law.density_bound * cell.values("l1"))
             ratios = cell.values("ks") / np.maximum(bound, 1e-9)
-            found = _judge_largest(cell, ratios, _INTEGRATION_ERROR, what, label)
+            found = _judge_largest(cell, "ks", ratios, _INTEGRATION_ERROR, what, label)
             yield self.finding(cell, "simulated", "largest ratio", *found)
         if self.counterexample:
             width, l1, ks = self.stored(CellView(results, {}), "epsilon", "l1", "ks")
@@ -181,24 +219,25 @@ class MatchedMass(Claim):
     def judge(self, results: xr.Dataset) -> Iterator[Finding]:
         for cell in cells(results, "matched_mass_ratio"):
             ratios, what = cell.values("matched_mass_ratio"), "The largest ratio of the gap to L1"
-            found = _judge_largest(cell, ratios, 1e-9, what, "gap / $L_1$")
+            found = _judge_largest(cell, "matched_mass_ratio", ratios, 1e-9, what, "gap / $L_1$")
             yield self.finding(cell, "simulated", "largest ratio", *found)
 
 
 def _judge_largest(
-    cell: CellView, ratios: np.ndarray, error: float, what: str, label: str
+    cell: CellView, name: str, ratios: np.ndarray, error: float, what: str, label: str
 ) -> tuple[Decision, Evidence]:
     """An inequality that every single replication must meet."""
     order = np.argsort(cell.sizes)
     sizes, largest = cell.sizes[order], np.fmax.reduce(ratios, axis=1)[order]
     decision = judge_inequality(float(np.fmax.reduce(largest)), 1.0, error, what)
     # One replication can break the bound, but it takes a fair sample to support it.
-    obstacle = obstacle_to(LogMeans.of(cell.sizes, 1 + ratios), 1)
-    if obstacle and decision.verdict != "violated":
+    series = cell.series(name, values=1 + ratios).from_size(0)
+    obstacle = obstacle_to(series, 1)
+    if obstacle and (decision.verdict != "violated" or series.infinite.any()):
         decision = replace(decision, verdict="inconclusive", reason=obstacle)
     curves = (Curve("largest over seeds", sizes, largest), _unit_bound(sizes))
     evidence = Evidence("sample size $n$", label, curves, y_log=False)
-    return replace(decision, n_failed=int(np.isnan(ratios).sum())), evidence
+    return replace(decision, n_failed=series.n_failed, seeds=series.seeds), evidence
 
 
 def _unit_bound(x: np.ndarray) -> Curve:

@@ -40,3 +40,20 @@ def distances(width: float) -> dict[str, float]:
         "confusion_gap": float(np.sqrt(2) * np.hypot(*shifts).max()),
         "tp_shift": float(shift(np.asarray(crossing))[0]),
     }
+
+
+def ushakov_bound(width: float) -> float:
+    """The right side of Lemma C.5 for η and η̂, at the best T up to 60 / width."""
+    step = 0.25
+    t = np.arange(step / 2, 60 / width, step)
+    position, weights = gauss_panels(np.linspace(-1, 1, 11), 10)
+    eta = 0.5 + width * position
+    mass = width * weights * (eta * (1 - eta)) ** 2 / special.beta(3, 3)
+    # Both characteristic functions are taken about ½, which changes no modulus.
+    original = 15 * special.spherical_jn(2, t / 2) / (t / 2) ** 2
+    before, after = (
+        np.exp(1j * width * np.outer(t, at)) @ mass for at in (position, position + _bump(position))
+    )
+    gap = 2 / np.pi * np.cumsum(np.abs(after - before) / t) * step
+    size = np.cumsum(np.abs(original) + np.abs(original + after - before)) * step / (t + step / 2)
+    return float((gap + size).min())

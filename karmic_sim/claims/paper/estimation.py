@@ -8,17 +8,19 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from karmic_sim.claims.base import Claim, Text
+from karmic_sim.claims import regime
+from karmic_sim.claims.base import Claim, Flaw, Text
 from karmic_sim.claims.decisions import judge_inequality, judge_slope, obstacle_to
 from karmic_sim.claims.findings import Curve, Decision, Evidence, Finding
-from karmic_sim.claims.log_means import LogMeans
 from karmic_sim.claims.paper import assumptions as needs
 from karmic_sim.claims.view import CellView, cells
+from karmic_sim.distributions.gaussian import Gaussian
 from karmic_sim.distributions.tilted import gauss_panels
 from karmic_sim.grid.settings import Settings
 
 _MOMENT = 4
 _WIDEST_BAND = 0.1
+_PRIORS = (0.01, 0.3, 0.5, 0.9)
 _HALF_SEPARATIONS = np.array([0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.5, 1.0, 2.0])
 
 
@@ -29,14 +31,17 @@ class PointwiseTail(Claim):
         r"$P(|\hat\eta(x) - \eta(x)| \ge t) \le C_1 \exp(-C_2 a_n t^2)$",
         "Lemma D.3",
         r"With unknown constants, this says that each moment of $\sqrt{a_n}\,|\hat\eta(x) - "
-        r"\eta(x)|$ stays bounded. The fourth is tested, at a point of the Bayes boundary.",
+        r"\eta(x)|$ stays bounded. The fourth is tested, at a point of the Bayes boundary. "
+        "The bound is the paper's Assumption 4, which Lemma 6.3 takes from here for smoothers, and "
+        "Lemma 6.1 asserts for the MLE.",
     )
     assumptions = (needs.ESTIMATION_RATE,)
     measures = ("pointwise_error",)
 
     def judge(self, results: xr.Dataset) -> Iterator[Finding]:
         for cell in cells(results, "pointwise_error"):
-            norm = LogMeans.of(cell.sizes, cell.values("pointwise_error") ** _MOMENT).root(_MOMENT)
+            powers = cell.values("pointwise_error") ** _MOMENT
+            norm = cell.series("pointwise_error", values=powers).root(_MOMENT)
             known = not math.isnan(cell.estimator.rate_exponent)
             norm = norm.times(norm.sizes ** (cell.estimator.rate_exponent / 2)) if known else norm
             fitted = norm.from_size(self.min_n)
@@ -67,7 +72,8 @@ class MleNormality(Claim):
 
     def _compare(self, cell: CellView) -> tuple[Decision, Evidence | None]:
         """By the Dvoretzky-Kiefer-Wolfowitz band around the levels, which should be uniform."""
-        series = cell.series("wald_level").from_size(max(self.min_n, cell.sizes.max()))
+        whole = cell.series("wald_level").from_size(self.min_n)
+        series = whole.from_size(whole.sizes.max(initial=0))
         by_size = {
             size: np.sort(row[np.isfinite(row)])
             for size, row in zip(cell.sizes, cell.values("wald_level"), strict=True)
@@ -90,7 +96,7 @@ class MleNormality(Claim):
                 _distance_from_uniform(row) for n, row in by_size.items() if 16 * n <= largest
             ]
             reason = "The Wald distances do not follow the χ² law yet. Add larger n."
-            if earlier and distance > 0.75 * max(earlier):
+            if earlier and distance > 0.75 * max(earlier) and not regime.is_saturated(whole):
                 verdict, reason = "violated", "The Wald distances do not approach the χ² law."
         elif margin > _WIDEST_BAND or distance > max(margin, self.tolerance):
             reason = "Too few seeds to tell the law of the Wald distance."
@@ -125,6 +131,43 @@ def _distance_from_uniform(ordered: np.ndarray) -> float:
     return float(np.maximum(steps[1:] - ordered, ordered - steps[:-1]).max())
 
 
+class LogisticPosterior(Claim):
+    id = "logistic_posterior"
+    unused = ("tolerance", "min_n")
+    text = Text(
+        "The Gaussian model has a logistic η",
+        r"In the Gaussian model, $\eta(x) = \ell(x^\top \mu + \log(\kappa / (1 - \kappa)))$",
+        "Lemma D.1",
+        "It is Bayes' rule, and is checked against the ratio of the two classes' densities.",
+    )
+
+    def curves(self, settings: Settings) -> dict[str, xr.Variable]:
+        gaps = [max(_posterior_gap(w, prior) for prior in _PRIORS) for w in _HALF_SEPARATIONS]
+        return self.along_points(
+            {
+                "w": ("half the distance between the class means", _HALF_SEPARATIONS),
+                "gap": ("largest gap between the logistic formula and Bayes' rule", gaps),
+            }
+        )
+
+    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+        w, gaps = self.stored(CellView(results, {}), "w", "gap")
+        decision = judge_inequality(float(gaps.max()), 0.0, 1e-12, "The largest gap")
+        curves = (Curve("computed", w, gaps),)
+        evidence = Evidence("half separation $w$", "gap from Bayes' rule", curves, y_log=False)
+        yield Finding(self.id, "formula", {}, "gap", decision, (), evidence)
+
+
+def _posterior_gap(half_separation: float, prior: float) -> float:
+    points = np.mgrid[-5:5:21j, -5:5:5j].reshape(2, -1).T
+    positive, negative = (
+        share * np.exp(-((points - [mean, 0]) ** 2).sum(axis=1) / 2)
+        for share, mean in ((prior, half_separation), (1 - prior, -half_separation))
+    )
+    formula = Gaussian(2 * half_separation, prior, 2).eta(points)
+    return float(np.abs(formula - positive / (positive + negative)).max())
+
+
 def logistic_distance(half_separation: float, slope: float) -> float:
     """E|expit(θX) − expit(0)|, for X an even mixture of N(±w, 1)."""
     edges = np.union1d(np.linspace(-10, 10, 41) + half_separation, 0.0)
@@ -146,11 +189,12 @@ class LogisticLipschitz(Claim):
         "The logistic model is Lipschitz in its parameter",
         r"In the Gaussian model with $\|\mu\| = 2w$, "
         r"$\mathbb{E}\,|\ell(X\theta) - \ell(X\theta')| \le w\,\|\theta - \theta'\|$",
-        "Lemmas D.1 and D.2",
+        "Lemma D.2",
         r"The proof takes $\mathbb{E}\,\|X\| \le w$, which is never so. In one dimension the sharp "
         r"constant is $\mathbb{E}\,|N(w, 1)|/4$, which exceeds $w$ when $w < 0.2036$. Only the "
         r"constant is wrong, so the rates that rest on the lemma stand. It is checked here in one "
         r"dimension, at $\theta' = 0$ with $\theta = 1$ and $\theta \to 0$.",
+        flaw=Flaw("a constant", "these separations"),
     )
 
     def curves(self, settings: Settings) -> dict[str, xr.Variable]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from karmic_sim.claims.base import Claim, Text
+from karmic_sim.claims.base import Claim, Flaw, Text
 from karmic_sim.claims.decisions import judge_limit
 from karmic_sim.claims.findings import Curve, Decision, Evidence, Finding
 from karmic_sim.claims.paper import assumptions as needs
@@ -37,12 +37,13 @@ class ExcessLinearisation(Claim):
         r"For large $n$ the excess of $\hat\eta > \delta^*$ lies between $\frac{1}{2} C_G W$ and "
         r"$\frac{3}{2} C_G W$",
         "Lemma 5.1",
-        r"It holds for linear-fractional metrics, where the ratio tends to 1. For a curved metric "
-        r"the second-order term is of order $W^{2\alpha/(1+\alpha)}$, not $W^2$, so it matters for "
-        r"$\alpha \le 1$. The case “shift” takes $\hat\eta = \eta - t$ as $t \to 0$, "
-        "by quadrature.",
+        r"Step (C.4) is wrong for a curved metric, whose second-order term is of order "
+        r"$W^{2\alpha/(1+\alpha)}$, not $W^2$. Under Assumption 2, $\alpha \ge 1$, so that costs "
+        r"a constant and no rate. The range is the one that (C.5) implies; the supplement prints "
+        r"none. The case “shift” takes $\hat\eta = \eta - t$ as $t \to 0$, by quadrature.",
+        flaw=Flaw("a constant", "these metrics and laws"),
     )
-    assumptions = (needs.KARMIC, needs.BOUNDED_HESSIAN)
+    assumptions = (needs.KARMIC, needs.BOUNDED_HESSIAN, needs.BOUNDED_DENSITY)
     measures = ("disagreement",)
 
     @property
@@ -120,12 +121,12 @@ class PlugInConstant(Claim):
                 yield self.finding(cell, "simulated", "ratio", *self._compare(cell))
 
     def _compare(self, cell: CellView) -> tuple[Decision, Evidence]:
-        n_train = np.sort(cell.values("n_train", "n"))
-        asymptote = cell.estimator.disagreement_constant * n_train ** plug_in_exponent(cell)
         if cell.law.linear_fractional == 1:
-            ratio = cell.series("excess").times(1 / (cell.law.karmic_constant * asymptote))
+            series = cell.series("excess").times(1 / cell.law.karmic_constant)
         else:
-            ratio = cell.series("disagreement").times(1 / asymptote)
+            series = cell.series("disagreement")
+        decay = cell.training_sizes(series) ** plug_in_exponent(cell)
+        ratio = series.times(1 / (cell.estimator.disagreement_constant * decay))
         band = (max(1 - self.tolerance, 1e-9), 1 + self.tolerance)
         decision = judge_limit(ratio.from_size(self.min_n), band, "tight", self.tolerance)
         curves = (ratio.curve(), *_edges(ratio.sizes, band))

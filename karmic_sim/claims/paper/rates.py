@@ -3,14 +3,14 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
 
 from karmic_sim.claims.base import Claim, Text
-from karmic_sim.claims.decisions import judge_slope
+from karmic_sim.claims.decisions import MIN_SEEDS, judge_slope
 from karmic_sim.claims.findings import Curve, Evidence, Finding
 from karmic_sim.claims.log_means import LogMeans
 from karmic_sim.claims.paper import assumptions as needs
@@ -25,6 +25,7 @@ class Rate(Claim):
 
     variable: ClassVar[str] = "excess"
     y_label: ClassVar[str] = "mean excess"
+    least_seeds: ClassVar[int] = MIN_SEEDS
 
     @abstractmethod
     def bound(self, cell: CellView) -> tuple[float, float]:
@@ -37,34 +38,44 @@ class Rate(Claim):
         """K in the exact asymptote K·n_train^exponent, where the theory has one."""
         return math.nan
 
+    def is_control(self, cell: CellView) -> bool:
+        return False
+
     def cells(self, results: xr.Dataset) -> Iterator[CellView]:
         return cells(results, self.variable, self.needed_rules or None)
 
     def judge(self, results: xr.Dataset) -> Iterator[Finding]:
         for cell in self.cells(results):
             exponent, power = self.bound(cell)
-            series = self.series(cell)
+            series = self.series(cell).from_size(0)
             fitted = series.from_size(self.min_n)
-            decision = judge_slope(fitted, exponent, log_power=power, tolerance=self.tolerance)
+            decision = judge_slope(
+                fitted,
+                exponent,
+                log_power=power,
+                tolerance=self.tolerance,
+                least_seeds=self.least_seeds,
+            )
             curves = [series.curve()]
             if not math.isnan(exponent):
                 shape = fitted.sizes**exponent * np.log(fitted.sizes) ** power
                 curves.append(fitted.guide("predicted rate", shape))
             if not math.isnan(constant := self.constant(cell)):
-                asymptote = constant * np.sort(cell.values("n_train", "n")) ** plug_in_exponent(
-                    cell
-                )
+                asymptote = constant * cell.training_sizes(series) ** plug_in_exponent(cell)
                 curves.append(
                     Curve("asymptote, nothing fitted", series.sizes, asymptote, "constant")
                 )
             evidence = Evidence("sample size $n$", self.y_label, tuple(curves))
-            yield self.finding(cell, "simulated", "slope", decision, evidence)
+            found = self.finding(cell, "simulated", "slope", decision, evidence)
+            yield replace(found, is_control=self.is_control(cell))
 
 
 @dataclass(frozen=True, kw_only=True)
 class RuleRate(Rate):
     """A rate that reads some threshold rules. Naming others makes a negative control."""
 
+    covers: ClassVar[str]
+    """The kind of rule of which the claim speaks."""
     rules: tuple[Any, ...] = ()
 
     def __post_init__(self) -> None:
@@ -76,6 +87,9 @@ class RuleRate(Rate):
     @property
     def needed_rules(self) -> tuple[Any, ...]:
         return self.rules
+
+    def is_control(self, cell: CellView) -> bool:
+        return cell["rule_kind"] != self.covers
 
 
 def plug_in_exponent(cell: CellView) -> float:
@@ -92,7 +106,7 @@ class EstimationRate(Rate):
     text = Text(
         "The estimate converges",
         r"$\mathbb{E}\,|\hat\eta - \eta| \lesssim a_n^{-1/2}$",
-        "Lemmas C.1, 6.1, 6.3 and D.3",
+        "Lemma C.1",
     )
     assumptions = (needs.ESTIMATION_RATE,)
     measures = ("l1",)
@@ -139,6 +153,31 @@ class DisagreementRate(Rate):
         return cell.estimator.disagreement_constant
 
 
+class ConfusionRate(Rate):
+    id = "confusion_rate"
+    text = Text(
+        "The confusion matrix converges at the estimator's rate",
+        r"At a fixed $\delta$, $\mathbb{E}\,\|C(\hat\eta > \delta) - C(\eta > \delta)\|^2 "
+        r"\lesssim 1/a_n$",
+        "karmic_sim, in place of Lemma C.3",
+        r"It follows from Assumptions 2 and 4, and is the rate that the proof of Theorem 5.1 takes "
+        r"from Lemma C.3. It is tested at $\delta^*$.",
+    )
+    assumptions = (needs.ESTIMATION_RATE, needs.BOUNDED_DENSITY)
+    measures = ("confusion_shift",)
+    variable = "confusion_shift"
+    y_label = r"mean $\|\Delta C\|^2$"
+
+    def bound(self, cell: CellView) -> tuple[float, float]:
+        return -cell.estimator.rate_exponent, 0.0
+
+    def series(self, cell: CellView) -> LogMeans:
+        return cell.series(self.variable, values=cell.values(self.variable) ** 2)
+
+
+_ORACLE_NEEDS = (needs.rule("oracle"), needs.ESTIMATION_RATE, needs.MARGIN, needs.BOUNDED_HESSIAN)
+
+
 @dataclass(frozen=True, kw_only=True)
 class PlugInRate(RuleRate):
     id = "plug_in_rate"
@@ -146,10 +185,11 @@ class PlugInRate(RuleRate):
         "The excess at the Bayes threshold",
         r"The rule $\hat\eta > \delta^*$ has excess $\lesssim a_n^{-(1+\alpha)/2}$",
         "Lemma 5.2",
-        r"The proof rests on Lemma 5.1, which needs a linear-fractional metric. For a curved one "
-        r"the rate is $a_n^{-\min(\alpha,\,(1+\alpha)/2)}$, which is slower when $\alpha < 1$.",
+        r"Its proof passes through a wrong step of Lemma 5.1, but the lemma is true: a bounded "
+        r"density means $\alpha \ge 1$, and there the metric's curvature does not change the rate.",
     )
-    assumptions = (needs.rule("oracle"), needs.ESTIMATION_RATE, needs.MARGIN, needs.BOUNDED_HESSIAN)
+    assumptions = (*_ORACLE_NEEDS, needs.BOUNDED_DENSITY)
+    covers = "oracle"
     rules: tuple[Any, ...] = ("oracle",)
 
     def bound(self, cell: CellView) -> tuple[float, float]:
@@ -157,6 +197,26 @@ class PlugInRate(RuleRate):
 
     def constant(self, cell: CellView) -> float:
         return _excess_constant(cell)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CurvedPlugInRate(RuleRate):
+    id = "curved_plug_in_rate"
+    text = Text(
+        "The excess at the Bayes threshold, at any margin",
+        r"The rule $\hat\eta > \delta^*$ has excess $\lesssim a_n^{-\min(\alpha,\,(1+\alpha)/2)}$",
+        "karmic_sim, beyond Lemma 5.2",
+        r"It needs no bounded density, and is Lemma 5.2 for $\alpha \ge 1$. For $\alpha < 1$ it is "
+        r"an upper bound that not every estimator attains, and a linear-fractional metric keeps "
+        r"the faster rate.",
+    )
+    assumptions = _ORACLE_NEEDS
+    covers = "oracle"
+    rules: tuple[Any, ...] = ("oracle",)
+
+    def bound(self, cell: CellView) -> tuple[float, float]:
+        curvature = -cell.estimator.rate_exponent * cell.law.margin_exponent
+        return max(plug_in_exponent(cell), curvature), 0.0
 
 
 _BISECTION_NEEDS = (
@@ -175,8 +235,11 @@ class TwoStepRate(RuleRate):
         "The excess of the two-step classifier",
         r"The excess is $\lesssim \max(\log n / n,\; \log a_n / a_n,\; a_n^{-(1+\alpha)/2})$",
         "Theorem 5.1",
+        "Its proof uses Lemma C.3, which is false in general. A bound that is true under the "
+        "theorem's assumptions closes that gap, so the rate stands.",
     )
     assumptions = (*_BISECTION_NEEDS, needs.MARGIN)
+    covers = "bisection"
     rules: tuple[Any, ...] = ("bisection",)
 
     def bound(self, cell: CellView) -> tuple[float, float]:
@@ -187,6 +250,25 @@ class TwoStepRate(RuleRate):
         return _excess_constant(cell)
 
 
+class TwoStepTail(TwoStepRate):
+    id = "two_step_tail"
+    text = Text(
+        "The upper tail of the two-step classifier's excess",
+        r"The 95% quantile of the excess is "
+        r"$\lesssim \max(\log n / n,\; \log a_n / a_n,\; a_n^{-(1+\alpha)/2})$",
+        "Theorem 5.1",
+        "The theorem is stated with high probability, which a mean does not test.",
+    )
+    y_label = "95% quantile of the excess"
+    least_seeds = 80
+
+    def series(self, cell: CellView) -> LogMeans:
+        return cell.series("excess", quantile=0.95)
+
+    def constant(self, cell: CellView) -> float:
+        return math.nan
+
+
 @dataclass(frozen=True, kw_only=True)
 class ThresholdRate(RuleRate):
     id = "threshold_rate"
@@ -194,9 +276,11 @@ class ThresholdRate(RuleRate):
         "The cost of searching for the threshold",
         r"$|U(\hat\eta > \delta^*) - U(\hat\eta > \hat\delta)| \lesssim \log \tilde n / \tilde n$, "
         r"where $\tilde n = \min(n, a_n)$",
-        "Lemmas 5.3 and C.7",
+        "Lemma 5.3",
+        "Lemma C.7 is a step of its proof, and has no test of its own.",
     )
     assumptions = _BISECTION_NEEDS
+    covers = "bisection"
     y_label = "mean change in utility"
     rules: tuple[Any, ...] = ("bisection",)
 
@@ -209,7 +293,7 @@ class ThresholdRate(RuleRate):
 
     def series(self, cell: CellView) -> LogMeans:
         oracle = cell.with_rule(rule_positions(cell.results, "oracle")[0])
-        return LogMeans.of(cell.sizes, np.abs(cell.values("excess") - oracle.values("excess")))
+        return cell.series("excess", values=np.abs(cell.values("excess") - oracle.values("excess")))
 
     def cells(self, results: xr.Dataset) -> Iterator[CellView]:
         return cells(results, "excess", self.rules if rule_positions(results, "oracle") else ())

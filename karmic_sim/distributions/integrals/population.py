@@ -99,6 +99,11 @@ class Population:
         """Whether `confusion` is exact and continuous, rather than a sum over rows."""
         return self.forms.confusion is not None
 
+    @property
+    def reference_rows(self) -> float:
+        """The size of the sample that stands for the law; infinite if none has to."""
+        return math.inf if self.is_smooth or self._is_finite else len(self._reference[1])
+
     def confusion(self, threshold: Any) -> Confusion:
         """That of the rule η > threshold."""
         return (self.forms.confusion or self._values.confusion)(threshold)

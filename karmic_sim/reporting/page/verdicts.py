@@ -1,17 +1,20 @@
 """Each claim's verdicts, over all the studies of a report, in sentences and as a table."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import get_args
 
 import pandas as pd
 
-from karmic_sim.claims.base import Text
+from karmic_sim.claims.base import Consequence, Text
 from karmic_sim.claims.findings import Decision, Finding, Verdict
 from karmic_sim.claims.registry import CLAIMS
 from karmic_sim.names import file_name
 from karmic_sim.reporting.markup import literal
+from karmic_sim.reporting.page.standing import PASSES, TONES, Standing, consequence, standing_of
 from karmic_sim.reporting.subject import Subject
 from karmic_sim.reporting.tables import MAX_ROWS, Table, labelled_table
 from karmic_sim.reporting.wording import (
@@ -33,7 +36,6 @@ CAVEAT = (
     f"The assumptions are reconstructed from the proofs in the supplement of {PAPER}; the main "
     "paper may state more. A violation outside them is no error of the paper's."
 )
-_UPHELD = ("tight", "loose", "holds")
 _MOST_SPELLED_OUT = 6
 
 Check = tuple[Labels, Finding]
@@ -49,6 +51,21 @@ class Docket:
     checks: list[Check]
     rows: pd.DataFrame
     """Its part of the verdict table, in the same order."""
+    sources: dict[str, str]
+    is_quick: bool
+
+    @property
+    def lemmas(self) -> list["Docket"]:
+        """One for each lemma that the claim gathers."""
+        parts = [
+            replace(
+                self,
+                text=replace(self.text, source=source, remark=""),
+                checks=[check for check in self.checks if check[1].case == case],
+            )
+            for case, source in self.sources.items()
+        ]
+        return parts or [self]
 
     @property
     def anchor(self) -> str:
@@ -66,14 +83,14 @@ class Docket:
             and inside in (None, not found.unmet)
         ]
 
+    @cached_property
+    def standing(self) -> Standing:
+        return standing_of([found for _, found in self.checks], self.text.flaw, quick=self.is_quick)
+
     @property
-    def standing(self) -> str:
-        """The claim's one verdict, which only the checks inside its assumptions decide."""
-        if self.among("violated", inside=True):
-            return "violated"
-        if self.among(*_UPHELD, inside=True):
-            return "upheld"
-        return "inconclusive" if self.among(inside=True) else "untested"
+    def consequence(self) -> str:
+        broken = [found for _, found in self.among("violated", inside=True)]
+        return consequence(broken, self.text.flaw)
 
     def tally(self, inside: bool) -> str:
         return tally(found for _, found in self.among(inside=inside)) or ABSENT
@@ -83,11 +100,16 @@ class Docket:
         if broken := self.among("violated", inside=True):
             lead = "Violated" + " inside its assumptions" * bool(self.assumptions)
             yield Sentence(lead, self._failure(broken), tone="violated")
-        for inside, lead in ((True, "Upheld"), (False, "Holds even outside its assumptions")):
-            if upheld := self.among(*_UPHELD, inside=inside):
+        tone = self.standing.tone
+        within = self.standing.words.capitalize() if tone in ("upheld", "limited") else "Holds"
+        for inside, lead in ((True, within), (False, "Holds even outside its assumptions")):
+            if upheld := self.among(*PASSES, inside=inside):
                 kinds = f": {tally((found for _, found in upheld), spoken=True)}"
                 graded = bool(self.among("tight", "loose", inside=inside))
-                yield Sentence(lead, f"{self.place(upheld)}{kinds * graded}.", tone="upheld")
+                text = f"{self.place(upheld)}{kinds * graded}."
+                yield Sentence(lead, text, tone=tone if tone in ("upheld", "limited") else "")
+        if self.standing.caution:
+            yield Sentence("Thin evidence.", self.standing.caution, tone="inconclusive")
         if self.among("violated", inside=False):
             yield Sentence("Fails outside its assumptions", self.outside(), tone="outside")
         if undecided := self.among("inconclusive"):
@@ -100,7 +122,7 @@ class Docket:
             yield Sentence("Untested:", "these results have no cell to which it applies.")
 
     def headline(self) -> Sentence:
-        inside, upheld = self.among(inside=True), self.among(*_UPHELD, inside=True)
+        inside, upheld = self.among(inside=True), self.among(*PASSES, inside=True)
         within = " inside its assumptions" * bool(self.assumptions)
         if broken := self.among("violated", inside=True):
             text = f"It fails{within} {self._failure(broken)}"
@@ -114,14 +136,20 @@ class Docket:
                 else "Of its checks"
             )
             text = f"{start}, {tally((found for _, found in inside), spoken=True)}."
-        if (broken or upheld) and self.text.remark:
-            text += f" From the theory: {_continued(self.text.remark)}"
-        elif self.standing == "inconclusive":
-            undecided = inside[0][1].decision
+        if self.standing.caution:
+            text += f" {self.standing.caution}"
+        if self.standing.tone == "inconclusive":
+            undecided = self.among("inconclusive", inside=True)[0][1].decision
             text += f" {literal(undecided.reason)}{_seeds_to_settle(undecided)}"
+        if self.text.flaw and not broken:
+            text += " It is false in general."
+        if self.consequence:
+            text += f" Consequence: {self.consequence}."
+        if self.text.remark and (self.text.flaw or self.standing.tone in ("violated", "upheld")):
+            text += f" From the theory: {_continued(self.text.remark)}"
         source = "" if self.text.plain else f" ({self.text.source})"
-        lead = f"{self.standing.title()}: “{self.text.title}”{source}."
-        return Sentence(lead, text, self.anchor, self.standing)
+        lead = f"{self.standing.words.capitalize()}: “{self.text.title}”{source}."
+        return Sentence(lead, text, self.anchor, self.standing.tone)
 
     def reasons(self) -> Iterator[Sentence]:
         dims = varying(labels for labels, _ in self.checks)
@@ -164,6 +192,7 @@ class Docket:
         estimates = [with_limits(it.estimate, it.low, it.high) for it in decisions]
         columns: dict[str, list[str]] = {
             "predicted": [number(it.predicted) for it in decisions],
+            "band": [_band(it) for it in decisions],
             "estimate": [estimate for estimate, _ in estimates],
             "limits": [limits for _, limits in estimates],
             "left out": [f"{it.n_failed:,}" for it in decisions],
@@ -173,7 +202,7 @@ class Docket:
         quantities = listed(dict.fromkeys(found.quantity for found in findings), "or")
         caption = (
             f"{self.name}. The estimate is the {quantities}, with 95% Monte Carlo limits, or with "
-            "its numerical error where nothing is drawn."
+            "its numerical error where nothing is drawn. The band is what agrees with the claim."
         )
         if not any(it.n_failed for it in decisions):
             del columns["left out"]
@@ -195,6 +224,13 @@ def tally(findings: Iterable[Finding], *, spoken: bool = False) -> str:
     return listed(parts) if spoken else ", ".join(parts)
 
 
+def _band(decision: Decision) -> str:
+    low, high = decision.band
+    if math.isnan(high):
+        return ABSENT
+    return f"≤ {number(high)}" if math.isinf(low) else f"[{number(low)}, {number(high)}]"
+
+
 def _seeds_to_settle(decision: Decision) -> str:
     needed = decision.seeds_needed
     return f" About {needed:,.0f} seeds would settle it." if needed > 0 else ""
@@ -213,7 +249,7 @@ def dockets(subject: Subject) -> list[Docket]:
         for part in subject.parts
         for found in part.findings
     ]
-    made = []
+    made, is_quick = [], "--quick" in subject.command.split()
     for name in dict.fromkeys([*(name for name in CLAIMS if name in claims), *claims]):
         text = claims[name].text
         if text.plain:
@@ -221,20 +257,27 @@ def dockets(subject: Subject) -> list[Docket]:
             text = Text(*words, plain=True)  # type: ignore[misc, arg-type]
         own = [(at | {"case": f.case} | f.cell, f) for at, f in checks if f.claim == name]
         rows = subject.verdicts[subject.verdicts["claim"] == name]
-        made.append(Docket(name, text, tuple(a.text for a in claims[name].assumptions), own, rows))
+        assumptions = tuple(assumption.text for assumption in claims[name].assumptions)
+        made.append(Docket(name, text, assumptions, own, rows, claims[name].sources, is_quick))
     return made
 
 
 def headlines(claims: list[Docket]) -> Iterator[Sentence]:
-    """What was found, with violations inside the assumptions first."""
-    for standing in ("violated", "upheld", "inconclusive", "untested"):
-        group = [claim for claim in claims if claim.standing == standing]
-        if standing != "violated" and len(claims) > _MOST_SPELLED_OUT and len(group) > 1:
-            lead = f"{standing.title()} inside their assumptions: {counted(len(group), 'claim')}."
-            yield Sentence(lead, "; ".join(claim.name for claim in group) + ".", tone=standing)
+    """What was found, with violations inside the assumptions first, and of those the gravest."""
+    gravity = {words: rank for rank, words in enumerate(get_args(Consequence))}
+    lemmas = [lemma for claim in claims for lemma in claim.lemmas]
+    lemmas.sort(key=lambda lemma: gravity.get(lemma.consequence, -1))
+    for tone in TONES:
+        group = [lemma for lemma in lemmas if lemma.standing.tone == tone]
+        is_gathered = tone not in ("violated", "limited") and len(lemmas) > _MOST_SPELLED_OUT
+        if is_gathered and len(group) > 1:
+            lead = f"{tone.title()} inside their assumptions: {counted(len(group), 'claim')}."
+            cautions = dict.fromkeys(lemma.standing.caution for lemma in group)
+            names = "; ".join(lemma.name for lemma in group) + "."
+            yield Sentence(lead, " ".join(filter(None, [names, *cautions])), tone=tone)
         else:
-            yield from (claim.headline() for claim in group)
-    for claim in claims:
+            yield from (lemma.headline() for lemma in group)
+    for claim in lemmas:
         if claim.among("violated", inside=False):
             lead = f"Outside the assumptions of {claim.text.source}"
             text = f"the conclusion fails {claim.outside()} The claim does not cover that."
@@ -242,18 +285,21 @@ def headlines(claims: list[Docket]) -> Iterator[Sentence]:
 
 
 def overview(claims: list[Docket]) -> Table:
-    header = ["claim", "source", "verdict", "inside the assumptions", "outside them"]
+    names = ["claim", "source", "verdict", "consequence"]
+    lemmas = [lemma for claim in claims for lemma in claim.lemmas]
     rows = [
         [
-            literal(claim.id),
-            claim.text.source,
-            claim.standing,
-            claim.tally(True),
-            claim.tally(False),
+            literal(lemma.id),
+            lemma.text.source,
+            lemma.standing.words,
+            lemma.consequence or ABSENT,
+            lemma.tally(True),
+            lemma.tally(False),
         ]
-        for claim in claims
+        for lemma in lemmas
     ]
-    data = pd.DataFrame(rows, columns=["claim", "source", "verdict", "inside", "outside"])
-    data["claim"] = [claim.id for claim in claims]
+    data = pd.DataFrame(rows, columns=[*names, "inside", "outside"])
+    data["claim"] = [lemma.id for lemma in lemmas]
     caption = "A verdict on each claim, decided by the checks that meet its assumptions."
+    header = [*names, "inside the assumptions", "outside them"]
     return Table("claims", caption, header, rows, data, range(0))
