@@ -24,6 +24,7 @@ from karmic_sim.classifiers.tuning import Tuning, checked_rule
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
 from karmic_sim.errors import DataError, unknown
 from karmic_sim.estimators.base import EstimatorBase, Fit, FitBase
+from karmic_sim.estimators.glm.model import GLM
 from karmic_sim.estimators.prefit import Prefit, require_fitted
 from karmic_sim.estimators.scikit import (
     ScikitLearn,
@@ -37,7 +38,7 @@ from karmic_sim.estimators.summary import Summary
 from karmic_sim.estimators.user_estimator import EstimatorLike, as_estimator
 from karmic_sim.formulas.array_frame import RESPONSE
 from karmic_sim.formulas.columns import pandas_frame
-from karmic_sim.formulas.response import Response, read_response
+from karmic_sim.formulas.response import Response, case_weights, read_response
 from karmic_sim.items import Adapter
 from karmic_sim.metrics.registry import MetricLike, metric
 from karmic_sim.streams import Stream
@@ -146,6 +147,8 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if not hasattr(X, "shape") and not isinstance(X, list):
             X = np.asarray(X)
         weights = _checked_weights(params.get("sample_weight"), labels)
+        if weights is None and isinstance(self.estimator, GLM) and self.estimator.weights:
+            weights = _checked_weights(case_weights(self.estimator.weights, _frame(X)), labels)
         groups = checked_groups(params.get("groups"), cv, len(labels))
         for_estimator, for_splitter = self._routed(cv, params)
         rows = _ArrayRows(X, labels, response, for_estimator)
@@ -378,9 +381,11 @@ def _read_labels(y: Any, pos_label: Any) -> tuple[np.ndarray, Response, np.ndarr
     kind = type_of_target(values, input_name="y", raise_unknown=True)
     if kind != "binary":
         raise DataError(f"Only binary classification is supported. The target is {kind}.")
-    column = y.iloc[:, 0] if isinstance(y, pd.DataFrame) else y
-    ordered = isinstance(getattr(column, "dtype", None), pd.CategoricalDtype)
-    response, labels, _ = read_response("y", pd.DataFrame({"y": column if ordered else values}))
+    # A column of pandas or polars may declare the order of its levels, which an array has lost.
+    frame = pandas_frame(y.to_frame() if hasattr(y, "to_frame") else y)
+    if not isinstance(frame, pd.DataFrame):
+        frame = pd.DataFrame({"y": y if isinstance(y, pd.Categorical) else values})
+    response, labels, _ = read_response("y", frame.set_axis(["y"], axis=1))
     chosen = with_positive(response, pos_label, "pos_label")
     return np.unique(values), chosen, labels if chosen == response else ~labels
 

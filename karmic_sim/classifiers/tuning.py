@@ -127,7 +127,8 @@ class Tuning:
             if 0 < sample.positives < sample.size:
                 utility = self.metric(sample.confusion_at(self.threshold))
                 found.append((self.rule.choose(sample, self.metric), utility))
-        return np.array(found or [(np.nan, np.nan)], dtype=float)
+        # A constrained goal may be −inf where it is missed, and then the metric has no limits.
+        return np.nan_to_num(found or [(np.nan, np.nan)], nan=np.nan, neginf=np.nan)
 
     def _resampled(self, rng: np.random.Generator) -> np.ndarray:
         size = len(self.scores)

@@ -23,7 +23,9 @@ def is_fitted(model: Any) -> bool:
 def require_fitted(model: Any) -> None:
     if hasattr(model, "tuning"):
         raise SpecificationError("a two-step classifier gives labels. Give its .model.")
-    if not is_fitted(model):
+    # Only scikit-learn's models say whether they are fitted. Any other is taken at its word.
+    predicts = hasattr(model, "predict") or hasattr(model, "predict_proba")
+    if not hasattr(model, "classes_") and (hasattr(model, "get_params") or not predicts):
         raise SpecificationError(
             f"cv='prefit' needs a fitted model, and this {type(model).__name__} is not. If "
             "scikit-learn has cloned it, as a grid search does, wrap it in FrozenEstimator."
@@ -52,6 +54,8 @@ class Prefit(Adapter, FitBase):
         model = self.declared
         if self.levels and hasattr(model, "classes_"):
             return positive_scores(model, _columns_of(model, frame), self.levels[1])
+        if self.levels and hasattr(model, "predict_proba"):
+            return positive_scores(model, frame, 1)
         scores = checked_scores(model.predict(frame), len(frame))
         return 1 - scores if self._reversed else scores
 

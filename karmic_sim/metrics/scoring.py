@@ -38,8 +38,8 @@ def _second_level(levels: set[Any], dtype: Any) -> Any:
         if levels <= {-1, 0, 1}:
             return 1
         raise DataError(f"every label is {levels.pop()!r}: give scorer() a pos_label.")
-    if declared := [level for level in getattr(dtype, "categories", ()) if level in levels]:
-        return declared[-1]
+    if type(dtype).__name__ in ("CategoricalDtype", "Enum"):  # Of pandas, and of polars.
+        return [level for level in dtype.categories if level in levels][-1]
     if all(isinstance(level, int | float) for level in levels):
         return max(levels)
     return max(levels, key=lambda level: (str(level).casefold(), str(level).swapcase()))

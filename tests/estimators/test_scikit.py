@@ -6,7 +6,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold
+from sklearn.model_selection import FixedThresholdClassifier, KFold, TunedThresholdClassifierCV
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -112,3 +112,15 @@ def test_the_name_is_that_of_the_last_step():
 def test_what_cannot_be_an_estimator_is_refused(candidate, message):
     with pytest.raises(SpecificationError, match=message):
         as_estimator(candidate)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        TunedThresholdClassifierCV(LogisticRegression(), cv=2, thresholds=3),
+        make_pipeline(StandardScaler(), FixedThresholdClassifier(LogisticRegression())),
+    ],
+)
+def test_a_study_warns_that_it_replaces_a_classifiers_own_threshold(declare, model):
+    with pytest.warns(UserWarning, match="ThresholdClassifier.*methods="):
+        declare(estimators=[model], n=[64], seeds=2).run()

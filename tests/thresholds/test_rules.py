@@ -8,7 +8,7 @@ from sklearn.metrics import confusion_matrix, precision_recall_curve
 
 import karmic_sim as km
 from karmic_sim.metrics.registry import METRICS
-from karmic_sim.thresholds.rules import Bisection, Empirical, threshold_rule
+from karmic_sim.thresholds.rules import Bisection, Empirical, Smooth, threshold_rule
 from karmic_sim.thresholds.sample import ScoredSample
 
 rows = st.lists(st.tuples(st.integers(0, 8), st.booleans()), min_size=2, max_size=40)
@@ -63,3 +63,40 @@ def test_mccs_search_does_not_stick_at_one_percent_positives(declare):
 def test_a_bad_rule_is_refused(given):
     with pytest.raises(km.KarmicError, match="threshold"):
         threshold_rule(given)
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_the_smooth_rule_finds_the_bayes_threshold_from_the_ranking_alone(name):
+    law = km.HolderMargin().at(1, "f2")
+    features, labels = law.sample(100_000, np.random.default_rng(0))
+    distorted = Smooth().choose(ScoredSample(np.log(law.eta(features)), labels), METRICS[name])
+    assert np.exp(distorted) == pytest.approx(law.bayes_rule(name).threshold, abs=0.015)
+
+
+def test_the_smooth_rule_has_much_less_excess_than_the_best_cut(declare):
+    rules = ["smooth", "empirical"]
+    law = km.Gaussian(2.0, 0.3, 1)
+    results = declare(distributions=[law], n=[4096], seeds=100, threshold_rules=rules).run()
+    smooth, empirical = results["excess"].mean("seed").squeeze().values
+    assert smooth < 0.5 * empirical
+
+
+@given(rows.filter(lambda pairs: len({label for _, label in pairs}) == 2))
+def test_smoothing_keeps_the_share_of_positives(pairs):
+    sample = scored(pairs)
+    tp, fp, fn, tn = sample.expected_confusions
+    assert tp + fp + fn + tn == pytest.approx(1)
+    assert tp + fn == pytest.approx(sample.labels.mean(), abs=0.005)
+
+
+def test_the_smooth_rule_parts_separated_classes_exactly():
+    scores = np.linspace(0, 1, 50_001)
+    chosen = Smooth().choose(ScoredSample(scores, scores > 0.70001), km.metric("f1"))
+    assert chosen == pytest.approx(0.70001)
+
+
+def test_a_rule_that_reads_no_labels_needs_no_positive_to_tune_on(declare):
+    rules = [0.5, "oracle", "smooth"]
+    results = declare(n=[100], split=0.98, seeds=10, threshold_rules=rules).run()
+    fixed, oracle, smooth = results["excess"].notnull().sum("seed").squeeze().values
+    assert fixed == oracle == 10 > smooth
