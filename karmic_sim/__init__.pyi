@@ -2,11 +2,14 @@ from ._version import __version__ as __version__
 from .claims.custom import RateClaim as RateClaim
 from .claims.registry import claim as claim
 from .classifiers.two_step import TwoStep as TwoStep
+from .distributions.formula_law import FormulaLaw as FormulaLaw
 from .distributions.gaussian import Gaussian as Gaussian
 from .distributions.gaussian_margin import GaussianMargin as GaussianMargin
 from .distributions.holder import HolderMargin as HolderMargin
 from .distributions.law import Family as Family
 from .distributions.law import Law as Law
+from .distributions.mismatch import LabelNoise as LabelNoise
+from .distributions.mismatch import Shifted as Shifted
 from .empirical_law import EmpiricalLaw as EmpiricalLaw
 from .errors import KarmicError as KarmicError
 from .estimators.base import Estimator as Estimator
@@ -18,9 +21,11 @@ from .metrics.registry import metric as metric
 from .reporting.plots import plot as plot
 from .reporting.threshold_plot import plot_threshold as plot_threshold
 from .results.layout import failures as failures
+from .results.performance import performance as performance
 from .results.summaries import compare as compare
 from .results.summaries import summarize as summarize
 from .simulation.measures import Measure as Measure
+from .sizes import by_n as by_n
 from .store.loading import load as load
 from .study import Study as Study
 from .suite import Suite as Suite

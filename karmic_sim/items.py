@@ -35,12 +35,22 @@ class Item:
         """That object, for code that may change it. Built-ins cannot be changed."""
         return self
 
+    def at_size(self, n: int) -> Self:
+        """What it is in a sample of n rows, which differs only for a `by_n`."""
+        return self
+
     def parameters(self) -> dict[str, Any]:
         """What `vary` may change."""
         return _parameters(self.declared)
 
     def with_parameters(self, changes: Mapping[str, Any]) -> Self:
         return _rebuilt(self, changes)
+
+    def with_nested(self, part: str, changes: Mapping[str, Any]) -> Self:
+        """A copy with those of the changes that are spelled `<part>__<parameter>`."""
+        prefix = f"{part}__"
+        own = {key.removeprefix(prefix): changes[key] for key in changes if key.startswith(prefix)}
+        return self.with_parameters(own) if own else self
 
     def describe(self) -> str:
         """One line, the same in every process."""
@@ -75,6 +85,15 @@ class Adapter(Item):
         if all(_is_from_package(self.declared, each) for each in (name, *defining)):
             return getattr(self.declared, name)
         return None
+
+
+def nested_parameters(parts: Mapping[str, Item]) -> dict[str, Any]:
+    """The parameters of an item's parts, spelled `<part>__<parameter>` as in scikit-learn."""
+    return {
+        f"{part}__{name}": value
+        for part, item in parts.items()
+        for name, value in item.parameters().items()
+    }
 
 
 def is_built_in(candidate: object, kind: type[Item]) -> bool:

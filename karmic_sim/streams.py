@@ -17,6 +17,7 @@ class Purpose(IntEnum):
     RULE = 2
     INTEGRATION = 3
     MEASURE = 4
+    FOLDS = 5
 
 
 class Stream:

@@ -16,10 +16,12 @@ from karmic_sim.engine.options import RunOptions
 from karmic_sim.engine.venue import Venue
 from karmic_sim.experiment import Experiment
 from karmic_sim.grid.design import Declaration, read_design
-from karmic_sim.grid.labels import labelled
+from karmic_sim.grid.plan import Plan
+from karmic_sim.grid.recorded import read_recorded
 from karmic_sim.planned import PlannedStudy
+from karmic_sim.reporting.mismatch import held_against
+from karmic_sim.reporting.subject import Subject
 from karmic_sim.results.selection import with_all_dimensions
-from karmic_sim.simulation.measures import measure
 from karmic_sim.simulation.replication import Replication
 from karmic_sim.validation import one_line
 
@@ -28,7 +30,7 @@ from karmic_sim.validation import one_line
 class Study(Declaration, Experiment[xr.Dataset]):
     """A Monte Carlo study: every law, estimator, threshold rule, metric and size, crossed.
 
-    Each list of items may also be a dict of label → item.
+    Each list of items may also be a dict of label → item. `by_n` makes an item for each size.
 
     Parameters
     ----------
@@ -38,6 +40,10 @@ class Study(Declaration, Experiment[xr.Dataset]):
         Laws of (X, Y), or families of them. See `Law` and `Family`.
     estimators
         Models for P(Y=1 | x): `GLM`, a smoother, a scikit-learn classifier, or an `Estimator`.
+    methods
+        Whole methods, which take all n rows and return a classifier: a `TwoStep`, a scikit-learn
+        classifier, an object with `fit(frame, *, metric, rng)`, or a function of the metric that
+        returns one of these. Each is a label on `estimator`, with the rule "own".
     metrics
         Names, expressions or functions, as for `metric`.
     n
@@ -45,13 +51,18 @@ class Study(Declaration, Experiment[xr.Dataset]):
     seeds
         The number of replications of each cell.
     threshold_rules
-        "bisection", "empirical", "oracle", a number, or a `ThresholdRule`.
+        "bisection", "empirical", "smooth", "oracle", a number, or a `ThresholdRule`.
     alpha
         The margin exponents of the families, from 0.05 to 20.
     measures
         What else to record: names such as "l1" and "ks", or a `Measure`.
+    outcomes
+        What the report is about: "excess", or measures such as "auc" and "sensitivity".
     vary
         A dict of parameter → values. Each parameter becomes a dimension of the results.
+    exclude
+        A function that is true for the cells to leave out. Its arguments name the labels and
+        parameters that it needs, as in `lambda estimator, n: ...`.
     split
         The share of the rows that fits the model. The others choose the threshold.
     root_seed
@@ -88,16 +99,20 @@ class Study(Declaration, Experiment[xr.Dataset]):
             if isinstance(given := getattr(self, argument.name, None), Iterator):
                 # It could be read only once, and `replace` reads it again.
                 object.__setattr__(self, argument.name, list(given))
-        measures = labelled("measures", self.measures, measure)
+        measures, outcomes = read_recorded(self.measures, self.outcomes, self._trials)
         claims = read_claims(self.claims, measures)
         design = read_design(
             self,
             measures,
+            outcomes,
             needed_rules=[rule for claim in claims for rule in claim.needed_rules],
             needed_measures=[item for claim in claims for item in claim.measures],
         )
         planned = PlannedStudy(self.name, self.description, design, claims)
         object.__setattr__(self, "_planned", planned)
+
+    def _trials(self) -> Iterator[Replication]:
+        return Plan(read_design(self, {})).trials()
 
     @property
     def members(self) -> list[PlannedStudy]:
@@ -109,6 +124,9 @@ class Study(Declaration, Experiment[xr.Dataset]):
 
     def _apart(self, results: xr.Dataset) -> list[xr.Dataset]:
         return [with_all_dimensions(results)]
+
+    def subject(self, results: xr.Dataset, command: str = "") -> Subject:
+        return held_against(super().subject(results, command), [m.plan for m in self.members])
 
     def replace(self, **changes: Any) -> Study:
         """A study with some arguments changed, such as `seeds`."""
@@ -140,5 +158,6 @@ class Study(Declaration, Experiment[xr.Dataset]):
         design = self._planned.design
         axes: dict[str, list[Any]] = design.coordinates
         axes |= {"seeds": [design.seeds], "measures": list(design.measures)}
+        axes["outcomes"] = [] if design.outcomes == ("excess",) else list(design.outcomes)
         axes["claims"] = [claim.id for claim in self._planned.claims]
         return {name: ", ".join(map(str, labels)) for name, labels in axes.items() if labels}

@@ -16,6 +16,8 @@ from karmic_sim.errors import SpecificationError
 from karmic_sim.experiment import Experiment
 from karmic_sim.names import file_name
 from karmic_sim.planned import PlannedStudy
+from karmic_sim.reporting.mismatch import held_against
+from karmic_sim.reporting.subject import Subject
 from karmic_sim.results.selection import with_all_dimensions
 from karmic_sim.source import declaring_source
 from karmic_sim.store.folder import write_suite_index
@@ -88,6 +90,9 @@ class Suite(Experiment[dict[str, xr.Dataset]]):
                 )
                 for member in self.members
             }
+
+    def subject(self, results: dict[str, xr.Dataset], command: str = "") -> Subject:
+        return held_against(super().subject(results, command), [m.plan for m in self.members])
 
     def __repr__(self) -> str:
         return "\n".join([f"<Suite {self.name!r}>", *map(repr, self.studies)])

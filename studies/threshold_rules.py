@@ -1,74 +1,76 @@
-"""Bisection against other ways to choose a threshold, on rare classes and miscalibrated scores."""
+"""Whole methods for a classifier that is tuned to a metric, as the positive class grows rare."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
 
 import karmic_sim as km
 
 try:
-    from sklearn.base import BaseEstimator, ClassifierMixin
-    from sklearn.metrics import make_scorer
+    from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import TunedThresholdClassifierCV
 except ImportError:
     raise km.KarmicError("this study needs scikit-learn: pip install scikit-learn") from None
 
 
 @dataclass(frozen=True)
-class Rebalanced:
-    """A logistic fit moved to even class priors, which is what balanced class weights do."""
+class WeightedERM:
+    """Weighted logistic regressions on half of the rows, of which the other half picks the best.
 
-    def fit(self, frame, *, rng=None):
-        intercept, slopes, _ = km.GLM("y ~ .").fit(frame).linear_index()
-        return LogisticScores(intercept - logit(frame["y"].mean()), slopes)
+    A false positive costs c and a false negative 1 − c, for `costs` values of c.
+    """
+
+    costs: int = 12
+
+    def fit(self, frame, *, metric, rng):
+        labels, half = frame.pop("y").to_numpy(), len(frame) // 2
+        rows = frame.to_numpy()
+
+        def fitted(cost):
+            model = LogisticRegression(C=np.inf, class_weight={0: cost, 1: 1 - cost})
+            return model.fit(rows[:half], labels[:half])
+
+        def utility(model):
+            cells = 2 * model.predict(rows[half:]) + labels[half:]
+            tn, fn, fp, tp = np.bincount(cells, minlength=4) / len(cells)
+            return metric(tp, fp, fn, tn)
+
+        best = max(map(fitted, np.linspace(0, 0.75, self.costs + 1)[1:]), key=utility)
+        return Hyperplane(best.intercept_[0], best.coef_[0])
 
 
 @dataclass(frozen=True)
-class LogisticScores:
+class Hyperplane:
     intercept: float
-    slopes: dict
+    slopes: np.ndarray
 
     def predict(self, frame):
-        return expit(self.intercept + frame[list(self.slopes)].to_numpy() @ [*self.slopes.values()])
+        return self.intercept + frame.to_numpy() @ self.slopes > 0
 
     def linear_index(self):
         return self.intercept, self.slopes, "logit"
 
 
-class GivenScores(ClassifierMixin, BaseEstimator):
-    """Hands scikit-learn the scores that every other rule sees."""
-
-    def fit(self, X, y):
-        self.classes_ = np.array([0, 1])
-        return self
-
-    def predict_proba(self, X):
-        return np.column_stack([1 - X[:, 0], X[:, 0]])
-
-
-class TunedThresholdCV:
-    """scikit-learn's tuner with its defaults: 100 thresholds, scored on 5 folds."""
-
-    def choose(self, sample, metric):
-        def score(labels, called):
-            tn, fp, fn, tp = (np.bincount(2 * labels + called, minlength=4) / len(labels)).tolist()
-            return metric((tp, fp, fn, tn))
-
-        tuner = TunedThresholdClassifierCV(GivenScores(), scoring=make_scorer(score))
-        return tuner.fit(sample.scores[:, None], sample.labels.astype(int)).best_threshold_
+def tuner(metric):
+    return TunedThresholdClassifierCV(LogisticRegression(C=np.inf), scoring=metric.scorer())
 
 
 study = km.Study(
     name="threshold_rules",
-    description="Four ways to choose the threshold, all on the same scores. Bisection reads the "
-    "scores as probabilities, so it should do well when the model is right and badly when it is "
-    "miscalibrated.",
+    description="Six ways from n rows to a classifier, each built on logistic regression and given "
+    "the same samples: the plug-in rule with two ways to cut, cross-fitting with the smooth rule, "
+    "scikit-learn's tuner, a cost-weighted fit, and balanced class weights with no tuning.",
     distributions=[km.Gaussian(separation=2.0, dim=5)],
-    estimators={"right": km.GLM("y ~ ."), "miscalibrated": Rebalanced()},
-    threshold_rules=["bisection", "empirical", 0.5, TunedThresholdCV()],
+    estimators={"plug-in": km.GLM()},
+    threshold_rules=["bisection", "empirical"],
+    methods={
+        "cross-fitted": km.TwoStep(km.GLM(), cv=5),
+        "scikit-learn's tuner": tuner,
+        "weighted ERM": WeightedERM(),
+        "balanced weights": LogisticRegression(C=np.inf, class_weight="balanced"),
+    },
     metrics=["f1", "mcc"],
-    n=[2**10, 2**12, 2**14, 2**16],
-    vary={"prior": [0.3, 0.1, 0.01]},
-    seeds=200,
+    n=[2**10, 2**12, 2**14],
+    vary={"prior": [0.3, 0.1, 0.03]},
+    seeds=100,
 )

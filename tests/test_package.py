@@ -22,9 +22,10 @@ def test_the_public_names():
     assert set(km.__all__) == {
         *("Study", "Suite", "load", "failures", "KarmicError"),
         *("Gaussian", "GaussianMargin", "HolderMargin", "EmpiricalLaw"),
+        *("FormulaLaw", "Shifted", "LabelNoise", "by_n"),
         *("GLM", "NadarayaWatson", "LocalPolynomial", "TwoStep"),
         *("metric", "check_metric", "claim", "RateClaim"),
-        *("summarize", "compare", "plot", "plot_threshold"),
+        *("summarize", "compare", "performance", "plot", "plot_threshold"),
         *("Law", "Family", "Estimator", "ThresholdRule", "Measure"),
     }
 

@@ -19,6 +19,7 @@ from karmic_sim.validation import number_between
 
 if TYPE_CHECKING:
     from karmic_sim.distributions.logistic import LogisticLaw
+    from karmic_sim.distributions.normal_index import NormalIndex
 
 ALPHA_RANGE = (0.05, 20.0)
 
@@ -114,6 +115,13 @@ class ClosedForms(NamedTuple):
     """A threshold at which the density of η(X) may be singular."""
     linear_rules: LogisticLaw | None = None
     """The law itself, if it can integrate a linear rule exactly."""
+    normal_index: NormalIndex | None = None
+    """The same for a law with a linear index of normal features."""
+
+    @property
+    def integrates_lines(self) -> bool:
+        """Whether the excess of a linear rule is exact."""
+        return bool(self.linear_rules or self.normal_index)
 
 
 class FamilyBase(Item, ABC):
@@ -139,7 +147,16 @@ class LawBase(FamilyBase):
     def at(self, alpha: float, metric: Metric) -> LawBase:
         return self
 
+    def check(self) -> None:
+        """Refuse a law whose parts do not fit together."""
+
+    @property
+    def scoring_law(self) -> LawBase:
+        """The law under which a fit is scored, if that is not the law of its rows."""
+        return self
+
     def draw(self, n: int, stream: Stream) -> tuple[Any, np.ndarray]:
+        """The rows of a replication."""
         return self.sample(n, stream.generator())
 
     def closed_forms(self) -> ClosedForms:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,42 +10,45 @@ from karmic_sim.classifiers.two_step import TwoStep
 from karmic_sim.distributions.integrals.points import DEFAULT_POINTS
 from karmic_sim.distributions.law import Family, FamilyBase, Law, margin_exponent
 from karmic_sim.distributions.user_law import as_distribution
-from karmic_sim.errors import SpecificationError
+from karmic_sim.errors import SpecificationError, blamed
 from karmic_sim.estimators.base import EstimatorBase
 from karmic_sim.estimators.user_estimator import EstimatorLike, as_estimator
 from karmic_sim.grid.labels import ItemT, labelled, unused_label
+from karmic_sim.grid.recorded import check_labels
+from karmic_sim.grid.sized import Sized, or_by_n
 from karmic_sim.grid.vary import Varied, read_vary, rounded
 from karmic_sim.items import Item, Items, default_label
 from karmic_sim.metrics.base import Metric
 from karmic_sim.metrics.registry import MetricLike, metric
-from karmic_sim.results.variables import DIMENSIONS, FACTS, LABELLED, RULE_VARIABLES
-from karmic_sim.simulation.measures import MEASURES, Measure, MeasureBase, measure
+from karmic_sim.results.variables import DIMENSIONS, LABELLED, OWN, RESERVED, RULE_VARIABLES
+from karmic_sim.simulation.arms import training_size
+from karmic_sim.simulation.measures import Measure, measure
+from karmic_sim.simulation.methods import MethodBase, MethodLike, Own, as_method
+from karmic_sim.simulation.named_measures import PAPER_MEASURES, MeasureBase
+from karmic_sim.sizes import ByN
 from karmic_sim.thresholds.rules import RuleBase, RuleLike, threshold_rule
 from karmic_sim.validation import as_list, number_between, whole_number
 
-_RESERVED = {
-    *DIMENSIONS,
-    *RULE_VARIABLES,
-    *FACTS,
-    *("status", "message", "cell_key", "claim", "case", "study", "verdict", "reason"),
-    *("predicted", "estimate", "low", "high", "assumptions_met", "n_failed", "seeds_needed"),
-}
 MAX_N = 10**9
+_DEFAULT_RULES = ("bisection",)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Declaration:
     """The arguments of a `Study` that shape its grid, as they were given."""
 
-    distributions: Items[Law | Family]
-    estimators: Items[EstimatorLike]
+    distributions: Items[Law | Family | ByN]
+    estimators: Items[EstimatorLike | ByN] = ()
+    methods: Items[MethodLike | ByN] = ()
     metrics: Items[MetricLike]
     n: float | Iterable[float]
     seeds: int
-    threshold_rules: Items[RuleLike] = ("bisection",)
+    threshold_rules: Items[RuleLike | ByN] = _DEFAULT_RULES
     alpha: float | Iterable[float] = (1,)
     measures: Items[str | Measure] = ()
+    outcomes: str | Measure | Iterable[str | Measure] = ("excess",)
     vary: Mapping[str, Iterable[Any]] | None = None
+    exclude: Callable[..., Any] | None = None
     split: float = 0.5
     root_seed: int = 0
     integration_points: int = DEFAULT_POINTS
@@ -55,16 +56,20 @@ class Declaration:
 
 @dataclass(frozen=True)
 class Design:
-    """Every axis of the grid. The dicts map labels to items."""
+    """Every axis of the grid. The dicts map labels to items, which `at_size` makes final."""
 
     distributions: dict[str, FamilyBase]
     estimators: dict[str, EstimatorBase]
+    methods: dict[str, MethodBase]
     threshold_rules: dict[str, RuleBase]
+    """With `Own` last, if there are methods."""
     metrics: dict[str, Metric]
     measures: dict[str, MeasureBase]
+    outcomes: tuple[str, ...]
     n: tuple[int, ...]
     alpha: tuple[float, ...]
     vary: tuple[Varied, ...]
+    exclude: Callable[..., Any] | None
     seeds: int
     split: float
     root_seed: int
@@ -78,9 +83,18 @@ class Design:
         return next((varied.values for varied in self.varied("split")), (self.split,))
 
     @property
+    def changes_with_n(self) -> bool:
+        return any(isinstance(it, Sized) for items in self.items.values() for it in items.values())
+
+    @property
     def items(self) -> dict[str, Mapping[str, Item]]:
         """Those of each labelled dimension."""
-        axes = (self.distributions, self.estimators, self.threshold_rules, self.metrics)
+        axes = (
+            self.distributions,
+            self.estimators | self.methods,
+            self.threshold_rules,
+            self.metrics,
+        )
         return dict(zip(LABELLED, axes, strict=True))
 
     @property
@@ -91,38 +105,34 @@ class Design:
         return core | {varied.name: varied.coordinates for varied in self.vary}
 
 
-def training_size(n: int, split: float) -> int:
-    return math.floor(n * split * (1 + 1e-11))
-
-
 def read_design(
     declared: Declaration,
     measures: dict[str, MeasureBase],
-    needed_rules: Iterable[Any],
-    needed_measures: Iterable[Any],
+    outcomes: tuple[str, ...] = ("excess",),
+    needed_rules: Iterable[Any] = (),
+    needed_measures: Iterable[Any] = (),
 ) -> Design:
     """The design for a Study's arguments, with the rules and measures that its claims need."""
-    distributions = _required("distributions", declared.distributions, as_distribution)
-    estimators = _required("estimators", declared.estimators, _estimator)
-    rules = _required("threshold_rules", declared.threshold_rules, threshold_rule)
-    _include(rules, needed_rules, threshold_rule)
-    _include(
-        measures, (item for item in needed_measures if item not in (*RULE_VARIABLES,)), measure
+    sizes = _axis("n", declared.n, lambda size: whole_number("n", size, least=1, most=MAX_N))
+    distributions = _required(
+        "distributions", declared.distributions, or_by_n(as_distribution, sizes)
     )
-    for label, item in measures.items():
-        if label in _RESERVED or not re.fullmatch(r"\w[^/]*(?<! )", label) or "__" in label:
-            raise SpecificationError(
-                f"measures: {label!r} cannot name a variable of the results. It must not be taken, "
-                "must start with a letter or digit, and must not hold '/' or '__'."
-            )
-        if label != default_label(item) and label in MEASURES:
-            raise SpecificationError(
-                f"measures: the label {label!r} belongs to a built-in measure."
-            )
+    estimators = labelled("estimators", declared.estimators, or_by_n(_estimator, sizes))
+    methods = labelled("methods", declared.methods, or_by_n(as_method, sizes))
+    if not (estimators or methods):
+        raise SpecificationError("estimators is empty: give at least one, or give methods.")
+    for label in estimators.keys() & methods.keys():
+        raise SpecificationError(f"the label {label!r} is that of an estimator and of a method.")
+    rules = _rules(declared, sizes, needed_rules, bool(estimators), bool(methods))
+    metrics = _required("metrics", declared.metrics, metric)
+    _include(measures, (it for it in needed_measures if it not in (*RULE_VARIABLES,)), measure)
+    check_labels(measures)
 
     owners: dict[str, Collection[Item]] = {
-        "distribution": distributions.values(),
-        "estimator": estimators.values(),
+        "distribution": [item.at_size(sizes[0]) for item in distributions.values()],
+        "estimator": [item.at_size(sizes[0]) for item in estimators.values()],
+        "method": [_made(label, methods[label], sizes[0], metrics) for label in methods],
+        "threshold_rule": [item.at_size(sizes[0]) for item in rules.values()],
     }
     points = whole_number("integration_points", declared.integration_points, least=256, most=2**24)
     if points & (points - 1):
@@ -130,20 +140,23 @@ def read_design(
     design = Design(
         distributions=distributions,
         estimators=estimators,
+        methods=methods,
         threshold_rules=rules,
-        metrics=_required("metrics", declared.metrics, metric),
+        metrics=metrics,
         measures=measures,
-        n=_axis("n", declared.n, lambda size: whole_number("n", size, least=1, most=MAX_N)),
+        outcomes=outcomes,
+        n=sizes,
         alpha=_axis("alpha", declared.alpha, lambda alpha: rounded(margin_exponent(alpha))),
         vary=read_vary(
-            {} if declared.vary is None else declared.vary, owners, _RESERVED | measures.keys()
+            {} if declared.vary is None else declared.vary, owners, RESERVED | measures.keys()
         ),
+        exclude=declared.exclude,
         seeds=whole_number("seeds", declared.seeds, least=1),
         split=rounded(number_between("split", declared.split, 0, 1)),
         root_seed=whole_number("root_seed", declared.root_seed, least=0, most=2**63 - 1),
         integration_points=points,
     )
-    for split in design.splits:
+    for split in design.splits if estimators else ():
         n, first = design.n[0], training_size(design.n[0], number_between("split", split, 0, 1))
         if min(first, n - first) < 2:
             raise SpecificationError(
@@ -151,6 +164,39 @@ def read_design(
                 f"{n - first} to tune, and each part needs at least 2."
             )
     return design
+
+
+def _rules(
+    declared: Declaration,
+    sizes: tuple[int, ...],
+    needed: Iterable[Any],
+    has_estimators: bool,
+    has_methods: bool,
+) -> dict[str, RuleBase]:
+    needed = [
+        rule for rule in needed if not (has_methods and isinstance(rule, str) and rule == OWN)
+    ]
+    if not has_estimators:
+        if as_list("threshold_rules", declared.threshold_rules) not in ([], [*_DEFAULT_RULES]):
+            raise SpecificationError(
+                "threshold_rules are for estimators, and there are none. A method has its own rule."
+            )
+        if needed:
+            raise SpecificationError(
+                f"claims: one of them is about the rule {needed[0]!r}, which needs an estimator. "
+                "For methods, use a RateClaim, or a claim's option rules=['own']."
+            )
+        return {OWN: Own()}
+    rules = _required("threshold_rules", declared.threshold_rules, or_by_n(threshold_rule, sizes))
+    _include(rules, needed, threshold_rule)
+    if has_methods and OWN in rules:
+        raise SpecificationError(f"threshold_rules: the label {OWN!r} is that of the methods.")
+    return rules | ({OWN: Own()} if has_methods else {})
+
+
+def _made(label: str, method: MethodBase, n: int, metrics: dict[str, Metric]) -> MethodBase:
+    with blamed(f"methods: {label!r}"):
+        return method.at_size(n).for_metric(next(iter(metrics.values())))
 
 
 def _required(field: str, given: Any, read: Callable[[Any], ItemT]) -> dict[str, ItemT]:
@@ -172,6 +218,9 @@ def _axis(field: str, given: Any, read: Callable[[Any], Any]) -> tuple[Any, ...]
 
 def _include(items: dict[str, Any], wanted: Iterable[Any], read: Callable[[Any], Any]) -> None:
     for specification in wanted:
+        is_name = read is measure and isinstance(specification, str)
+        if is_name and specification in items and specification not in PAPER_MEASURES:
+            continue  # A user's measure keeps a name that a built-in one has too.
         try:
             item = read(specification)
         except SpecificationError as error:
@@ -180,7 +229,7 @@ def _include(items: dict[str, Any], wanted: Iterable[Any], read: Callable[[Any],
             raise SpecificationError(f"claims: {error}") from None
         if not any(item.declared == other.declared for other in items.values()):
             items[unused_label(default_label(item), items)] = item
-        elif read is measure and isinstance(specification, str):
+        elif is_name:
             items.setdefault(specification, item)
 
 
@@ -188,6 +237,6 @@ def _estimator(item: Any) -> EstimatorBase:
     if isinstance(item, TwoStep):
         raise SpecificationError(
             "a study takes both steps itself. Give TwoStep's estimator here, and its rule in "
-            "threshold_rules."
+            "threshold_rules; or list the TwoStep under methods."
         )
     return as_estimator(item)

@@ -5,45 +5,40 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, fields
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from karmic_sim.errors import SpecificationError, blamed, unknown
-from karmic_sim.estimators.base import EstimatorBase
-from karmic_sim.grid import limits
-from karmic_sim.grid.design import Design, training_size
-from karmic_sim.grid.facts import estimator_facts
+from karmic_sim.grid.contenders import Contender, Entry, Position, contenders
+from karmic_sim.grid.design import Design
+from karmic_sim.grid.exclusion import Exclusion, named_parameters
 from karmic_sim.grid.settings import Setting, find_settings
-from karmic_sim.grid.vary import variants
 from karmic_sim.identity.editions import Source, checksum
 from karmic_sim.identity.fingerprint import Identity, identify
 from karmic_sim.items import as_text
 from karmic_sim.results.variables import EstimatorFacts, LawFacts
-from karmic_sim.simulation.job import Arm, Cell, SampleJob
-from karmic_sim.simulation.measures import MeasureBase
+from karmic_sim.simulation.job import Cell, SampleJob
+from karmic_sim.simulation.named_measures import MeasureBase
 from karmic_sim.simulation.replication import Replication
 from karmic_sim.streams import globals_kept
-from karmic_sim.thresholds.rules import RuleBase
 from karmic_sim.validation import whole_number
 
 REVISION = 1
 """Raised when the streams, the split or the integration change the numbers of every cell."""
 
-Position = dict[str, int]
+MAX_CELLS = 1_000_000
 
 
 class _Output(NamedTuple):
-    """One cell that every fit on a setting gives."""
+    """What is recorded: the excess, for which `measure` is None, or a measure."""
 
     variable: str
-    at: Position
+    measure: MeasureBase | None
+    reads_threshold: bool
     keys: list[str]
     sources: list[Source]
-    rule: RuleBase | None = None
-    measure: MeasureBase | None = None
 
 
 class Plan:
@@ -52,44 +47,41 @@ class Plan:
     def __init__(self, design: Design) -> None:
         self.design = design
         self.coordinates = design.coordinates
-        limits.require_room_for_results(design)
+        _require_few_cells(design)
         self.identities = {
             dim: {label: identify(item) for label, item in items.items()}
             for dim, items in (design.items | {"measure": design.measures}).items()
         }
         with globals_kept():
             self.settings = find_settings(design)
-        widest = max(len(setting.truth.columns) for setting in self.settings.at.values())
-        limits.require_room_for_a_sample(design, widest)
 
         dims = tuple(self.coordinates)
         without_rule = tuple(dim for dim in dims if dim != "threshold_rule")
-        of_a_fit = tuple(dim for dim in without_rule if dim not in ("n", "split"))
+        unread = {"threshold_rule", "split", *(v.name for v in design.varied("threshold_rule"))}
+        unread |= {"n"} - {*self.settings.dims}
+        of_a_fit = tuple(dim for dim in dims if dim not in unread)
         self.facts = {f.name: self._full(self.settings.dims, math.nan) for f in fields(LawFacts)}
         self.facts |= {f.name: self._full(of_a_fit, math.nan) for f in fields(EstimatorFacts)}
-        self.keys = {"excess": self._full(dims, None)} | {
-            label: self._full(dims if item.reads_threshold else without_rule, None)
-            for label, item in design.measures.items()
+        self._outputs = list(self._find_outputs())
+        self.keys = {
+            output.variable: self._full(dims if output.reads_threshold else without_rule, None)
+            for output in self._outputs
         }
-        """For the excess and each measure, the key of the cell at each point."""
+        """For the excess and each measure, the key of the cell at each point of the design."""
         self.sources: dict[str, list[Source]] = {}
         """By key, the user's own code in each cell that has any."""
 
+        self._exclusion = None if design.exclude is None else Exclusion(design.exclude)
         self._jobs: dict[tuple[str, int], SampleJob] = {}
         self._arms: dict[tuple[str, int, str, int], int] = {}
         self._places: dict[str, tuple[SampleJob, int]] = {}
-        estimators = list(self._estimators())
         for indices, setting in self.settings.at.items():
-            at_law = dict(zip(self.settings.dims, indices, strict=True))
-            _put_all(self.facts, at_law, asdict(setting.facts))
-            outputs = list(self._outputs(setting))
-            for label, at_estimator, estimator in estimators:
-                with blamed(f"estimators: {label!r}"):
-                    estimator.check(setting.truth.columns)
-                    known = estimator_facts(estimator, setting.population, setting.truth)
-                    bound = estimator.bind(setting.truth)
-                _put_all(self.facts, at_law | at_estimator, asdict(known))
-                self._add_cells(setting, bound, at_law | at_estimator, outputs)
+            at = dict(zip(self.settings.dims, indices, strict=True))
+            _put_all(self.facts, at, asdict(setting.facts))
+            for contender in contenders(design, setting, at):
+                self._add_contender(setting, contender)
+        if not self._jobs:
+            raise SpecificationError("exclude removes every cell of the study.")
 
     @property
     def jobs(self) -> list[SampleJob]:
@@ -99,83 +91,106 @@ class Plan:
         """The replication at a label on each dimension that has several."""
         for dim in labels.keys() - self.coordinates.keys():
             raise unknown("dimension", dim, self.coordinates)
-        position = tuple(_position(dim, axis, labels) for dim, axis in self.coordinates.items())
-        job, cell = self._places[self.keys["excess"].values[position]]
+        rules = self.coordinates["threshold_rule"]
+        others = (dim for dim in self.coordinates if dim != "threshold_rule")
+        at = {dim: _position(dim, self.coordinates[dim], labels) for dim in others}
+        keys = dict(zip(rules, self.keys["excess"].isel(at).values, strict=True))
+        # A method has one rule, so that needs no saying.
+        rules = rules if "threshold_rule" in labels else [r for r in rules if keys[r]] or rules[:1]
+        if (key := keys[rules[_position("threshold_rule", rules, labels)]]) is None:
+            raise SpecificationError("that cell is not part of the design.")
+        job, cell = self._places[key]
         return job.replay(cell, whole_number("seed", seed, least=0))
+
+    def trials(self) -> Iterator[Replication]:
+        """For each distribution and estimator, the first replication at its smallest size."""
+        keys = self.keys["excess"].transpose("distribution", "estimator", "n", ...).values
+        for row in keys.reshape(keys.shape[0] * keys.shape[1], -1):
+            if key := next(filter(None, row), None):
+                job, cell = self._places[key]
+                yield job.replay(cell, 0)
 
     def _full(self, dims: tuple[str, ...], fill: float | None) -> xr.Variable:
         return xr.Variable(dims, np.full([len(self.coordinates[dim]) for dim in dims], fill))
 
-    def _estimators(self) -> Iterator[tuple[str, Position, EstimatorBase]]:
-        varied = self.design.varied("estimator")
-        for row, (label, item) in enumerate(self.design.estimators.items()):
-            with blamed(f"estimators: {label!r}"):
-                found = list(variants(item, varied))
-            for indices, variant in found:
-                at = {
-                    dimension.name: index for dimension, index in zip(varied, indices, strict=True)
-                }
-                yield label, at | {"estimator": row}, variant
-
-    def _outputs(self, setting: Setting) -> Iterator[_Output]:
-        by_rule = []
-        for column, (label, rule) in enumerate(self.design.threshold_rules.items()):
-            with blamed(f"threshold_rules: {label!r}"):
-                bound = rule.bind(setting.truth)
-            identity = self.identities["threshold_rule"][label]
-            sources = self._sources("threshold_rule", label, identity)
-            by_rule.append(
-                _Output("excess", {"threshold_rule": column}, [identity.key], sources, bound)
-            )
-        yield from by_rule
+    def _find_outputs(self) -> Iterator[_Output]:
+        yield _Output("excess", None, True, [], [])
         for label, item in self.design.measures.items():
             identity = self.identities["measure"][label]
-            for base in by_rule if item.reads_threshold else [_Output("", {}, [""], [])]:
-                sources = base.sources + self._sources("measure", label, identity)
-                yield _Output(label, base.at, [*base.keys, identity.key], sources, base.rule, item)
+            sources = [Source("measure", label, identity.key)] if identity.is_own_code else []
+            yield _Output(label, item, item.reads_threshold, [identity.key], sources)
 
-    def _sources(self, dim: str, label: str, used: Identity) -> list[Source]:
-        """The declared item, if what it became for this cell is a user's own code."""
-        return [Source(dim, label, self.identities[dim][label].key)] if used.is_own_code else []
+    def _add_contender(self, setting: Setting, contender: Contender) -> None:
+        points = [at for at in contender.points() if not self._excluded(setting, contender, at)]
+        if not points:
+            return
+        by_fit: dict[tuple[int, int], list[Entry]] = {}
+        with blamed(contender.name):
+            _put_all(self.facts, contender.at, asdict(contender.facts()))
+        for at in points:
+            by_fit.setdefault((at["n"], at.get("split", 0)), []).append(contender.entry(at))
+        for entries in by_fit.values():
+            self._add_cells(setting, entries)
 
-    def _add_cells(
-        self, setting: Setting, estimator: EstimatorBase, at: Position, outputs: list[_Output]
-    ) -> None:
-        design, law, fit, metric = (
-            self.design,
-            setting.law_identity,
-            identify(estimator),
-            setting.metric_identity,
+    def _excluded(self, setting: Setting, contender: Contender, at: Position) -> bool:
+        if self._exclusion is None:
+            return False
+        labels = {dim.replace(".", "_"): self.coordinates[dim][row] for dim, row in at.items()}
+        known = {"split": self.design.split, "dim": setting.facts.n_features} | vars(setting.facts)
+        own = named_parameters(
+            {"distribution": setting.law.parameters(), **contender.parameters(at)}
         )
-        sources = [
-            source
-            for dim, used in (("distribution", law), ("estimator", fit), ("metric", metric))
-            for source in self._sources(dim, self.coordinates[dim][at[dim]], used)
-        ]
-        for (row, n), (column, split) in product(enumerate(design.n), enumerate(design.splits)):
-            sample = (n, design.root_seed, design.integration_points)
-            job = self._jobs.setdefault((law.key, n), SampleJob(setting.law, *sample))
-            n_train = training_size(n, split)
-            arm = self._arms.setdefault((law.key, n, fit.key, n_train), len(job.arms))
-            if arm == len(job.arms):
-                job.arms.append(Arm(estimator, n_train))
-            stem = [REVISION, law.key, *sample, n_train, fit.key, metric.key]
-            at_size = at | {"n": row} | ({"split": column} if design.varied("split") else {})
-            for output in outputs:
-                key = checksum(json.dumps(stem + output.keys).encode())
-                _put_all(self.keys, at_size | output.at, {output.variable: key})
-                if key not in self._places:
-                    self._places[key] = job, len(job.cells)
-                    about = self._describe(at_size | output.at, output.variable)
-                    job.cells.append(
-                        Cell(key, about, arm, setting.target, output.rule, output.measure)
-                    )
-                    if own := sources + output.sources:
-                        self.sources[key] = own
+        return self._exclusion.removes(known | own | labels)
 
-    def _describe(self, at: Position, variable: str) -> str:
-        where = [f"{dim}={axis[at[dim]]}" for dim, axis in self.coordinates.items() if dim in at]
-        return ", ".join(where if variable == "excess" else [*where, f"measure={variable}"])
+    def _add_cells(self, setting: Setting, entries: list[Entry]) -> None:
+        """Those of one fit, with an entry for each of its rules."""
+        law, metric, first = setting.law_identity, setting.metric_identity, entries[0]
+        arm, fit, n = first.arm, first.arm_identity, self.design.n[first.at["n"]]
+        sample = (n, self.design.root_seed, self.design.integration_points)
+        job = self._jobs.setdefault((law.key, n), SampleJob(setting.law, *sample))
+        position = self._arms.setdefault((law.key, n, fit.key, arm.n_train), len(job.arms))
+        if position == len(job.arms):
+            job.arms.append(arm)
+        stem = [REVISION, law.key, *sample, arm.n_train, fit.key, metric.key]
+        used = [("distribution", law), ("estimator", fit), ("metric", metric)]
+        for output in self._outputs:
+            for entry in entries:
+                ruled = output.reads_threshold
+                parts = [*stem, entry.rule_identity.key if ruled else "", *output.keys]
+                key = checksum(json.dumps(parts).encode())
+                _put_all(self.keys, entry.at, {output.variable: key})
+                if key in self._places:
+                    continue
+                self._places[key] = job, len(job.cells)
+                about, rule = self._describe(entry.at, output), entry.rule if ruled else None
+                job.cells.append(Cell(key, about, position, setting.target, rule, output.measure))
+                own = self._sources(
+                    entry.at, used + [(entry.rule_dim, entry.rule_identity)] * ruled
+                )
+                if own or output.sources:
+                    self.sources[key] = own + output.sources
+
+    def _sources(self, at: Position, used: list[tuple[str, Identity]]) -> list[Source]:
+        """The declared items, of those that became a user's own code in this cell."""
+        labels = {dim: self.coordinates[dim][at[dim]] for dim, it in used if it.is_own_code}
+        return [
+            Source(dim, label, self.identities[dim][label].key) for dim, label in labels.items()
+        ]
+
+    def _describe(self, at: Position, output: _Output) -> str:
+        dims = self.keys[output.variable].dims
+        where = [f"{dim}={axis[at[dim]]}" for dim, axis in self.coordinates.items() if dim in dims]
+        return ", ".join([*where, f"measure={output.variable}"] if output.measure else where)
+
+
+def _require_few_cells(design: Design) -> None:
+    points = math.prod(len(labels) for labels in design.coordinates.values())
+    cells = points + points * len(design.measures) // len(design.threshold_rules)
+    if cells > MAX_CELLS:
+        raise SpecificationError(
+            f"the grid is too large: it has {cells:,} cells, and the limit, which keeps its plan "
+            f"within memory, is {MAX_CELLS:,}. Split the study."
+        )
 
 
 def _put_all(variables: dict[str, xr.Variable], at: Position, values: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """The law and the Bayes rule at each point of a grid's distribution, alpha and metric axes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -8,16 +8,20 @@ from typing import Any
 import numpy as np
 
 from karmic_sim.distributions.integrals.population import Population, population_of
-from karmic_sim.distributions.law import LawBase
-from karmic_sim.errors import blamed
+from karmic_sim.distributions.law import FamilyBase, LawBase
+from karmic_sim.distributions.user_law import UserLaw
+from karmic_sim.errors import SpecificationError, blamed
 from karmic_sim.grid.design import Design
 from karmic_sim.grid.facts import law_facts, truth_of
+from karmic_sim.grid.sized import Sized
 from karmic_sim.grid.vary import variants
 from karmic_sim.identity.fingerprint import Identity, identify
 from karmic_sim.metrics.base import Metric
 from karmic_sim.results.variables import LawFacts
 from karmic_sim.simulation.fitted import Target
 from karmic_sim.truth import Truth
+
+_TRIAL_ROWS = 2_000
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Setting:
 
     @property
     def population(self) -> Population:
-        return population_of(self.law)
+        return population_of(self.law.scoring_law)
 
 
 @dataclass(frozen=True)
@@ -53,30 +57,67 @@ class Settings:
 
 
 def find_settings(design: Design) -> Settings:
-    varied = design.varied("distribution")
+    dims = ("distribution", "alpha", "metric", *(v.name for v in design.varied("distribution")))
+    dims += ("n",) if design.changes_with_n else ()
     metrics = [(metric, identify(metric)) for metric in design.metrics.values()]
     laws: dict[Identity, LawBase] = {}
     known: dict[tuple[Identity, Identity], Setting] = {}
     found = {}
     for row, (label, item) in enumerate(design.distributions.items()):
         with blamed(f"distributions: {label!r}"):
-            for position, variant in variants(item, varied):
+            for at, variant, sizes in _variants(design, item):
                 unchanged = identify(variant)
                 for (column, alpha), (depth, (metric, of_metric)) in product(
                     enumerate(design.alpha), enumerate(metrics)
                 ):
                     law = variant.at(alpha, metric)
                     of_law = unchanged if law.declared is variant.declared else identify(law)
+                    if of_law not in laws and of_law.is_own_code:
+                        _require_one_eta(law.scoring_law, design.n)
                     if (of_law, of_metric) not in known:
                         law = laws.setdefault(of_law, law)
                         known[of_law, of_metric] = _setting(law, metric, of_law, of_metric)
-                    found[(row, column, depth, *position)] = known[of_law, of_metric]
-    dims = ("distribution", "alpha", "metric", *(dimension.name for dimension in varied))
+                    for size in sizes:
+                        found[(row, column, depth, *at.values(), *size)] = known[of_law, of_metric]
     return Settings(dims, tuple(len(design.coordinates[dim]) for dim in dims), found)
 
 
+def _variants(
+    design: Design, item: FamilyBase
+) -> Iterator[tuple[dict[str, int], FamilyBase, list[tuple[int, ...]]]]:
+    """What a distribution becomes, with its positions on the varied parameters and on any `n`."""
+    rows: list[tuple[int, ...]] = [(row,) for row in range(len(design.n))]
+    if isinstance(item, Sized):
+        made = [(item.at_size(n), [row]) for n, row in zip(design.n, rows, strict=True)]
+    else:
+        made = [(item, rows if design.changes_with_n else [()])]
+    for law, sizes in made:
+        for at, variant in variants(law, "distribution", design.vary):
+            yield at, variant, sizes
+
+
+def _require_one_eta(law: LawBase, sizes: tuple[int, ...]) -> None:
+    """Refuse a law that remembers its last n, since all sizes would be scored under one truth."""
+    if not isinstance(law, UserLaw):
+        return
+    law, rng = UserLaw(law.private_copy()), np.random.default_rng(0)
+    rows, _ = law._checked_sample(min(sizes[0], _TRIAL_ROWS), rng)
+    eta = law.eta(rows)
+    law._checked_sample(max(2 * len(rows), min(sizes[-1], 10 * _TRIAL_ROWS)), rng)
+    try:
+        is_same = np.array_equal(eta, law.eta(rows))
+    except (ValueError, IndexError):
+        is_same = False
+    if not is_same:
+        raise SpecificationError(
+            f"the law {type(law.declared).__name__} gives another eta(X) after each sample(n), so "
+            "it has no one truth. For a law that changes with n, write km.by_n(lambda n: ...)."
+        )
+
+
 def _setting(law: LawBase, metric: Metric, of_law: Identity, of_metric: Identity) -> Setting:
-    population = population_of(law)
+    law.check()
+    population = population_of(law.scoring_law)
     bayes = population.bayes_rule(metric)
     facts = law_facts(population, metric, bayes)
     return Setting(

@@ -1,18 +1,23 @@
 """A plan as the labelled Dataset that `results.layout` describes."""
 
 import json
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from karmic_sim.grid.design import Design, training_size
+from karmic_sim.grid.design import Design
 from karmic_sim.grid.plan import Plan
-from karmic_sim.grid.vary import Varied, rounded
+from karmic_sim.grid.sized import Sized
+from karmic_sim.grid.vary import rounded
 from karmic_sim.identity.fingerprint import fingerprint
 from karmic_sim.items import Item, default_label
-from karmic_sim.results.variables import FACTS, RULE_VARIABLES
+from karmic_sim.results.layout import OUTSIDE
+from karmic_sim.results.variables import FACTS, RULE_GOALS, RULE_VARIABLES, Goal
+from karmic_sim.simulation.arms import training_size
+from karmic_sim.simulation.methods import MethodBase
 from karmic_sim.thresholds.rules import RuleBase
 
 _COORDINATE_NAMES = {
@@ -29,19 +34,28 @@ def layout_of(plan: Plan) -> xr.Dataset:
     def index(name: str, **attrs: Any) -> xr.Variable:
         wanted = plan.keys[name]
         positions = keys.get_indexer(wanted.values.ravel()).astype(np.int32)
+        positions[positions < 0] = OUTSIDE
         return xr.Variable(wanted.dims, positions.reshape(wanted.shape), attrs)
 
     variables = {"cell_key": _texts("cell", list(keys))}
     for column, (name, long_name) in enumerate(RULE_VARIABLES.items()):
-        variables[name] = index("excess", column=column, long_name=long_name)
+        goal = RULE_GOALS.get(name, Goal())
+        variables[name] = index("excess", column=column, long_name=long_name, **goal.attrs)
     for label, item in design.measures.items():
+        long_name, ruled = str(item.long_name or label), int(item.reads_threshold)
         variables[label] = index(
             label,
             column=0,
             role="measure",
-            reads_threshold=int(item.reads_threshold),
-            long_name=str(item.long_name or label),
+            reads_threshold=ruled,
+            long_name=long_name,
+            **item.goal.attrs,
         )
+        if item.has_error:
+            about = f"standard error of the numerical integration of the {long_name}"
+            variables[f"{label}_error"] = index(
+                label, column=1, role="error", reads_threshold=ruled, long_name=about
+            )
     for name, fact in (plan.facts | _design_facts(design)).items():
         variables[name] = xr.Variable(fact.dims, fact.values.copy(), {"long_name": FACTS[name]})
 
@@ -50,13 +64,12 @@ def layout_of(plan: Plan) -> xr.Dataset:
         variables[f"{dim}_fingerprint"] = _texts(
             dim, [each.key for each in plan.identities[dim].values()]
         )
-        described[dim] = {
-            label: _description(item, design.varied(dim)) for label, item in items.items()
-        }
+        described[dim] = {label: _description(item, design, dim) for label, item in items.items()}
     attrs = {
         "root_seed": design.root_seed,
         "integration_points": design.integration_points,
         "items": json.dumps(described),
+        "outcomes": json.dumps(design.outcomes),
     }
     if not design.varied("split"):
         attrs["split"] = design.split
@@ -73,7 +86,7 @@ def layout_of(plan: Plan) -> xr.Dataset:
 
 def _design_facts(design: Design) -> dict[str, xr.Variable]:
     rules = design.threshold_rules.values()
-    kinds = [rule.kind for rule in rules]
+    kinds = [rule.at_size(design.n[0]).kind for rule in rules]
     sizes = [[training_size(n, split) for split in design.splits] for n in design.n]
     n_train = xr.Variable(("n", "split"), sizes)
     return {
@@ -84,19 +97,37 @@ def _design_facts(design: Design) -> dict[str, xr.Variable]:
 
 
 def rule_key(rule: RuleBase) -> str:
-    return fingerprint(rule) if rule.kind == "custom" else default_label(rule)
+    is_named = not isinstance(rule, Sized) and rule.kind != "custom"
+    return default_label(rule) if is_named else fingerprint(rule)
 
 
 def _texts(dim: str, texts: list[str]) -> xr.Variable:
     return xr.Variable(dim, np.array(texts, dtype=object))
 
 
-def _description(item: Item, varied: list[Varied]) -> dict[str, Any]:
-    crossed = {dimension.parameter for dimension in varied}
+def _description(item: Item, design: Design, dim: str) -> dict[str, Any]:
+    """An item in words, and those of its parameters that are plain and the same in every cell."""
+    sizes = dict.fromkeys([design.n[0], design.n[-1]] if isinstance(item, Sized) else design.n[:1])
+    made = [item.at_size(n) for n in sizes]
+    about: dict[str, Any] = {}
+    if isinstance(made[0], MethodBase):
+        label, metric = next(iter(design.metrics.items()))
+        is_per_metric = made[0].for_metric(metric) is not made[0]
+        made = [method.for_metric(metric) for method in made]  # type: ignore[attr-defined]
+        about["procedure"] = made[0].procedure()  # type: ignore[attr-defined]
+        if is_per_metric and len(design.metrics) > 1:
+            about["procedure"] += f" (it is made for each metric, and shown for {label})"
+    texts = [each.describe() for each in made]
+    if isinstance(item, Sized):
+        texts = [
+            "changes with n",
+            *(f"at n = {n}: {text}" for n, text in zip(sizes, texts, strict=True)),
+        ]
+    crossed = {varied.parameter for varied in design.varied(dim)}
+    first, last = made[0].parameters(), made[-1].parameters()
     plain = {
-        name: rounded(value) for name, value in item.parameters().items() if name not in crossed
+        name: rounded(value)
+        for name, value in first.items()
+        if name not in crossed and isinstance(value, str | Real) and value == last.get(name)
     }
-    return {
-        "description": item.describe(),
-        "parameters": {k: v for k, v in plain.items() if isinstance(v, str | int | float)},
-    }
+    return about | {"description": "; ".join(texts), "parameters": plain}

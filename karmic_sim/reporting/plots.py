@@ -11,11 +11,13 @@ from karmic_sim.claims.decisions import control_false_violations
 from karmic_sim.claims.registry import CLAIMS, claim, judge_each
 from karmic_sim.claims.view import cells
 from karmic_sim.errors import SpecificationError, unknown
-from karmic_sim.reporting.charts import claims, distances, excess, thresholds
+from karmic_sim.reporting.charts import claims, distances, excess, outcomes, thresholds
 from karmic_sim.reporting.charts.model import MAX_PANELS, Chart
 from karmic_sim.reporting.contests import baselines
 from karmic_sim.reporting.drawing.panels import draw
+from karmic_sim.reporting.outcome import outcomes_of
 from karmic_sim.reporting.subject import Part
+from karmic_sim.results.contenders import as_contenders
 from karmic_sim.results.selection import Results, select
 
 if TYPE_CHECKING:
@@ -26,8 +28,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Kind:
-    charts: Callable[[Part], Iterable[Chart]]
+    charts: Callable[..., Iterable[Chart]]
+    """Of a `Part`, and of any options."""
     needs: str
+    options: tuple[str, ...] = ()
 
 
 def _of_slopes(part: Part, charts: Callable[..., Iterable[Chart]], **unjudged: Any) -> Any:
@@ -39,34 +43,55 @@ def _of_slopes(part: Part, charts: Callable[..., Iterable[Chart]], **unjudged: A
 
 
 def _comparisons(part: Part) -> Iterable[Chart]:
-    for dim, baseline in baselines(part.results).items():
-        yield from excess.ratios(part.results, dim, baseline)
+    results = as_contenders(part.results)
+    for dim, baseline in baselines(results).items():
+        yield from excess.ratios(results, dim, baseline)
+
+
+def _effects(part: Part) -> Iterable[Chart]:
+    for outcome in outcomes_of(part.results):
+        yield from outcomes.vary(part.results, outcome)
+
+
+def _of_results(charts: Callable[..., Iterable[Chart]]) -> Callable[..., Iterable[Chart]]:
+    return lambda part, **options: charts(part.results, **options)
+
+
+def _of_contenders(charts: Callable[..., Iterable[Chart]]) -> Callable[..., Iterable[Chart]]:
+    return lambda part: charts(as_contenders(part.results))
 
 
 _TWO_SIZES = "positive means at two sizes from n = 256"
 KINDS = {
-    "rates": Kind(lambda part: excess.rates(part.results), "a positive mean excess"),
-    "local_slopes": Kind(lambda part: excess.local_slopes(part.results), "three sizes"),
+    "rates": Kind(_of_contenders(excess.rates), "a positive mean excess"),
+    "local_slopes": Kind(_of_contenders(excess.local_slopes), "three sizes"),
     "exponents": Kind(
         lambda part: _of_slopes(part, claims.exponents), f"two values of alpha, and {_TWO_SIZES}"
     ),
     "forest": Kind(lambda part: _of_slopes(part, claims.forest, judged=False), _TWO_SIZES),
-    "distribution": Kind(
-        lambda part: excess.distribution(part.results), "two seeds, and a positive excess"
-    ),
-    "decomposition": Kind(
-        lambda part: excess.decomposition(part.results), "the oracle rule and another"
-    ),
+    "distribution": Kind(_of_contenders(excess.distribution), "two seeds, and a positive excess"),
+    "decomposition": Kind(_of_results(excess.decomposition), "the oracle rule and another"),
     "utility": Kind(
         lambda part: thresholds.utility(part.results, part.utility_curves),
         "study=, the study that gave these results, for its laws",
     ),
     "ks": Kind(
-        lambda part: distances.ks_against_l1(part.results),
+        _of_results(distances.ks_against_l1),
         "two sizes, and the measures 'ks' and 'l1'",
     ),
-    "vary": Kind(lambda part: excess.vary(part.results), "a `vary` parameter with two values"),
+    "vary": Kind(_effects, "a `vary` parameter with two values"),
     "comparison": Kind(_comparisons, "two threshold rules or two estimators"),
+    "outcome": Kind(
+        _of_results(outcomes.against), "a variable with values", ("variable", "x", "hue")
+    ),
+    "nested_loop": Kind(
+        _of_results(outcomes.nested_loop), "two scenarios with values", ("variable",)
+    ),
+    "zipper": Kind(
+        _of_results(outcomes.zipper),
+        "variable=, truth=, low= and high=, with values",
+        ("variable", "truth", "low", "high"),
+    ),
 }
 
 
@@ -81,13 +106,16 @@ def plot(
         What a study's or a suite's `run` returned.
     kind
         "rates", "local_slopes", "exponents", "forest", "distribution", "decomposition", "utility",
-        "ks", "vary", "comparison", or a claim's id. Where the report has several figures of a kind
-        this gives the first, and "kind:2" the second.
+        "ks", "vary", "comparison", "outcome", "nested_loop", "zipper", or a claim's id. Where the
+        report has several figures of a kind this gives the first, and "kind:2" the second.
     study
         The study that gave the results. It is needed for "utility", for verdicts in "forest", and
         for claims with options or of one's own. It also picks from a suite's results.
     selection
-        A label or a list of labels for any dimension, such as `metric="f1"`.
+        A label or a list of labels for any dimension, such as `metric="f1"`. Three kinds take
+        options too. "outcome" has `variable`, by default the study's first outcome, and the
+        dimensions `x` and `hue`. "nested_loop" has `variable`. "zipper" needs `variable`, `truth`,
+        `low` and `high`, as `performance` does.
 
     Returns
     -------
@@ -108,13 +136,15 @@ def plot(
         raise SpecificationError(
             f"study must be a Study, not {type(study).__name__}. Of a suite, give one study."
         )
-    results = select(_one_study(results, study), selection)
     own = study.members[0].claims if study else ()
     choices = list(dict.fromkeys([*KINDS, *(each.id for each in own), *CLAIMS]))
     name, _, ordinal = (kind, "", "") if kind in choices else str(kind).rpartition(":")
     if name not in choices or not (ordinal or "1").isdecimal() or int(ordinal or 1) < 1:
         raise unknown("kind of plot", kind, choices)
 
+    taken = KINDS[name].options if name in KINDS else ()
+    chosen = {option: selection.pop(option) for option in taken if option in selection}
+    results = select(_one_study(results, study), selection)
     if name in KINDS:
         judged = own if name in ("forest", "exponents") else ()
     else:
@@ -126,7 +156,9 @@ def plot(
         if study
         else Part("", "", results, (), findings, None)
     )
-    charts = KINDS[name].charts(part) if name in KINDS else claims.evidence(name, "", findings)
+    charts = (
+        KINDS[name].charts(part, **chosen) if name in KINDS else claims.evidence(name, "", findings)
+    )
     drawable = list(islice((chart for chart in charts if chart.panels), int(ordinal or 1)))
     if not drawable:
         needs = KINDS[name].needs if name in KINDS else "cells to which it applies, with values"

@@ -20,6 +20,8 @@ class Part:
     findings: list[Finding]
     utility_curves: xr.DataArray | None
     """V on the dimensions of `bayes_utility` and `delta`; None if the results are of other laws."""
+    mismatch: str = ""
+    """How the results differ from what the study declares, if they do."""
 
 
 @dataclass(frozen=True)

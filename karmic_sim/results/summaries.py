@@ -11,6 +11,7 @@ import xarray as xr
 from scipy import special
 
 from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.results.contenders import as_contenders, contenders, mixes_methods_and_rules
 from karmic_sim.results.selection import (
     Results,
     expected,
@@ -19,6 +20,7 @@ from karmic_sim.results.selection import (
     simulated,
     with_all_dimensions,
 )
+from karmic_sim.results.variables import OWN
 
 _QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 
@@ -51,11 +53,11 @@ def summarize(results: Results, variable: str = "excess") -> pd.DataFrame:
     [[200, 10], [800, 10]]
     """
     if isinstance(results, dict):
-        return _by_study(results, lambda part: summarize(part, variable))
+        return by_study(results, lambda part: summarize(part, variable))
     results = with_all_dimensions(results)
     inside = in_design(results, variable)
-    table, values = _rows(simulated(results, variable), inside)
-    wanted = _rows(expected(results, variable), inside)[1].sum(axis=1).astype(int)
+    table, values = rows_of(simulated(results, variable), inside)
+    wanted = rows_of(expected(results, variable), inside)[1].sum(axis=1).astype(int)
     mean, error, used = moments(values)
     ordered, rows = np.sort(values, axis=1), np.arange(len(values))
     statistics = {"mean": mean, "se": error, "sd": error * np.sqrt(used)}
@@ -66,7 +68,7 @@ def summarize(results: Results, variable: str = "excess") -> pd.DataFrame:
             ordered[rows, np.ceil(at).astype(int)],
         )
         statistics[name] = below + (at % 1) * (above - below)
-    return _joined(table, statistics | {"n_used": used, "n_failed": wanted - used})
+    return joined(table, statistics | {"n_used": used, "n_failed": wanted - used})
 
 
 def compare(
@@ -81,7 +83,8 @@ def compare(
     dimension
         Such as "estimator" or "threshold_rule".
     baseline
-        One of its labels.
+        One of its labels. In a study with whole methods, an estimator with one rule may be named
+        too, as "glm + bisection". A method is compared with an estimator under each of its rules.
     variable
         The outcome to compare.
 
@@ -105,11 +108,18 @@ def compare(
     [True, True]
     """
     if isinstance(results, dict):
-        return _by_study(results, lambda part: compare(part, dimension, baseline, variable))
+        return by_study(results, lambda part: compare(part, dimension, baseline, variable))
     results = with_all_dimensions(results)
     array = simulated(results, variable)
     if dimension not in array.dims[:-1]:
         raise unknown(f"dimension of {variable}:", dimension, map(str, array.dims[:-1]))
+    if "threshold_rule" in array.dims and mixes_methods_and_rules(results):
+        if dimension == "estimator":
+            return _compare_contenders(results, baseline, variable)
+        if dimension == "threshold_rule" and baseline == OWN:
+            raise SpecificationError(
+                "to compare with a method, name it on the dimension 'estimator'."
+            )
     at = position(array, dimension, baseline)
     if array.sizes[dimension] < 2:
         raise SpecificationError(f"{dimension} has one label, so there is nothing to compare.")
@@ -120,8 +130,8 @@ def compare(
         return rivals, rivals.copy(data=whole.isel({dimension: [at] * len(others)}).values)
 
     inside = operator.and_(*sides(in_design(results, variable)))
-    (table, values), (_, base) = (_rows(side, inside) for side in sides(array))
-    wanted = _rows(operator.and_(*sides(expected(results, variable))), inside)[1].sum(axis=1)
+    (table, values), (_, base) = (rows_of(side, inside) for side in sides(array))
+    wanted = rows_of(operator.and_(*sides(expected(results, variable))), inside)[1].sum(axis=1)
     paired = np.isfinite(values - base)
     values, base = np.where(paired, values, np.nan), np.where(paired, base, np.nan)
     difference, error, used = moments(values - base)
@@ -142,7 +152,23 @@ def compare(
         "ratio_low": ratio / spread,
         "ratio_high": ratio * spread,
     }
-    return _joined(table, statistics | {"n_used": used, "n_failed": wanted.astype(int) - used})
+    return joined(table, statistics | {"n_used": used, "n_failed": wanted.astype(int) - used})
+
+
+def _compare_contenders(results: xr.Dataset, baseline: Any, variable: str) -> pd.DataFrame:
+    """Estimators meet under the same rule, and a method meets every contender."""
+    found, flat = contenders(results), as_contenders(results)
+    bases = [name for name, (estimator, _) in found.items() if baseline in (name, estimator)]
+    if not bases:
+        raise unknown("estimator", baseline, dict.fromkeys([*results["estimator"].values, *found]))
+    tables = []
+    for base in bases:
+        table = compare(flat, "estimator", base, variable)
+        pairs = [found[name] for name in table["estimator"]]
+        table = table.assign(estimator=[p[0] for p in pairs], threshold_rule=[p[1] for p in pairs])
+        met = table["threshold_rule"].isin([OWN, found[base][1]]) | (base == baseline)
+        tables.append(table[met])
+    return pd.concat(tables, ignore_index=True)
 
 
 def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -155,7 +181,7 @@ def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return mean, np.where(used > 1, np.sqrt(squares / (used * (used - 1.0))), np.nan), used
 
 
-def _rows(array: xr.DataArray, inside: xr.DataArray) -> tuple[pd.DataFrame, np.ndarray]:
+def rows_of(array: xr.DataArray, inside: xr.DataArray) -> tuple[pd.DataFrame, np.ndarray]:
     """The labels and the values by seed of each cell that has a seed `inside` the design."""
     dims = array.dims[:-1]
     index = pd.MultiIndex.from_product([array[dim].values for dim in dims], names=dims)
@@ -164,13 +190,13 @@ def _rows(array: xr.DataArray, inside: xr.DataArray) -> tuple[pd.DataFrame, np.n
     return index[kept].to_frame(index=False), np.where(np.isfinite(values), values, np.nan)
 
 
-def _joined(labels: pd.DataFrame, statistics: dict[str, Any]) -> pd.DataFrame:
+def joined(labels: pd.DataFrame, statistics: dict[str, Any]) -> pd.DataFrame:
     """A varied parameter that has a statistic's name, such as `sd`, becomes `sd_parameter`."""
     renamed = {dim: f"{dim}_parameter" for dim in labels.columns if dim in statistics}
     return labels.rename(columns=renamed).assign(**statistics)
 
 
-def _by_study(
+def by_study(
     results: Mapping[str, xr.Dataset], make: Callable[[xr.Dataset], pd.DataFrame]
 ) -> pd.DataFrame:
     """The studies that lack the variable or the baseline are passed over, unless all do."""

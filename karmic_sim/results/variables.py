@@ -1,8 +1,11 @@
 """The dimensions and variables of the results."""
 
 from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Any, NamedTuple
 
 from karmic_sim.distributions.law import StatedFacts, fact
+from karmic_sim.errors import SpecificationError
 
 DIMENSIONS = ("distribution", "estimator", "threshold_rule", "n", "alpha", "metric", "seed")
 LABELLED = ("distribution", "estimator", "threshold_rule", "metric")
@@ -14,6 +17,34 @@ RULE_VARIABLES = {
     "threshold": "chosen threshold",
     "excess_error": "standard error of the numerical integration of the excess",
 }
+
+
+class Goal(NamedTuple):
+    """Which way an outcome is better, or the target that it should be near. Both may be unknown."""
+
+    better: str | None = None
+    """Either "lower" or "higher"."""
+    target: float | str | None = None
+    """A number, or the name of a variable of the results."""
+
+    @classmethod
+    def checked(cls, name: str, better: Any, target: Any) -> "Goal":
+        if better not in (None, "lower", "higher"):
+            raise SpecificationError(f"{name}.better must be 'lower' or 'higher', not {better!r}.")
+        if target is not None and (better or not isinstance(target, Real | str)):
+            raise SpecificationError(
+                f"{name}.target must be a number or a variable's name, and excludes `better`."
+            )
+        return cls(better, float(target) if isinstance(target, Real) else target)
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """As attributes of the outcome's variable."""
+        return {key: value for key, value in self._asdict().items() if value is not None}
+
+
+LOWER, HIGHER = Goal("lower"), Goal("higher")
+RULE_GOALS = {"excess": LOWER, "utility": HIGHER, "threshold": Goal(target="bayes_threshold")}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,3 +85,12 @@ FACTS = {
     "n_train": "number of rows that fit the model",
 }
 """The variables that are known before any replication, with their long names."""
+
+RESERVED = {
+    *DIMENSIONS,
+    *RULE_VARIABLES,
+    *FACTS,
+    *("status", "message", "cell_key", "claim", "case", "study", "verdict", "reason"),
+    *("predicted", "estimate", "low", "high", "assumptions_met", "n_failed", "seeds_needed"),
+}
+"""The names that no measure or varied parameter may take."""

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from karmic_sim.distributions.integrals.population import Population
-from karmic_sim.distributions.law import is_frame, take
+from karmic_sim.distributions.integrals.population import population_of
+from karmic_sim.distributions.law import LawBase, is_frame, take
 from karmic_sim.formulas.array_frame import RESPONSE, ArrayFrame, as_frame
 from karmic_sim.streams import Purpose, ReplicationStream
 
@@ -19,18 +19,19 @@ if TYPE_CHECKING:
 class Draw:
     """The rows of one law, size and seed, which every estimator shares."""
 
-    def __init__(self, population: Population, root_seed: int, n: int, seed: int) -> None:
-        self.population, self.n, self.seed = population, n, seed
+    def __init__(self, law: LawBase, root_seed: int, n: int, seed: int) -> None:
+        self.law, self.n, self.seed = law, n, seed
+        self.population = population_of(law.scoring_law)
         self.stream = partial(ReplicationStream, root_seed, n, seed)
-        self.X, self.labels = population.law.draw(n, self.stream(Purpose.DATA))
+        self.X, self.labels = law.draw(n, self.stream(Purpose.DATA))
 
-    def labelled(self, which: slice) -> ArrayFrame | pd.DataFrame:
+    def labelled(self, which: slice | np.ndarray) -> ArrayFrame | pd.DataFrame:
         return self.named(take(self.X, which), self.labels[which])
 
-    def features(self, which: slice) -> ArrayFrame | pd.DataFrame:
+    def features(self, which: slice | np.ndarray) -> ArrayFrame | pd.DataFrame:
         return self.named(take(self.X, which))
 
-    def frame(self, which: slice) -> pd.DataFrame:
+    def frame(self, which: slice | np.ndarray) -> pd.DataFrame:
         return as_frame(self.features(which))
 
     def named(self, X: Any, labels: np.ndarray | None = None) -> ArrayFrame | pd.DataFrame:

@@ -1,21 +1,24 @@
-"""An estimator's fit to a draw, and how good its rules are under the true law."""
+"""A fit to a draw, and how good its decisions are under the true law."""
 
 import math
 import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from karmic_sim.classifiers.procedure import HeldOut
-from karmic_sim.classifiers.splits import leading_split
+from karmic_sim.classifiers.procedure import Procedure
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.comparison import Comparison
 from karmic_sim.distributions.integrals.linear import LinearComparison
+from karmic_sim.distributions.integrals.normal import NormalComparison
 from karmic_sim.errors import DataError
-from karmic_sim.estimators.base import EstimatorBase, FitBase
-from karmic_sim.metrics.base import Metric
+from karmic_sim.estimators.base import FitBase
+from karmic_sim.items import Item
+from karmic_sim.metrics.base import Confusion, Metric
 from karmic_sim.sharing import shared
 from karmic_sim.simulation.draw import Draw
 from karmic_sim.streams import Purpose
@@ -25,7 +28,11 @@ _COARSE_SHARE = 0.1
 _COARSE_FLOOR = 0.01
 
 
-@dataclass(frozen=True)
+class NoScoresError(DataError):
+    """A method gives only labels. A measure that needs more is NaN, which is no failure."""
+
+
+@dataclass(frozen=True, eq=False)
 class Target:
     """A metric, and its Bayes rule on the law."""
 
@@ -42,29 +49,56 @@ class Score(NamedTuple):
     excess_error: float
 
 
-class Fitted:
+class Decision(NamedTuple):
+    """The classifier that calls a row positive where the estimate in `comparison` passes `cut`."""
+
+    comparison: Comparison
+    cut: float
+    threshold: float
+    """As it is recorded. It is NaN for a method that does not state one."""
+
+
+class Fitted(ABC):
     """One fit, which serves every metric, rule and measure."""
 
-    def __init__(self, draw: Draw, estimator: EstimatorBase, n_train: int, points: int) -> None:
-        self.draw, self.n_train, self._points = draw, n_train, points
-        split = leading_split(n_train)
-        self._held_out = HeldOut(estimator, draw, split, draw.stream(Purpose.ESTIMATOR))
-        self._rule_stream = draw.stream(Purpose.RULE)
-        self.fit = self._held_out.fit
-        # Not a method: the comparison keeps it, and a cycle would keep a large sample in memory.
-        self.predict = partial(_predict, self.fit, draw)
+    def __init__(
+        self, draw: Draw, n_train: int, points: int, fit: Item, scores: FitBase | None
+    ) -> None:
+        self.draw, self.n_train, self.fit = draw, n_train, fit
+        self._points, self._scores = points, scores
+
+    @abstractmethod
+    def decide(self, target: Target, rule: RuleBase) -> Decision: ...
+
+    @property
+    def scores(self) -> FitBase:
+        """The estimate of η."""
+        if self._scores is None:
+            raise NoScoresError("the method's fit has no predict_proba")
+        return self._scores
 
     @shared
     def comparison(self) -> Comparison:
-        population, stream = self.draw.population, self.draw.stream(Purpose.INTEGRATION)
-        parts = (population, self.predict, stream.generator, self._points, self.draw.n)
-        index = self.fit.linear_index() if population.forms.linear_rules else None
-        return LinearComparison(*parts, index) if index else Comparison(*parts)
+        return self._compared(self.scores)
+
+    @shared
+    def once(self, step: Callable[..., Any], target: Target, rule: RuleBase | None) -> Any:
+        """What `step(self, target, rule)` gives, for several measures to share."""
+        return step(self, target, rule)
+
+    @shared
+    def decision(self, target: Target, rule: RuleBase) -> Decision:
+        """`decide`, for several measures to share."""
+        return self.decide(target, rule)
+
+    def confusion(self, target: Target, rule: RuleBase) -> Confusion:
+        comparison, cut, _ = self.decision(target, rule)
+        return comparison.assess(cut, target.bayes, target.metric)[0]
 
     def score(self, target: Target, rule: RuleBase) -> Score:
         metric, bayes = target.metric, target.bayes
-        threshold = self._held_out.threshold(rule, metric, self._rule_stream)
-        confusion, error = self.comparison().assess(threshold, bayes, metric)
+        comparison, cut, threshold = self.decide(target, rule)
+        confusion, error = comparison.assess(cut, bayes, metric)
         utility = metric(confusion)
         excess = bayes.utility - utility
         if not math.isfinite(excess):
@@ -75,6 +109,28 @@ class Fitted:
                 stacklevel=1,
             )
         return Score(excess, utility, threshold, error)
+
+    def _compared(self, fit: FitBase) -> Comparison:
+        population, stream = self.draw.population, self.draw.stream(Purpose.INTEGRATION)
+        # Not a method: the comparison keeps it, and a cycle would keep a large sample in memory.
+        predict = partial(_predict, fit, self.draw)
+        parts = (population, predict, stream.generator, self._points, self.draw.n)
+        forms = population.forms
+        if not forms.integrates_lines or not (index := fit.linear_index()):
+            return Comparison(*parts)
+        return (LinearComparison if forms.linear_rules else NormalComparison)(*parts, index)
+
+
+class FittedSteps(Fitted):
+    """An estimate of η, whose threshold a rule chooses."""
+
+    def __init__(self, draw: Draw, n_train: int, points: int, procedure: Procedure) -> None:
+        super().__init__(draw, n_train, points, procedure.fit, procedure.fit)
+        self._procedure, self._rule_stream = procedure, draw.stream(Purpose.RULE)
+
+    def decide(self, target: Target, rule: RuleBase) -> Decision:
+        threshold = self._procedure.threshold(rule, target.metric, self._rule_stream)
+        return Decision(self.comparison(), threshold, threshold)
 
 
 def _predict(fit: FitBase, draw: Draw, X: Any) -> np.ndarray:

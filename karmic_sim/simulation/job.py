@@ -9,25 +9,18 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
-from karmic_sim.distributions.integrals.population import Population, population_of
+from karmic_sim.distributions.integrals.population import population_of
 from karmic_sim.distributions.law import LawBase
-from karmic_sim.estimators.base import EstimatorBase
 from karmic_sim.items import default_label
+from karmic_sim.memory import require_memory
 from karmic_sim.results.outcomes import WIDTH, Outcomes
+from karmic_sim.simulation.arms import Arm
 from karmic_sim.simulation.draw import Draw
-from karmic_sim.simulation.fitted import Fitted, Target
+from karmic_sim.simulation.fitted import Fitted, NoScoresError, Target
 from karmic_sim.simulation.log import Log, recording
-from karmic_sim.simulation.measures import MeasureBase
+from karmic_sim.simulation.named_measures import MeasureBase
 from karmic_sim.simulation.replication import Replication
 from karmic_sim.thresholds.rules import RuleBase
-
-
-@dataclass(frozen=True)
-class Arm:
-    """One fit of a replication."""
-
-    estimator: EstimatorBase
-    n_train: int
 
 
 @dataclass(frozen=True)
@@ -40,10 +33,14 @@ class Cell:
     measure: MeasureBase | None = None
 
     def compute(self, fitted: Fitted) -> tuple[float, ...]:
-        if self.measure is not None:
-            return (self.measure.compute(fitted, self.target, self.rule), *[math.nan] * (WIDTH - 1))
-        assert self.rule is not None
-        return fitted.score(self.target, self.rule)
+        if self.measure is None:
+            assert self.rule is not None
+            return fitted.score(self.target, self.rule)
+        try:
+            numbers = self.measure.compute(fitted, self.target, self.rule)
+        except NoScoresError:
+            numbers = ()
+        return (*numbers, *[math.nan] * (WIDTH - len(numbers)))
 
 
 @dataclass
@@ -74,18 +71,19 @@ class SampleJob:
         return self.cells[cell].description
 
     def load_libraries(self) -> None:
+        self._require_room()
         for arm in self.arms:
-            arm.estimator.load_libraries()
-        population = population_of(self.law)
-        all_linear = all(arm.estimator.linear_link() for arm in self.arms)
-        if not (population.forms.linear_rules and all_linear):
+            arm.load_libraries()
+        population = population_of(self.law.scoring_law)
+        if not (population.forms.integrates_lines and all(arm.is_linear for arm in self.arms)):
             population.prepare(self.points)
 
     def replay(self, position: int, seed: int) -> Replication:
+        self._require_room()
         cell = self.cells[position]
         arm = self.arms[cell.arm]
-        draw = Draw(population_of(self.law), self.root_seed, self.n, seed)
-        fitted = cache(partial(Fitted, draw, arm.estimator, arm.n_train, self.points))
+        draw = Draw(self.law, self.root_seed, self.n, seed)
+        fitted = cache(partial(arm.fit, draw, self.points))
         return Replication(draw, fitted, arm.n_train, cell.target, cell.rule)
 
     def run(
@@ -98,23 +96,26 @@ class SampleJob:
         by_arm: dict[int, list[tuple[int, int]]] = {}
         for row, at in enumerate(cells):
             by_arm.setdefault(self.cells[at].arm, []).append((row, int(at)))
-        population = population_of(self.law)
         with recording(len(cells), len(seeds)) as log:
             for column, seed in enumerate(seeds):
                 log.column = column
-                self._replicate(population, int(seed), by_arm, log, watch)
+                self._replicate(int(seed), by_arm, log, watch)
         return log.outcomes
+
+    def _require_room(self) -> None:
+        rows, columns = max(self.n, self.points), len(self.law.columns)
+        what = f"n is too large: one replication of {rows:,} rows and {columns:,} features needs"
+        require_memory(8 * rows * (2 * columns + 4), what)
 
     def _replicate(
         self,
-        population: Population,
         seed: int,
         by_arm: dict[int, list[tuple[int, int]]],
         log: Log,
         watch: Callable[[int, int], None],
     ) -> None:
         watch(seed, 0)
-        draw = log.attempt(slice(None), Draw, population, self.root_seed, self.n, seed)
+        draw = log.attempt(slice(None), Draw, self.law, self.root_seed, self.n, seed)
         if draw is None:
             return
         values, first_cell_step = log.outcomes.values, 1 + len(self.arms)
@@ -122,7 +123,7 @@ class SampleJob:
             arm = self.arms[position]
             watch(seed, 1 + position)
             rows = [row for row, _ in members]
-            fitted = log.attempt(rows, Fitted, draw, arm.estimator, arm.n_train, self.points)
+            fitted = log.attempt(rows, arm.fit, draw, self.points)
             if fitted is None:
                 continue
             for row, at in members:

@@ -1,32 +1,39 @@
-"""Measures: one more number from each replication."""
+"""A user's measure, which gives one number or several named ones."""
 
+import dis
 import inspect
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
-import numpy as np
-from scipy import special
-
-from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.errors import DataError, SpecificationError, unknown
 from karmic_sim.identity.user_code import reads
-from karmic_sim.items import Adapter, Item, is_built_in
+from karmic_sim.items import Adapter, default_label, is_built_in
+from karmic_sim.results.variables import Goal
 from karmic_sim.simulation.fitted import Fitted, Target
+from karmic_sim.simulation.named_measures import MEASURES, MeasureBase, NamedMeasure
 from karmic_sim.simulation.replication import Replication
 from karmic_sim.streams import Purpose
 from karmic_sim.thresholds.rules import RuleBase
+from karmic_sim.validation import as_list
 
-_OF_A_RULE = ("threshold", "excess", "utility")
+__all__ = ["MEASURES", "Measure", "MeasureBase", "MeasurePart", "UserMeasure", "measure"]
+
+_OF_A_RULE = ("threshold", "excess", "utility", "confusion")
+_MAPPING_NAMES = ("dict", "to_dict", "_asdict", "Series", "params")
+_MAPPING_OPERATIONS = ("BUILD_MAP", "BUILD_CONST_KEY_MAP")
 
 
 class Measure(Protocol):
     """A function of a replication, or an object that is called like one.
 
-    It is computed once for each threshold rule if it reads the replication's `threshold`, `excess`
-    or `utility`, and otherwise once for all. Where its own code does not show that it reads them,
-    give it the attribute `reads_threshold = True`.
+    It is computed once for each threshold rule if it reads the replication's `threshold`, `excess`,
+    `utility` or `confusion`, and otherwise once for all. Where its own code does not show that it
+    reads them, give it the attribute `reads_threshold = True`.
+
+    It may return a dict, a Series or a named tuple, whose numbers become the variables
+    `<label>_<name>`. The study tries it once to find the names, unless it has the attribute
+    `names`. As an outcome it may have `better = "lower"` or `"higher"`, or a `target`.
 
     Examples
     --------
@@ -42,80 +49,8 @@ class Measure(Protocol):
     0.0
     """
 
-    def __call__(self, replication: Replication, /) -> float:
-        """The number; NaN where it does not apply."""
-
-
-class MeasureBase(Item, ABC):
-    """What a replication asks of a measure."""
-
-    @property
-    @abstractmethod
-    def long_name(self) -> str | None: ...
-
-    @property
-    def reads_threshold(self) -> bool:
-        """Whether it has a value for each threshold rule."""
-        return False
-
-    @abstractmethod
-    def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> float: ...
-
-
-def _disagreement(fitted: Fitted, target: Target) -> float:
-    confusion, _ = fitted.comparison().assess(target.bayes.threshold, target.bayes, target.metric)
-    return target.bayes.disagreement(confusion)
-
-
-def _confusion_shift(fitted: Fitted, target: Target) -> float:
-    confusion, _ = fitted.comparison().assess(target.bayes.threshold, target.bayes, target.metric)
-    return math.dist(confusion, target.bayes.confusion)
-
-
-def _pointwise_error(fitted: Fitted, target: Target) -> float:
-    features, eta = fitted.draw.population.boundary_point(target.bayes)
-    return float(abs(fitted.predict(features)[0] - eta))
-
-
-def _wald_level(fitted: Fitted, target: Target) -> float:
-    law = fitted.draw.population.forms.linear_rules
-    index = fitted.fit.linear_index() if law else None
-    if law is None or index is None or index.link != "logit" or "x1" not in index.slopes:
-        return math.nan
-    matrix, noise = law.information(), dict(index.slopes)
-    error = np.array([index.intercept - law.intercept, noise.pop("x1") - law.separation])
-    distance = error @ matrix @ error + matrix[0, 0] * sum(slope**2 for slope in noise.values())
-    return float(special.chdtr(2 + len(noise), fitted.n_train * distance))
-
-
-def _integral(name: str) -> Callable[[Fitted, Target], float]:
-    return lambda fitted, _: getattr(fitted.comparison(), name)()
-
-
-MEASURES: dict[str, tuple[str, Callable[[Fitted, Target], float]]] = {
-    "l1": ("L1 error of the estimate", _integral("l1")),
-    "ks": ("KS distance between the laws of the estimate and of η", _integral("ks")),
-    "sup_error": ("largest error of the estimate", _integral("sup_error")),
-    "confusion_gap": ("largest distance between confusion matrices", _integral("confusion_gap")),
-    "confusion_shift": ("distance between confusion matrices at δ*", _confusion_shift),
-    "matched_mass_ratio": ("gap at equal predicted mass, over L1", _integral("matched_mass_ratio")),
-    "disagreement": ("weighted disagreement W with the Bayes rule", _disagreement),
-    "pointwise_error": ("error of the estimate at a point of the Bayes boundary", _pointwise_error),
-    "wald_level": ("chi-squared level of the MLE's Wald distance from the truth", _wald_level),
-}
-
-
-@dataclass(frozen=True)
-class NamedMeasure(MeasureBase):
-    revision: ClassVar[int] = 1
-    name: str
-
-    @property
-    def long_name(self) -> str:
-        return MEASURES[self.name][0]
-
-    def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> float:
-        return MEASURES[self.name][1](fitted, target)
+    def __call__(self, replication: Replication, /) -> Any:
+        """The number, or the named numbers; NaN where one does not apply."""
 
 
 class UserMeasure(Adapter, MeasureBase):
@@ -129,15 +64,92 @@ class UserMeasure(Adapter, MeasureBase):
     def reads_threshold(self) -> bool:
         if hasattr(self.declared, "reads_threshold"):
             return bool(self.declared.reads_threshold)
-        inner = inspect.unwrap(getattr(self.declared, "func", self.declared))
-        code = getattr(inner, "__code__", None) or getattr(type(inner).__call__, "__code__", None)
-        return code is not None and not reads(code).names.isdisjoint(_OF_A_RULE)
+        return self._code is not None and not reads(self._code).names.isdisjoint(_OF_A_RULE)
 
-    def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> float:
+    @property
+    def goal(self) -> Goal:
+        return self.goal_of(None)
+
+    def goal_of(self, name: str | None) -> Goal:
+        """Of a measure with several numbers, `better` and `target` may be dicts by name."""
+        stated = (getattr(self.declared, attribute, None) for attribute in Goal._fields)
+        better, target = (each.get(name) if isinstance(each, dict) else each for each in stated)
+        return Goal.checked(default_label(self), better, target)
+
+    @property
+    def names(self) -> list[str]:
+        """Those of its several numbers, if it states them."""
+        return [str(name) for name in as_list("names", getattr(self.declared, "names", ()))]
+
+    @property
+    def may_give_several(self) -> bool:
+        """Whether its own code makes a dict, a Series or a named tuple."""
+        if self._code is None:
+            return False
+        names, namespace = reads(self._code).names, getattr(self._function, "__globals__", {})
+        return (
+            any(step.opname in _MAPPING_OPERATIONS for step in dis.get_instructions(self._code))
+            or not names.isdisjoint(_MAPPING_NAMES)
+            or any(hasattr(namespace.get(name), "_asdict") for name in self._code.co_names)
+        )
+
+    def of(self, replication: Replication) -> float | dict[str, float]:
+        found = self.private_copy()(replication)
+        found = found._asdict() if hasattr(found, "_asdict") else found
+        if hasattr(found, "items") and (isinstance(found, dict) or len(found) > 1 or self.names):
+            return {str(name): float(value) for name, value in found.items()}
+        return float(found)
+
+    def numbers(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> Any:
         replication = Replication(fitted.draw, lambda: fitted, fitted.n_train, target, rule)
-        stream = fitted.draw.stream(Purpose.MEASURE)
-        with stream.seeded():
-            return float(stream.lend(self)(replication))
+        with fitted.draw.stream(Purpose.MEASURE).seeded():
+            return self.of(replication)
+
+    def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[float, ...]:
+        if isinstance(found := self.numbers(fitted, target, rule), dict):
+            raise DataError(f"it gives several numbers: set its attribute names = {list(found)}")
+        return (found,)
+
+    @property
+    def _function(self) -> Any:
+        inner = inspect.unwrap(getattr(self.declared, "func", self.declared))
+        return inner if hasattr(inner, "__code__") else type(inner).__call__
+
+    @property
+    def _code(self) -> Any:
+        return getattr(self._function, "__code__", None)
+
+
+@dataclass(frozen=True)
+class MeasurePart(MeasureBase):
+    """One of a measure's several numbers. The measure is called once for them all."""
+
+    whole: UserMeasure
+    part: str
+
+    @property
+    def name(self) -> str:
+        return f"{default_label(self.whole)}_{self.part}"
+
+    @property
+    def long_name(self) -> str | None:
+        return self.whole.long_name and f"{self.whole.long_name}: {self.part}"
+
+    @property
+    def reads_threshold(self) -> bool:
+        return self.whole.reads_threshold
+
+    @property
+    def goal(self) -> Goal:
+        return self.whole.goal_of(self.part)
+
+    def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[float, ...]:
+        found = fitted.once(self.whole.numbers, target, rule)
+        if isinstance(found, dict):
+            return (found.get(self.part, math.nan),)
+        if not math.isnan(found):
+            raise DataError("it gives one number here, and several named ones elsewhere")
+        return (found,)
 
 
 def measure(specification: Any) -> MeasureBase:

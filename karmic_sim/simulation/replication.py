@@ -10,6 +10,7 @@ import numpy as np
 
 from karmic_sim.errors import DataError
 from karmic_sim.formulas.array_frame import as_frame
+from karmic_sim.metrics.base import Confusion
 from karmic_sim.simulation.draw import Draw
 from karmic_sim.simulation.fitted import Fitted, Score, Target
 from karmic_sim.streams import Purpose
@@ -40,12 +41,12 @@ class Replication:
 
     @cached_property
     def data(self) -> pd.DataFrame:
-        """All n rows. The first `n_train` fit the model, and the rest tune the threshold."""
+        """All n rows. The first `n_train` fit the model, and any others tune the threshold."""
         return as_frame(self._draw.labelled(slice(None)))
 
     @cached_property
     def law(self) -> Any:
-        return self._draw.population.law.private_copy()
+        return self._draw.law.private_copy()
 
     @cached_property
     def fit(self) -> Any:
@@ -68,6 +69,11 @@ class Replication:
     def threshold(self) -> float:
         return float(self._score.threshold)
 
+    @property
+    def confusion(self) -> Confusion:
+        """The shares (TP, FP, FN, TN) of the classifier under the law."""
+        return self._fitted().confusion(self._target, self._own_rule)
+
     def expect(self, function: Callable[[np.ndarray, np.ndarray], Any]) -> float:
         """E function(η(X), η̂(X)) over the law, by quasi-Monte Carlo integration."""
         return self._fitted().comparison().expect(function)
@@ -77,6 +83,10 @@ class Replication:
 
     @cached_property
     def _score(self) -> Score:
+        return self._fitted().score(self._target, self._own_rule)
+
+    @property
+    def _own_rule(self) -> RuleBase:
         if self._rule is None:
             raise DataError("a measure that reads the threshold needs reads_threshold = True")
-        return self._fitted().score(self._target, self._rule)
+        return self._rule

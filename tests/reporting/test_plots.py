@@ -32,7 +32,9 @@ def series(axes, marker="o"):
     return next(line for line in axes.lines if line.get_marker() == marker)
 
 
-@pytest.mark.parametrize("kind", [*sorted(KINDS.keys() - {"vary"}), "ks_bound", "ks_bound:2"])
+@pytest.mark.parametrize(
+    "kind", [*sorted(KINDS.keys() - {"vary", "zipper"}), "ks_bound", "ks_bound:2"]
+)
 def test_every_kind_is_legible(margin, kind):
     assert_legible(km.plot(margin.results, kind, study=margin.study))
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from karmic_sim.distributions.bayes import BayesRule
+from karmic_sim.distributions.integrals.performance import Integral, Statistic, integrated
 from karmic_sim.distributions.integrals.points import Nodes
 from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.metrics.base import Confusion, Metric
@@ -19,6 +20,9 @@ class Comparison:
     `rng` makes a generator in its first state, so that no integral depends on the ones before it.
     `n` is the sample size, which says how near the Bayes boundary a fitted one can be.
     """
+
+    is_exact = False
+    """Whether `assess` has no error of integration."""
 
     def __init__(
         self,
@@ -42,12 +46,7 @@ class Comparison:
         """
         nodes, estimate = self._focused(bayes.negative_calls)
         called = estimate > threshold
-        change = called - bayes.calls(nodes.eta)
-        differ = np.flatnonzero(change)
-        mass = change[differ] * nodes.weights[differ]
-        group = differ // (len(called) // nodes.groups)
-        tp = np.bincount(group, mass * nodes.eta[differ], nodes.groups)
-        fp = np.bincount(group, mass, nodes.groups) - tp
+        tp, fp, moved = _changes(nodes, called, bayes)
         confusion = bayes.shifted(tp.sum(), fp.sum())
         # A rule that predicts one class has a known matrix, where a square root is very steep.
         if called.all() or not called.any():
@@ -59,8 +58,37 @@ class Comparison:
         error = float(np.std(by_group, ddof=1)) / math.sqrt(nodes.groups)
         if bayes.threshold_error:
             tilt = bayes.threshold_error * float(metric.karmic_constant(bayes.confusion))
-            error = math.hypot(error, tilt * mass.sum())
+            error = math.hypot(error, tilt * moved)
         return confusion, error
+
+    def share(
+        self, threshold: float, bayes: BayesRule, metric: Metric, part: int, rest: int
+    ) -> Integral:
+        """One entry of that matrix over its sum with another, such as TP / (TP + FN)."""
+        confusion, _ = self.assess(threshold, bayes, metric)
+        total = confusion[part] + confusion[rest]
+        if not total > 0:
+            return Integral(math.nan, math.nan)
+        value = confusion[part] / total
+        if self.is_exact:
+            return Integral(value, 0.0)
+        nodes, estimate = self._focused(bayes.negative_calls)
+        if nodes.groups == 1:
+            return Integral(value, 0.0)
+        gradient = np.zeros(4)
+        gradient[[part, rest]] = (1 - value) / total, -value / total
+        called = estimate > threshold
+        tp, fp, _ = _changes(nodes, called, bayes)
+        by_group = gradient @ [tp, fp, -tp, -fp] * nodes.groups
+        # Unlike an excess, a share also carries the error of a law that is known by a sample.
+        classes = np.array([nodes.eta, 1 - nodes.eta])
+        influence = gradient @ np.vstack([classes * called, classes * ~called])
+        of_the_law = nodes.weights @ influence**2 / self.population.reference_rows
+        return Integral(value, math.sqrt(np.var(by_group, ddof=1) / nodes.groups + of_the_law))
+
+    def integral(self, statistic: Statistic) -> Integral:
+        """A measure of the predictions, with its standard error."""
+        return integrated(statistic, *self._even())
 
     def expect(self, function: Callable[[np.ndarray, np.ndarray], Any]) -> float:
         """E function(η(X), η̂(X))."""
@@ -139,3 +167,13 @@ class Comparison:
         return [
             np.cumsum([part * eta, part * (1 - eta)], axis=1)[:, last_of_ties] for part in parts
         ]
+
+
+def _changes(nodes: Nodes, called: np.ndarray, bayes: BayesRule) -> tuple[Any, Any, float]:
+    """A rule's TP and FP less the Bayes rule's, by group of points, and the mass that it adds."""
+    change = called - bayes.calls(nodes.eta)
+    differ = np.flatnonzero(change)
+    mass = change[differ] * nodes.weights[differ]
+    group = differ // (len(called) // nodes.groups)
+    tp = np.bincount(group, mass * nodes.eta[differ], nodes.groups)
+    return tp, np.bincount(group, mass, nodes.groups) - tp, mass.sum()

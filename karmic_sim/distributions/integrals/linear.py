@@ -9,6 +9,8 @@ from scipy import special
 
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.comparison import Comparison
+from karmic_sim.distributions.integrals.performance import Integral, Statistic, integrated
+from karmic_sim.distributions.integrals.points import GROUPS, Nodes, sobol_points
 from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.distributions.tilted import gauss_panels
 from karmic_sim.links import LINKS, LinearIndex
@@ -21,6 +23,8 @@ _NORMAL_EDGES = np.array([-7.0, -3.5, -1.5, 0.0, 1.5, 3.5, 7.0])
 
 class LinearComparison(Comparison):
     """The model's index is intercept + slope·x₁ + noise·Z, with Z standard normal."""
+
+    is_exact = True
 
     def __init__(
         self,
@@ -46,6 +50,19 @@ class LinearComparison(Comparison):
         else:
             offset = math.copysign(1e30, 0.5 - threshold)
         return self._law.linear_confusion(offset, self._slope, self._noise, bayes), 0.0
+
+    def integral(self, statistic: Statistic) -> Integral:
+        return integrated(statistic, *self._plane())
+
+    @shared
+    def _plane(self) -> tuple[Nodes, np.ndarray]:
+        """Points of x₁ and Z, which stand for any number of features."""
+        uniform = sobol_points(self._points, 2, self._rng())
+        first, noise = self._law.first.quantile(uniform[:, 0]), special.ndtri(uniform[:, 1])
+        weights = np.full(self._points, 1 / self._points)
+        index = self._intercept + self._slope * first + self._noise * noise
+        nodes = Nodes(None, self._law.eta(first[:, None]), weights, GROUPS)
+        return nodes, self._link.to_probability(index)
 
     @shared
     def l1(self) -> float:

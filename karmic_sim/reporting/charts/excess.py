@@ -12,14 +12,13 @@ from karmic_sim.claims.findings import Finding
 from karmic_sim.claims.log_means import LogMeans
 from karmic_sim.claims.paper.rates import PlugInRate, Rate, TwoStepRate
 from karmic_sim.claims.view import CellView, cells, rule_positions
-from karmic_sim.names import file_name
+from karmic_sim.reporting import outcome
 from karmic_sim.reporting.charts.claims import traces_of
 from karmic_sim.reporting.charts.model import N_LABEL, Chart, Trace, faceted
-from karmic_sim.reporting.markup import literal
+from karmic_sim.reporting.estimates import without_own_rule
 from karmic_sim.reporting.wording import Labels, label, left_out
-from karmic_sim.results.selection import cell_dimensions
 from karmic_sim.results.summaries import moments
-from karmic_sim.results.variables import DIMENSIONS
+from karmic_sim.results.variables import OWN
 
 _THEORY = {"oracle": PlugInRate(), "bisection": TwoStepRate()}
 
@@ -47,7 +46,8 @@ def excess_rate(cell: CellView) -> Finding:
 
 
 def labelled_cells(results: xr.Dataset, name: str = "excess") -> list[tuple[Labels, CellView]]:
-    return [(cell.labels, cell) for cell in cells(results, name)]
+    found = list(cells(results, name))
+    return list(zip(without_own_rule([cell.labels for cell in found]), found, strict=True))
 
 
 def absent(values: xr.DataArray) -> str:
@@ -84,7 +84,7 @@ def rates(results: xr.Dataset) -> Iterator[Chart]:
     note += " A dotted line is the asymptote, with nothing fitted." * ("constant" in roles)
     if hidden := int((moments(results["excess"].transpose(..., "seed").values)[0] <= 0).sum()):
         note += f" Means that are not positive, and so not drawn: {hidden:,}."
-    yield replace(chart, caption=chart.caption + note + absent(results["excess"]))
+    yield replace(chart, caption=chart.caption + note + outcome.absent(results))
 
 
 def local_slopes(results: xr.Dataset) -> Iterator[Chart]:
@@ -103,9 +103,7 @@ def local_slopes(results: xr.Dataset) -> Iterator[Chart]:
 
     if results.sizes["n"] > 2:
         caption = "The slope of the mean excess between neighbouring sizes, with 95% limits."
-        chart = Chart(
-            "local_slopes", caption + absent(results["excess"]), N_LABEL, "local slope", []
-        )
+        chart = Chart("local_slopes", caption + outcome.absent(results), N_LABEL, "local slope", [])
         yield faceted(chart, labelled_cells(results), traces, y_log=False)
 
 
@@ -121,7 +119,7 @@ def distribution(results: xr.Dataset) -> Iterator[Chart]:
     results, size = at_largest_n(results)
     caption = (
         f"The distribution of the excess over seeds, at {size}. A curve leaves out the lowest 2%, "
-        f"and what is not positive.{absent(results['excess'])}"
+        f"and what is not positive.{outcome.absent(results)}"
     )
     chart = Chart("distribution", caption, "excess", "share of seeds at or below", [])
     if results.sizes["seed"] > 1:
@@ -130,7 +128,9 @@ def distribution(results: xr.Dataset) -> Iterator[Chart]:
 
 def decomposition(results: xr.Dataset) -> Iterator[Chart]:
     oracles = rule_positions(results, "oracle")
-    items = [item for item in labelled_cells(results) if item[1]["rule_kind"] != "oracle"]
+    items = [
+        item for item in labelled_cells(results) if item[1]["rule_kind"] not in ("oracle", OWN)
+    ]
     if not oracles or not items:
         return
 
@@ -146,43 +146,10 @@ def decomposition(results: xr.Dataset) -> Iterator[Chart]:
     caption = (
         "The mean excess in two parts, with 95% limits. The estimation part is the excess at δ*. "
         "The threshold part is what the chosen threshold adds on the same data; it is a gain where "
-        f"that threshold makes up for an error of the estimate.{absent(results['excess'])}"
+        f"that threshold makes up for an error of the estimate.{outcome.absent(results)}"
     )
     chart = Chart("decomposition", caption, N_LABEL, "size of the part", [])
     yield faceted(chart, items, traces, overlay=False)
-
-
-def vary(results: xr.Dataset) -> Iterator[Chart]:
-    results, size = at_largest_n(results)
-    for dim in cell_dimensions(results):
-        if dim not in DIMENSIONS and results.sizes[dim] > 1:
-            yield _effect(results, dim, size)
-
-
-def _effect(results: xr.Dataset, dim: str, size: str) -> Chart:
-    values = results[dim].values
-    numeric = values.dtype.kind in "iuf"
-    x = values.astype(float) if numeric else np.arange(len(values), dtype=float)
-
-    def traces(cell: CellView) -> Iterator[Trace]:
-        whole = CellView(results, {name: at for name, at in cell.position.items() if name != dim})
-        yield mean_trace("simulated", x, whole.values("excess", "n", dim, "seed")[0])
-
-    items = [
-        ({name: at for name, at in labels.items() if name != dim}, cell)
-        for labels, cell in labelled_cells(results)
-        if cell.position[dim] == 0
-    ]
-    caption = f"The effect of {literal(dim)} on the mean excess at {size}, with 95% limits."
-    chart = Chart(
-        f"vary-{file_name(dim)}",
-        caption + absent(results["excess"]),
-        literal(dim),
-        "mean excess",
-        [],
-        x_ticks=dict(sorted(zip(x, map(label, values.tolist()), strict=True))),
-    )
-    return faceted(chart, items, traces, x_log=bool(numeric and 0 < 8 * x.min() <= x.max()))
 
 
 def ratios(results: xr.Dataset, dim: str, baseline: int) -> Iterator[Chart]:
@@ -196,10 +163,12 @@ def ratios(results: xr.Dataset, dim: str, baseline: int) -> Iterator[Chart]:
 
     every = labelled_cells(results)
     items = [item for item in every if item[1].position[dim] != baseline]
+    if not items:
+        return
     rival = "each method" if results.sizes[dim] > 2 else label(items[0][0][dim])
     caption = (
         f"The mean excess of {rival} over that of {name}, on the same samples, with 95% limits. "
-        f"Above 1, {name} is the better.{absent(results['excess'])}"
+        f"Above 1, {name} is the better.{outcome.absent(results)}"
     )
     chart = Chart(f"comparison-{dim}", caption, N_LABEL, f"excess relative to {name}", [])
     yield faceted(chart, items, traces, hue=(dim, "alpha"), among=(cell for cell, _ in every))

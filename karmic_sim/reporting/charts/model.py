@@ -16,7 +16,16 @@ N_LABEL = "sample size $n$"
 
 Member = TypeVar("Member")
 Role = Literal[
-    "measured", "points", "curve", "interval", "band", "mark", "predicted", "constant", "bound"
+    "measured",
+    "points",
+    "curve",
+    "interval",
+    "band",
+    "mark",
+    "predicted",
+    "constant",
+    "bound",
+    "note",
 ]
 
 
@@ -33,6 +42,8 @@ class Trace:
     style: int | None = None
     """Which of the colours and markers; None is black."""
     hollow: bool = False
+    bare: bool = False
+    """Whether it has no markers."""
 
     @classmethod
     def of(cls, curve: Curve) -> "Trace":
@@ -84,6 +95,8 @@ class Chart:
     """Names for y = 0, 1, …, from the top, which make the y axis a list."""
     unshown: int = 0
     """The panels past the cap."""
+    wide: bool = False
+    """Whether even one panel takes both columns of a page."""
 
 
 def faceted(
@@ -93,18 +106,20 @@ def faceted(
     *,
     hue: Sequence[str] = ("threshold_rule", "alpha", "estimator"),
     among: Iterable[Labels] = (),
+    insist: bool = False,
     overlay: bool = True,
     x_log: bool = True,
     y_log: bool = True,
 ) -> Chart:
     """The chart with its panels. One dimension is overlaid in colour, and the others facet.
 
-    `hue` is the order of preference for that dimension. Where the items are only some `among`
+    `hue` is the order of preference for that dimension, in which two labels yield to three unless
+    it should `insist`. Where the items are only some `among`
     a study's cells, each label keeps the colour that it has there. Only what is shown is computed.
     """
     cells = [cell for cell, _ in items]
     found = levels(cells)
-    coloured, facets = _arrangement(found, hue if overlay else None)
+    coloured, facets = _arrangement(found, hue if overlay else None, insist)
     order = levels([*among, *cells]).get(coloured, [])
     order = order if len(order) <= STYLES else found[coloured]
     groups: dict[tuple[int, ...], dict[Any, tuple[Labels, Member]]] = {}
@@ -145,12 +160,14 @@ def faceted(
     return replace(chart, caption=caption, panels=panels, columns=columns, unshown=unshown)
 
 
-def _arrangement(found: dict[str, list[Any]], hue: Sequence[str] | None) -> tuple[str, list[str]]:
+def _arrangement(
+    found: dict[str, list[Any]], hue: Sequence[str] | None, insist: bool
+) -> tuple[str, list[str]]:
     """The dimension in colour, and those of the panels, of which the last runs across."""
     sizes = {dim: len(values) for dim, values in found.items() if len(values) > 1}
     preferred = () if hue is None else (*hue, *(dim for dim in sizes if dim != "case"))
     candidates = [dim for dim in preferred if dim in sizes and sizes[dim] <= STYLES]
-    coloured = min(candidates, key=lambda dim: sizes[dim] < 3, default="")
+    coloured = min(candidates, key=lambda dim: sizes[dim] < 3 and not insist, default="")
     facets = [dim for dim in sizes if dim != coloured]
     across = [dim for dim in facets if sizes[dim] in (3, 4)][-1:]
     return coloured, [dim for dim in facets if dim not in across] + across

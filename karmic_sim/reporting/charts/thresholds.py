@@ -2,19 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from karmic_sim.claims.view import CellView
-from karmic_sim.reporting.charts.excess import absent, labelled_cells
+from karmic_sim.reporting.charts.excess import at_largest_n, labelled_cells
 from karmic_sim.reporting.charts.model import STYLES, Chart, Trace, faceted
-from karmic_sim.reporting.wording import label
+from karmic_sim.reporting.outcome import absent
+from karmic_sim.reporting.wording import Labels, label
 
 
 def utility(results: xr.Dataset, curves: xr.DataArray | None) -> Iterator[Chart]:
     if curves is None:
         return
+    if "n" in curves.dims:  # The law may change with n, and a panel has one curve.
+        results = at_largest_n(results)[0]
+        curves = curves.sel(n=results["n"].item())
     kinds = np.atleast_1d(results["rule_kind"].values)
     rules = np.flatnonzero(kinds != "oracle").tolist()[:STYLES]
     sizes = results["n"].values
@@ -41,11 +46,11 @@ def utility(results: xr.Dataset, curves: xr.DataArray | None) -> Iterator[Chart]
             small = at != ends[-1]
             yield Trace(name, [median], [y], "interval", [low], [high], rules.index(rule), small)
 
-    items = [
-        ({dim: at for dim, at in labels.items() if dim != "threshold_rule"}, cell)
-        for labels, cell in labelled_cells(results)
-        if cell.position["threshold_rule"] == 0
-    ]
+    found: dict[tuple[Any, ...], tuple[Labels, CellView]] = {}
+    for labels, cell in labelled_cells(results):
+        others = {dim: at for dim, at in labels.items() if dim != "threshold_rule"}
+        found.setdefault(tuple(others.items()), (others, cell))
+    items = list(found.values())
     caption = r"The utility $V(\delta)$ of thresholding the true η, and its maximum δ*."
     if rules:
         smallest = f"$n$ = {sizes.min():,} (hollow) and " if len(ends) > 1 else ""
@@ -53,7 +58,7 @@ def utility(results: xr.Dataset, curves: xr.DataArray | None) -> Iterator[Chart]
             " Below it are the median and the central 90% of the chosen thresholds, at "
             f"{smallest}$n$ = {sizes.max():,}. A miscalibrated estimate has its best cut elsewhere."
             + f" Only the first {STYLES} rules are drawn." * int((kinds != "oracle").sum() > STYLES)
-            + absent(results["threshold"].isel(n=ends, threshold_rule=rules))
+            + absent(results.isel(n=ends, threshold_rule=rules), "threshold")
         )
     chart = Chart("utility", caption, "threshold δ", "utility", [], share_y=False)
     chart = faceted(chart, items, traces, overlay=False, x_log=False, y_log=False)

@@ -11,7 +11,8 @@ from matplotlib.patches import Polygon
 
 from karmic_sim.reporting.charts.model import Panel, Trace
 from karmic_sim.reporting.drawing.scales import Scale
-from karmic_sim.reporting.drawing.style import COLOURS, DASHES, INK, MARKERS
+from karmic_sim.reporting.drawing.style import COLOURS, DASHES, INK, MARKERS, TICK_SIZE
+from karmic_sim.reporting.markup import to_figure
 
 _MOST_MARKERS = 18
 
@@ -22,6 +23,9 @@ def draw_panel(axes: Axes, panel: Panel, x_scale: Scale, y_scale: Scale) -> None
         x, y = _drawable(trace.x, x_scale), _drawable(trace.y, y_scale)
         shown = np.isfinite(x + y)
         if not shown.any():
+            continue
+        if trace.role == "note":
+            axes.text(x[0], y[0], to_figure(trace.label), size=TICK_SIZE, va="bottom", clip_on=True)
             continue
         look = _look(trace, lone=shown.sum() == 1)
         if trace.role == "bound" and x[0] == x[-1]:
@@ -41,7 +45,8 @@ def draw_panel(axes: Axes, panel: Panel, x_scale: Scale, y_scale: Scale) -> None
             look["markevery"] = (0.03 * (trace.style or 0), 0.18)
         if trace.role == "measured" and shown.all():
             sns.lineplot(x=x, y=y, estimator=None, sort=False, legend=False, ax=axes, **look)
-        elif trace.role != "band":  # seaborn would join the points on either side of a gap.
+        elif trace.role != "band" and not trace.bare:
+            # seaborn would join the points on either side of a gap.
             axes.add_line(Line2D(x, y, **look))
 
 
@@ -51,7 +56,7 @@ def legend_keys(panels: list[Panel]) -> dict[str, Line2D]:
     for trace in (trace for panel in panels for trace in panel.traces):
         y = np.asarray(trace.y, float)
         drawn = np.isfinite(np.asarray(trace.x, float) + y) & ((y > 0) | (not panels[0].y_log))
-        if trace.label and trace.label not in found and drawn.any():
+        if trace.label and trace.role != "note" and trace.label not in found and drawn.any():
             guide = trace.role in (*DASHES, "mark")
             look = _look(replace(trace, style=None) if guide else trace, lone=len(y) == 1)
             if trace.role == "interval":
@@ -78,7 +83,7 @@ def _look(trace: Trace, lone: bool) -> dict[str, Any]:
         }
     if trace.role == "mark":
         return {"color": INK, "marker": "|", "markersize": 7, "linestyle": "none", "zorder": 1.8}
-    if trace.role in ("curve", "band"):
+    if trace.role in ("curve", "band") or trace.bare:
         return {"color": colour}
     return {
         "color": colour,

@@ -42,11 +42,13 @@ def _draw(chart: Chart) -> style.PaperFigure:
     rows = math.ceil(count / columns)
     xs, ys = _scales(chart, "x", 4 if columns > 3 else 5), _scales(chart, "y", 5)
     ticks = 0.08 + max(text_width(t, TICK_SIZE) for y in ys for t in ["0", *y.ticks.values()])
-    width = style.ONE_COLUMN if count == 1 and ticks < 1.1 else style.TWO_COLUMNS
+    width = style.ONE_COLUMN if count == 1 and ticks < 1.1 and not chart.wide else style.TWO_COLUMNS
 
     tall = (
         _ROW * (len(chart.rows) + 0.4)
         if chart.rows
+        else 3.0
+        if chart.wide and count == 1
         else 1.9
         if count < 3
         else 1.5

@@ -8,12 +8,13 @@ from karmic_sim.claims.paper.rates import Rate
 from karmic_sim.grid.labels import unused_label
 from karmic_sim.names import file_name
 from karmic_sim.reporting.charts import claims as claim_charts
-from karmic_sim.reporting.charts import excess
+from karmic_sim.reporting.charts import excess, outcomes
 from karmic_sim.reporting.charts.model import Chart
-from karmic_sim.reporting.contests import Contest, baselines, ranking
+from karmic_sim.reporting.contests import contests, ranking
 from karmic_sim.reporting.drawing.panels import pages
 from karmic_sim.reporting.estimates import mean_tables
 from karmic_sim.reporting.markup import literal
+from karmic_sim.reporting.outcome import Outcome, outcomes_of
 from karmic_sim.reporting.page import reliability
 from karmic_sim.reporting.page.methods import ademp
 from karmic_sim.reporting.page.verdicts import Docket, dockets, headlines, overview
@@ -21,6 +22,7 @@ from karmic_sim.reporting.plots import KINDS
 from karmic_sim.reporting.subject import Part, Subject
 from karmic_sim.reporting.tables import Table
 from karmic_sim.reporting.wording import Sentence, counted, with_error
+from karmic_sim.results.selection import in_design
 from karmic_sim.results.summaries import summarize
 
 MAX_CHARTS = 6
@@ -48,6 +50,12 @@ class Contents:
         self.tables: dict[str, Table] = {}
         self.headlines: list[Sentence] = []
 
+        for part in subject.parts:
+            if part.mismatch:
+                lead = "These results do not match the study:"
+                self._announce(
+                    part, Sentence(lead, literal(part.mismatch), tone="violated"), "design"
+                )
         found = dockets(subject)
         self.headlines += headlines(found)
         self.overview = self._table(None, overview(found)) if found else None
@@ -76,41 +84,50 @@ class Contents:
             for found in part.findings
             if found.evidence and found.evidence.y_label == Rate.y_label
         }
-        missing = len(drawn) < part.results["excess"].isel(n=0, seed=0).size
-        figures = self._kinds(part, "rates") if self._in_full(part) and missing else []
-        if self._in_full(part) or claim_charts.slopes_in_n(part.findings):
+        missing = len(drawn) < in_design(part.results).any(["n", "seed"]).sum()
+        figures = self._kinds(part, "rates") if self._on_excess(part) and missing else []
+        if self._on_excess(part) or claim_charts.slopes_in_n(part.findings):
             figures += self._kinds(part, "forest", "exponents")
         return Section(self._heading(part), figures=figures)
 
     def _comparison(self, part: Part) -> Section:
         section = Section(self._heading(part))
-        section.tables.append(self._table(part, ranking(part.results)))
-        for dim, baseline in baselines(part.results).items():
-            contest = Contest.of(part.results, dim, baseline)
-            section.sentences += contest.sentences()
-            section.folded.append(self._table(part, contest.table()))
-        if self._in_full(part):
-            section.figures = self._kinds(part, "comparison")
-        section.figures += self._kinds(part, "vary")
-        if not part.claims:
-            for sentence in section.sentences or [_range_of_excess(part)]:
-                self._announce(part, sentence, "comparison")
+        for outcome in outcomes_of(part.results):
+            if table := ranking(part.results, outcome):
+                section.tables.append(self._table(part, table))
+            sentences: list[Sentence] = []
+            for contest in contests(part.results, outcome):
+                sentences += contest.sentences()
+                section.folded.append(self._table(part, contest.table()))
+            section.sentences += sentences
+            section.figures += self._figures_of(part, outcome)
+            if not (part.claims and outcome.is_excess):
+                for sentence in sentences or [_range_of(part, outcome)]:
+                    self._announce(part, sentence, "comparison")
         return section
 
+    def _figures_of(self, part: Part, outcome: Outcome) -> list[Chart]:
+        results, figures = part.results, []
+        if outcome.is_excess:
+            figures = self._kinds(part, "comparison") if self._in_full(part) else []
+        elif results.sizes["n"] > 1 or not outcomes.varied_dimensions(results):
+            figures = self._figures(part, outcomes.against(results, outcome.name))
+        return figures + self._figures(part, outcomes.vary(results, outcome))
+
     def _diagnostics(self, part: Part) -> Section:
-        kinds = _DIAGNOSTICS if self._in_full(part) else ()
+        kinds = _DIAGNOSTICS if self._on_excess(part) else ()
         figures = self._kinds(part, *kinds, *([] if self._claim_on_distances(part) else ["ks"]))
         tables = [self._table(part, table) for table in mean_tables(part.results)]
         return Section(self._heading(part), figures=figures, folded=tables)
 
     def _reliability(self, part: Part) -> Section:
-        outcomes = reliability.outcomes(part.results)
-        error = reliability.numerical_error(part.results)
-        for sentence in (outcomes, error):
+        ends = reliability.outcomes(part.results)
+        errors = list(reliability.numerical_errors(part.results, has_claims=bool(part.claims)))
+        for sentence in (ends, *errors):
             if sentence.tone:
                 self._announce(part, sentence, "reliability")
         table = reliability.failure_table(part.results)
-        sentences = [outcomes, *reliability.messages(part.results), error]
+        sentences = [ends, *reliability.messages(part.results), *errors]
         return Section(
             self._heading(part), sentences, folded=[self._table(part, table)] if table else []
         )
@@ -118,6 +135,10 @@ class Contents:
     def _in_full(self, part: Part) -> bool:
         """A suite's page keeps to the claims, where a study has some."""
         return len(self.subject.parts) == 1 or not part.claims
+
+    def _on_excess(self, part: Part) -> bool:
+        """Whether the page goes into the excess."""
+        return self._in_full(part) and any(each.is_excess for each in outcomes_of(part.results))
 
     def _claim_on_distances(self, part: Part) -> str | None:
         """The claim under which KS against L1 is shown."""
@@ -172,12 +193,16 @@ class Contents:
         return unused_label(name.lower(), taken), caption
 
 
-def _range_of_excess(part: Part) -> Sentence:
+def _range_of(part: Part, outcome: Outcome) -> Sentence:
     results, size = excess.at_largest_n(part.results)
-    summary = summarize(results).dropna(subset="mean").sort_values("mean")
+    summary = summarize(results, outcome.name).dropna(subset="mean").sort_values("mean")
     if summary.empty:
-        return Sentence("No result", f"at {size} has a value.")
+        return Sentence(
+            "No result",
+            f"at {size} has a value" + f" of the {outcome.words}" * (not outcome.is_excess) + ".",
+        )
     ends = dict.fromkeys(with_error(*summary[["mean", "se"]].iloc[at]) for at in (0, -1))
     verb = "is" if len(ends) == 1 else "runs over the settings from"
     text = f"at {size} {verb} {' to '.join(ends)}, with the standard error in brackets."
-    return Sentence("The mean excess", text)
+    text += f" The target is {outcome.target}." * bool(outcome.target)
+    return Sentence(f"The mean {outcome.words}", text)

@@ -19,6 +19,7 @@ from karmic_sim.reporting.page.verdicts import CAVEAT, tally
 from karmic_sim.reporting.subject import Subject
 from karmic_sim.reporting.tables import float_count
 from karmic_sim.reporting.wording import counted, listed
+from karmic_sim.results.selection import in_design
 
 _MOST_WAITING_FLOATS = 40
 """LaTeX stops with an error at 52."""
@@ -62,7 +63,7 @@ def page(contents: Contents, svgs: dict[str, bytes], sizes: Sizes) -> str:
 
 
 def summary(subject: Subject) -> str:
-    results = counted(sum(part.results["status"].size for part in subject.parts), "result")
+    results = counted(sum(int(in_design(part.results).sum()) for part in subject.parts), "result")
     if subject.is_suite:
         results += f" of {counted(len(subject.parts), 'study', 'studies')}"
     findings = [found for part in subject.parts for found in part.findings]
@@ -87,6 +88,9 @@ def _environments(runs: list[dict[str, Any]]) -> dict[str, list[str]]:
         text += f"; {run['platform']}"
         if run.get("git_commit"):
             text += f"; commit {run['git_commit'][:10]}" + " with changes" * bool(run["git_dirty"])
+        for theirs in run.get("worker_versions", []):
+            other = [f"{name} {v}" for name, v in theirs.items() if run["versions"].get(name) != v]
+            text += f"; some workers had {', '.join(other)}" if other else ""
         times.setdefault(text, []).append(run["time"])
     return times
 

@@ -1,10 +1,13 @@
 """What failed, and how large the numerical error is."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import xarray as xr
 
 from karmic_sim.reporting.estimates import labels_of
 from karmic_sim.reporting.markup import literal
+from karmic_sim.reporting.outcome import outcomes_of
 from karmic_sim.reporting.tables import MAX_ROWS, Table, labelled_table
 from karmic_sim.reporting.wording import Sentence, cell_name, counted, listed, number, varying
 from karmic_sim.results.layout import failures
@@ -18,6 +21,7 @@ _ERROR_THAT_MATTERS = 0.1
 
 def outcomes(results: xr.Dataset) -> Sentence:
     status = results["status"].values
+    status = status[status != Status.NOT_IN_DESIGN]
     counts = {code: int((status == code).sum()) for code in Status}
     lost = {code: count for code, count in counts.items() if count and code >= Status.NOT_RUN}
     warned = f" Kept with a warning: {counts[Status.WARNED]:,}." * bool(counts[Status.WARNED])
@@ -46,21 +50,43 @@ def messages(results: xr.Dataset) -> list[Sentence]:
 def failure_table(results: xr.Dataset) -> Table | None:
     order = simulated(results, "excess").dims
     status = results["status"].transpose(*order).values.reshape(-1, results.sizes["seed"])
-    troubled = (status != Status.CLEAN).any(axis=1)
+    status = status[(status != Status.NOT_IN_DESIGN).any(axis=1)]
+    ordinary = (Status.CLEAN, Status.NOT_IN_DESIGN)
+    troubled = ~np.isin(status, ordinary).all(axis=1)
     if not troubled.any():
         return None
     cells = summarize(results).loc[troubled, :"n"]
     counts = {
         code.label: (status[troubled] == code).sum(axis=1)
         for code in Status
-        if code != Status.CLEAN and (status == code).any()
+        if code not in ordinary and (status == code).any()
     }
     columns = {name: [f"{x:,}" for x in column[:MAX_ROWS]] for name, column in counts.items()}
     caption = f"Replications that did not end cleanly, of {results.sizes['seed']:,} a row."
     return labelled_table("failures", caption, labels_of(cells), columns, cells.assign(**counts))
 
 
-def numerical_error(results: xr.Dataset) -> Sentence:
+def numerical_errors(results: xr.Dataset, has_claims: bool) -> Iterator[Sentence]:
+    """A sentence for the excess, if the page is about it, and one for the other outcomes."""
+    chosen = outcomes_of(results)
+    if has_claims or any(outcome.is_excess for outcome in chosen):
+        yield _error_of_excess(results)
+    largest, coarse = [], []
+    for outcome in chosen:
+        name = f"{outcome.name}_error"
+        if name in results and results[name].attrs.get("role") == "error":
+            error, spread = summarize(results, name)["mean"], summarize(results, outcome.name)["sd"]
+            largest.append(f"{number(error.max(), 2)} for the {outcome.words}")
+            coarse += [outcome.words] * bool(((error > spread / 2) & (spread > 0)).any())
+    if largest:
+        text = f"The integration's error in one replication averages at most {listed(largest)}."
+        if coarse:
+            text += f" For the {listed(coarse)} it is in places over half of the spread between "
+            text += "seeds: raise integration_points."
+        yield Sentence("Numerical error of the outcomes.", text, tone="inconclusive" * bool(coarse))
+
+
+def _error_of_excess(results: xr.Dataset) -> Sentence:
     excess = summarize(results)
     error = summarize(results, "excess_error")["mean"].fillna(0).to_numpy()
     lead = "Numerical error."

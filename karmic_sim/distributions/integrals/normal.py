@@ -1,0 +1,51 @@
+"""The integrals of a linear model on a law with a normal index, in any dimension."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from karmic_sim.distributions.bayes import BayesRule
+from karmic_sim.distributions.integrals.comparison import Comparison
+from karmic_sim.distributions.integrals.points import GROUPS, Nodes, sobol_points
+from karmic_sim.distributions.integrals.population import Population
+from karmic_sim.links import LINKS, LinearIndex
+from karmic_sim.metrics.base import Confusion, Metric
+from karmic_sim.sharing import shared
+
+
+class NormalComparison(Comparison):
+    """The true index and the model's are jointly normal, so two coordinates are enough."""
+
+    is_exact = True
+
+    def __init__(
+        self,
+        population: Population,
+        predict: Callable[[Any], np.ndarray],
+        rng: Callable[[], np.random.Generator],
+        points: int,
+        n: int,
+        index: LinearIndex,
+    ) -> None:
+        super().__init__(population, predict, rng, points, n)
+        assert population.forms.normal_index is not None
+        self._law = population.forms.normal_index
+        self._offset, self._slope, self._noise = self._law.project(index)
+        self._link = LINKS[index.link]
+
+    def assess(self, threshold: float, bayes: BayesRule, metric: Metric) -> tuple[Confusion, float]:
+        if 0 < threshold < 1:
+            offset = self._offset - float(self._link.to_index(threshold))
+        else:
+            offset = math.copysign(1e30, 0.5 - threshold)
+        return self._law.linear_confusion(offset, self._slope, self._noise), 0.0
+
+    @shared
+    def _even(self) -> tuple[Nodes, np.ndarray]:
+        along, across = special.ndtri(sobol_points(self._points, 2, self._rng())).T
+        nodes = Nodes(None, self._law.eta(along), np.full(self._points, 1 / self._points), GROUPS)
+        index = self._offset + self._slope * along + self._noise * across
+        return nodes, self._link.to_probability(index)

@@ -1,0 +1,111 @@
+"""Bias, precision and coverage, with the errors of Morris, White and Crowther (2019, table 6)."""
+
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.results.selection import (
+    Results,
+    expected,
+    in_design,
+    simulated,
+    with_all_dimensions,
+)
+from karmic_sim.results.summaries import by_study, joined, moments, rows_of
+
+
+def performance(
+    results: Results,
+    variable: str,
+    *,
+    truth: str | float,
+    low: str | None = None,
+    high: str | None = None,
+) -> pd.DataFrame:
+    """How well a variable estimates a truth, in each cell and size.
+
+    Parameters
+    ----------
+    results
+        What a study's or a suite's `run` returned.
+    variable
+        The estimate, such as "threshold" or a measure.
+    truth
+        A number, or a variable such as "bayes_threshold".
+    low, high
+        The variables that hold the limits of an interval.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `bias`, `empirical_se`, `rmse` and, with limits, `coverage`. Each has its Monte Carlo
+        standard error in a column that ends in `_se`. `n_used` replications have an estimate, a
+        truth and any limits; the other `n_failed` are left out of every column.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> study = km.Study(
+    ...     "example", distributions=[km.Gaussian()], estimators=[km.GLM()],
+    ...     metrics=["accuracy"], n=[200], seeds=10, threshold_rules=[0.6],
+    ... )
+    >>> table = km.performance(study.run(), "threshold", truth="bayes_threshold")
+    >>> table[["bias", "empirical_se", "rmse"]].round(3).values.tolist()
+    [[0.1, 0.0, 0.1]]
+    """
+    if isinstance(results, dict):
+        return by_study(
+            results, lambda it: performance(it, variable, truth=truth, low=low, high=high)
+        )
+    results = with_all_dimensions(results)
+    table, (estimate, true, *limits) = estimates(results, variable, truth, low, high)
+    bias, bias_se, used = moments(estimate - true)
+    mse, mse_se, _ = moments((estimate - true) ** 2)
+    with np.errstate(all="ignore"):
+        spread, rmse = moments(estimate)[1] * np.sqrt(used), np.sqrt(mse)
+        statistics = {
+            "bias": bias,
+            "bias_se": bias_se,
+            "empirical_se": spread,
+            "empirical_se_se": spread / np.sqrt(2 * (used - 1.0)),
+            "rmse": rmse,
+            "rmse_se": np.where(mse_se == 0, 0.0, mse_se / (2 * rmse)),
+        }
+        if limits:
+            share = ((limits[0] <= true) & (true <= limits[1])).sum(axis=1) / used
+            statistics |= {"coverage": share, "coverage_se": np.sqrt(share * (1 - share) / used)}
+    wanted = rows_of(expected(results, variable), in_design(results, variable))[1].sum(axis=1)
+    return joined(table, statistics | {"n_used": used, "n_failed": wanted.astype(int) - used})
+
+
+def estimates(
+    results: xr.Dataset, variable: str, truth: str | float, low: str | None, high: str | None
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """The cells; and by cell and seed the estimate, the truth and any limits, NaN together."""
+    if (low is None) != (high is None):
+        raise SpecificationError("give both low and high, or neither.")
+    array, inside = simulated(results, variable), in_design(results, variable)
+    table, values = rows_of(array, inside)
+    others = [truth] if low is None or high is None else [truth, low, high]
+    kept = inside.values.any(axis=-1)
+    found = np.array([values, *(beside(results, other, array).values[kept] for other in others)])
+    found[:, ~np.isfinite(found[:2]).all(axis=0) | np.isnan(found).any(axis=0)] = np.nan
+    if low is not None and (found[2] > found[3]).any():
+        raise SpecificationError(f"low={low!r} is above high={high!r} in some replications.")
+    return table, found
+
+
+def beside(results: xr.Dataset, given: str | float, array: xr.DataArray) -> xr.DataArray:
+    """A number or a variable, on the axes of `array`."""
+    if isinstance(given, Real) and not isinstance(given, bool):
+        return xr.full_like(array, float(given))
+    names = [str(name) for name in results.variables if results[name].dtype.kind in "fiu"]
+    if not isinstance(given, str) or given not in names:
+        raise unknown("variable", given, names)
+    for dim in results[given].dims:
+        if dim not in array.dims:
+            raise SpecificationError(f"{given!r} depends on {dim}, and {array.name!r} does not.")
+    return results[given].astype(float).broadcast_like(array).transpose(*array.dims)

@@ -1,0 +1,66 @@
+"""An arm is one fit of a replication: an estimator's on some rows, or a whole method's."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+from karmic_sim.classifiers.procedure import CrossFitted, HeldOut, Procedure
+from karmic_sim.classifiers.splits import leading_split, make_folds
+from karmic_sim.estimators.base import EstimatorBase
+from karmic_sim.simulation.draw import Draw
+from karmic_sim.simulation.fitted import Fitted, FittedSteps
+from karmic_sim.streams import Purpose
+
+
+class Arm(ABC):
+    n_train: int
+
+    @property
+    @abstractmethod
+    def learner(self) -> tuple[Any, ...]:
+        """All that the fit depends on, but for the rows and `n_train`."""
+
+    @abstractmethod
+    def fit(self, draw: Draw, points: int) -> Fitted: ...
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether every fit is known to be linear in its terms."""
+        return False
+
+    def load_libraries(self) -> None:  # noqa: B027
+        """Import what `fit` will need, so that no time limit counts the import."""
+
+
+@dataclass(frozen=True)
+class EstimatorArm(Arm):
+    """An estimator on the first `n_train` rows, or with `cv` on them all and on each fold."""
+
+    estimator: EstimatorBase
+    n_train: int
+    cv: Any = None
+
+    @property
+    def learner(self) -> tuple[Any, ...]:
+        return (self.estimator,) if self.cv is None else (self.estimator, self.cv)
+
+    def fit(self, draw: Draw, points: int) -> Fitted:
+        stream = draw.stream(Purpose.ESTIMATOR)
+        procedure: Procedure
+        if self.cv is None:
+            procedure = HeldOut(self.estimator, draw, leading_split(self.n_train), stream)
+        else:
+            folds = make_folds(self.cv, draw.labels, draw.stream(Purpose.FOLDS).generator())
+            procedure = CrossFitted(self.estimator, draw, folds, stream)
+        return FittedSteps(draw, self.n_train, points, procedure)
+
+    @property
+    def is_linear(self) -> bool:
+        return bool(self.estimator.linear_link())
+
+    def load_libraries(self) -> None:
+        self.estimator.load_libraries()
+
+
+def training_size(n: int, split: float) -> int:
+    return int(n * split * (1 + 1e-11))
