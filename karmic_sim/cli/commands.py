@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import io
+import signal
 import sys
 import warnings
 from pathlib import Path
@@ -13,6 +14,7 @@ import click
 
 from karmic_sim._version import __version__
 from karmic_sim.cli import study_files
+from karmic_sim.engine.options import QUEUE_WAIT, QUEUES, RunOptions
 from karmic_sim.errors import KarmicError, SpecificationError, unknown
 
 MISTAKE = 2
@@ -66,6 +68,8 @@ def main() -> None:
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address.")
 @click.option("--scheduler-file", type=click.Path(path_type=Path), help="Or in this file.")
+@click.option("--cluster", type=click.Choice(list(QUEUES)), help="Run in the jobs of this queue.")
+@click.option("--jobs", type=click.IntRange(min=1), help="How many jobs to keep in that queue.")
 @click.option("--dashboard", is_flag=True, help="Turn on Dask's dashboard.")
 @click.option("--time-limit", type=float, metavar="SECONDS", help="For one step of a replication.")
 @click.option("--retry", is_flag=True, help="Compute again what raised, was killed or timed out.")
@@ -78,18 +82,27 @@ def run(
     """Run a study, or resume it, and write its report."""
     from karmic_sim.cli.session import Session
     from karmic_sim.engine.cluster.connection import usable_cores
-    from karmic_sim.engine.options import RunOptions
     from karmic_sim.reporting.publishing import PAGE, require_free
 
     session = Session(target, out, quick)
     require_free(session.out, [PAGE, "results.nc", "verdicts.csv", "verdicts.md"])
     flags = {name: value for name, value in given.items() if value is not None}
-    if not flags.keys() & {"workers", "scheduler", "scheduler_file"}:
+    if "cluster" in flags:
+        flags.setdefault("wait", QUEUE_WAIT)
+        _stop_as_on_ctrl_c("SIGTERM", "SIGHUP")
+    elif not flags.keys() & {"workers", "scheduler", "scheduler_file"}:
         flags["workers"] = usable_cores()
     chosen = RunOptions(store=session.store, progress=True, **flags)
     verdicts = session.report(session.resized(seeds).execute(chosen))
     if strict and (verdicts["assumptions_met"] & (verdicts["verdict"] == "violated")).any():
         sys.exit(1)
+
+
+def _stop_as_on_ctrl_c(*names: str) -> None:
+    """So that the jobs are cancelled. A signal that is ignored, as under nohup, stays so."""
+    for number in signal.Signals:
+        if number.name in names and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
 
 
 @main.command()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import pickle
 import sys
 import time
-import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -17,14 +16,18 @@ from karmic_sim.engine.schedule import Batch
 
 
 class Executor(Protocol):
-    threads: int
+    @property
+    def threads(self) -> int: ...
 
     @property
     def capacity(self) -> int:
         """How many batches may be in flight."""
 
-    def start(self) -> dict[str, Any]:
-        """Get ready, and return what there is to add to the run's provenance."""
+    def provenance(self) -> dict[str, Any]:
+        """What there is to add to the run's provenance, so far."""
+
+    def expect(self, seconds: float, results: int) -> None:
+        """Take note of the work that is left: its time on one thread, and its size."""
 
     def submit(self, batches: Sequence[Batch]) -> None: ...
 
@@ -39,8 +42,11 @@ class _Serial(ABC):
 
     threads = capacity = 1
 
-    def start(self) -> dict[str, Any]:
+    def provenance(self) -> dict[str, Any]:
         return {}
+
+    def expect(self, seconds: float, results: int) -> None:
+        return
 
     def submit(self, batches: Sequence[Batch]) -> None:
         self._batches = batches
@@ -63,8 +69,8 @@ class InProcess(_Serial):
         self._limit_threads()
         try:
             job.load_libraries()
-        except Exception:
-            return Unfit(f"cannot run the study:\n\n{traceback.format_exc()}")
+        except Exception as error:
+            return Unfit.because(error, "this process")
         self._limit_threads()
         start = time.perf_counter()
         outcomes = job.run(request.seeds, request.cells)

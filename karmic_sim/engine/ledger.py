@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,17 +43,19 @@ class Ledger:
         self._tried = 0
         self._first_error = ""
         self._unsaved: list[Shard] = []
-        self._provenance = ""
         self.failed = int(np.count_nonzero(status > Status.NOT_RUN))
 
     def missing(self) -> list[np.ndarray]:
         return np.split(self.outcomes.status == Status.NOT_RUN, self._starts[1:-1])
 
-    def begin(self, circumstances: dict[str, Any]) -> None:
-        self._provenance = json.dumps(this_run() | circumstances)
-        self.runs.append(self._provenance)
+    def begin(self, circumstances: Callable[[], dict[str, Any]]) -> None:
+        """`circumstances` adds to the provenance. It is asked anew, because workers join late."""
+        self._run, self._circumstances = this_run(), circumstances
 
     def record(self, batch: Batch, new: Outcomes) -> None:
+        provenance = json.dumps(self._run | self._circumstances())
+        if provenance not in self.runs[-1:]:
+            self.runs.append(provenance)
         rows = self._starts[batch.job] + np.array(batch.cells)
         seeds = batch.request().seeds
         # A slice is several times faster, which a large cluster needs.
@@ -69,7 +71,7 @@ class Ledger:
         self.failed += int(np.count_nonzero(new.status > Status.NOT_RUN))
         if self.store:
             keys = [self.keys[row] for row in rows]
-            self._unsaved.append(Shard.of(keys, batch.seeds, new, self._provenance))
+            self._unsaved.append(Shard.of(keys, batch.seeds, new, provenance))
         self._succeeded = self._succeeded or bool((new.status < Status.NOT_RUN).any())
         if not self._succeeded:
             errors = new.status >= Status.EXCEPTION

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from karmic_sim.errors import KarmicError
 
 if TYPE_CHECKING:
     from karmic_sim.results.outcomes import Outcomes
@@ -39,6 +42,12 @@ class Unfit(NamedTuple):
     """The study cannot run there at all."""
 
     message: str
+
+    @classmethod
+    def because(cls, error: Exception, place: str) -> Unfit:
+        if isinstance(error, KarmicError):
+            return cls(f"{place} cannot run the study: {error}")
+        return cls(f"{place} cannot run the study:\n\n{''.join(traceback.format_exception(error))}")
 
 
 class StudyWanted(NamedTuple):

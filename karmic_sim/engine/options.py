@@ -15,18 +15,33 @@ if TYPE_CHECKING:
 
 WAIT = 300.0
 """Seconds for which a cluster may have no workers."""
+QUEUE_WAIT = 24 * 3600.0
+"""The same, when its workers wait their turn in a queue."""
 MOST_LOCAL_WORKERS = 1024
+MOST_JOBS = 10_000
+QUEUES = {
+    "slurm": "SLURMCluster",
+    "pbs": "PBSCluster",
+    "sge": "SGECluster",
+    "lsf": "LSFCluster",
+    "oar": "OARCluster",
+    "moab": "MoabCluster",
+    "htcondor": "HTCondorCluster",
+}
+"""The queueing systems, with their classes in dask-jobqueue."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
-    """The arguments of `Study.run`, and the three more that the command line has."""
+    """The arguments of `Study.run`, and those that only the command line has."""
 
     store: str | Path | None = None
     client: Client | None = None
     workers: int | None = None
     scheduler: str | None = None
     scheduler_file: str | Path | None = None
+    cluster: str | None = None
+    jobs: int | None = None
     dashboard: bool = False
     time_limit: float | None = None
     retry: bool = False
@@ -35,11 +50,15 @@ class RunOptions:
     wait: float = WAIT
 
     def __post_init__(self) -> None:
-        places = ("client", "workers", "scheduler", "scheduler_file")
+        places = ("client", "workers", "scheduler", "scheduler_file", "cluster")
         if len(given := [name for name in places if getattr(self, name) is not None]) > 1:
             raise SpecificationError(f"give only one of {' and '.join(given)}.")
         if self.workers is not None:
             whole_number("workers", self.workers, least=0, most=MOST_LOCAL_WORKERS)
+        if (self.cluster is None) != (self.jobs is None):
+            raise SpecificationError("give --cluster and --jobs together.")
+        if self.jobs is not None:
+            whole_number("jobs", self.jobs, least=1, most=MOST_JOBS)
         if self.time_limit is not None:
             number_between("time_limit", self.time_limit, 0)
         if self.wait != math.inf:

@@ -146,7 +146,6 @@ class _Recheck:
                 wanted[job][cell, seed] = True
             schedule = Schedule(self._jobs, wanted)
             with closing(self._venue.executor(schedule.needed)) as executor:
-                executor.start()
                 list(compute(schedule, executor, record))
         return found
 

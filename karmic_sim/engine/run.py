@@ -51,7 +51,7 @@ def run(
 def _fill(ledger: Ledger, schedule: Schedule, venue: Venue, name: str) -> None:
     with ExitStack() as stack:
         executor = stack.enter_context(closing(venue.executor(schedule.needed)))
-        ledger.begin(executor.start())
+        ledger.begin(executor.provenance)
         total, saved = ledger.outcomes.status.size, time.monotonic()
         bar = Progress(name, total, total - schedule.left, venue.options.progress)
         stack.callback(bar.close)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,7 @@ from karmic_sim.errors import RunError
 from karmic_sim.results.outcomes import Outcomes, Status
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from karmic_sim.engine.cluster.roster import Roster
 
 
 class Venue(ExitStack):
@@ -28,14 +28,18 @@ class Venue(ExitStack):
         self.options = options
 
     @cached_property
-    def _client(self) -> Client | None:
-        return self.enter_context(cluster_client(self.options))
+    def _roster(self) -> Roster | None:
+        if (client := self.enter_context(cluster_client(self.options))) is None:
+            return None
+        from karmic_sim.engine.cluster.roster import Roster
+
+        return self.enter_context(closing(Roster(client, self.options)))
 
     def executor(self, jobs: Mapping[int, Job]) -> Executor:
-        if self._client is not None:
+        if self._roster is not None:
             from karmic_sim.engine.cluster.dispatch import OnCluster
 
-            return OnCluster(self._client, pack(jobs), self.options)
+            return OnCluster(self._roster, pack(jobs), self.options.time_limit)
         if self.options.time_limit is not None:
             return InChild(pack(jobs), self.options.time_limit)
         return InProcess(jobs)
@@ -55,6 +59,7 @@ def compute(
             batches.append(batch)
             in_flight.add(batch)
             alone = batch.alone
+        executor.expect(schedule.work_left() or 0, schedule.left)
         executor.submit(batches)
         for batch, reply in executor.collect():
             in_flight.remove(batch)

@@ -59,7 +59,11 @@ def this_run() -> dict[str, Any]:
 
 
 def with_provenance(results: xr.Dataset, runs: Iterable[str]) -> xr.Dataset:
-    parts = sorted(map(json.loads, dict.fromkeys(runs)), key=lambda run: run["time"])
+    # A run's entry grows as workers join, so its longest is the whole.
+    texts = list(dict.fromkeys(runs))
+    whole = {run["id"]: run for run in map(json.loads, sorted(texts, key=len))}
+    in_order = dict.fromkeys(json.loads(text)["id"] for text in texts)
+    parts = sorted((whole[name] for name in in_order), key=lambda run: run["time"])
     return results.assign_attrs(provenance=json.dumps(parts))
 
 

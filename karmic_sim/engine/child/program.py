@@ -11,7 +11,6 @@ import signal
 import sys
 import threading
 import time
-import traceback
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -78,8 +77,8 @@ def main(name: str, position_file: str) -> None:
             start = time.perf_counter()
             outcomes = job.run(request.seeds, request.cells, watch)
             reply = Done(outcomes, time.perf_counter() - start)
-        except Exception:
-            reply = Unfit(f"{name} cannot run the study:\n\n{traceback.format_exc()}")
+        except Exception as error:
+            reply = Unfit.because(error, name)
         except BaseException as error:
             # sys.exit in the user's code. An orderly exit would wait for the listening thread.
             code = getattr(error, "code", None)

@@ -66,6 +66,10 @@ class Supervisor:
             self.close()
             if reply is not None:
                 return pickle.dumps(reply)
+            if child.process.returncode == -signal.SIGTERM:
+                # A queue ends a job by this signal to all its processes. If this one's is on its
+                # way, the step is not to blame and nothing must be reported.
+                time.sleep(2)
             message = _cause_of_death(child.process.returncode)
             if (position := child.position[0]) != BETWEEN_STEPS:
                 return pickle.dumps(Stopped(*divmod(position, STEPS), False, message))
@@ -125,8 +129,10 @@ class _Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=_environment(),
-                # Out of reach of Ctrl-C, which would otherwise look like a crash.
+                # Out of reach of Ctrl-C, which would otherwise look like a crash. The first is
+                # for POSIX, and the second for Windows.
                 start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
         except OSError as error:
             started.put(error)

@@ -1,4 +1,4 @@
-"""Starting a local Dask cluster, or connecting to someone else's."""
+"""Starting a Dask cluster, here or in a queue, or connecting to someone else's."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from karmic_sim.engine.cluster.jobqueue import queue_cluster, submit_jobs
 from karmic_sim.engine.options import RunOptions
 from karmic_sim.errors import RunError, SpecificationError
 
@@ -56,20 +57,36 @@ def cluster_client(options: RunOptions) -> Iterator[Client | None]:
     seconds, address = min(options.wait, CONNECT_SECONDS), options.scheduler
     if options.scheduler_file is not None:
         address = _address_in(Path(options.scheduler_file).expanduser(), seconds)
-    if address is None and not options.workers:
+    if address is None and not options.workers and not options.cluster:
         yield options.client or (_active_client() if options.workers is None else None)
         return
+    if options.dashboard and address is None and find_spec("bokeh") is None:
+        raise SpecificationError("the dashboard needs bokeh: install it, or the extra `dashboard`.")
     with ExitStack() as stack:
-        client = _start(stack, options) if address is None else _connect(stack, address, seconds)
+        if address is not None:
+            client = _connect(stack, address, seconds)
+        elif options.cluster:
+            client = _start_in_queue(stack, options.cluster, options.jobs or 1, options.dashboard)
+        else:
+            client = _start_here(stack, options.workers or 1, options.dashboard)
         if options.dashboard:
             print(f"Dask dashboard: {client.dashboard_link}", file=sys.stderr, flush=True)
         yield client
 
 
-def _start(stack: ExitStack, options: RunOptions) -> Client:
-    dashboard = options.dashboard
-    if dashboard and find_spec("bokeh") is None:
-        raise SpecificationError("the dashboard needs bokeh: install it, or the extra `dashboard`.")
+def _start_in_queue(stack: ExitStack, name: str, jobs: int, dashboard: bool) -> Client:
+    from distributed import Client
+
+    cluster = queue_cluster(stack, name, dashboard)
+    # Closing cancels each job, for which a busy queue may need a while.
+    stack.callback(_close, cluster, seconds=120)
+    client = Client(cluster, set_as_default=False)
+    stack.callback(_close, client)
+    submit_jobs(cluster, jobs)
+    return client
+
+
+def _start_here(stack: ExitStack, workers: int, dashboard: bool) -> Client:
     _require_guard()
     import dask.config
     from distributed import Client, LocalCluster
@@ -84,7 +101,7 @@ def _start(stack: ExitStack, options: RunOptions) -> Client:
         with warnings.catch_warnings(), dask.config.set({} if dashboard else _UNWATCHED):
             warnings.filterwarnings("ignore", "Port 8787 is already in use")
             cluster = LocalCluster(
-                n_workers=int(options.workers or 1),
+                n_workers=int(workers),
                 threads_per_worker=1,
                 processes=True,
                 host=_LOOPBACK,
@@ -138,13 +155,13 @@ def _address_in(file: Path, seconds: float) -> str:
         time.sleep(0.1)
 
 
-def _close(resource: Any) -> None:
+def _close(resource: Any, seconds: float = 5) -> None:
     # The results are safe by now, and a dead scheduler must not hide the error that it caused.
     logger = logging.getLogger("distributed.client")
     disabled, logger.disabled = logger.disabled, True
     try:
         with suppress(Exception):
-            resource.close(timeout=5)
+            resource.close(timeout=seconds)
     finally:
         logger.disabled = disabled
 

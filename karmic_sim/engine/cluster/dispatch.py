@@ -8,82 +8,88 @@ from __future__ import annotations
 
 import asyncio
 import itertools
+import math
 import pickle
 import queue
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Coroutine, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from distributed import Client, Future, KilledWorker
+from distributed import Future, KilledWorker
 
-from karmic_sim._version import __version__
-from karmic_sim.engine.cluster.connection import CONNECT_SECONDS
-from karmic_sim.engine.cluster.worker import OTHER_SOURCE
+from karmic_sim.engine.cluster.roster import Roster, gateway
 from karmic_sim.engine.messages import Lost, Reply, StudyWanted, Unfit
-from karmic_sim.engine.options import RunOptions
 from karmic_sim.engine.schedule import Batch
-from karmic_sim.errors import RunError
-from karmic_sim.store.provenance import source_digest, versions
 
 INLINE_BYTES = 32_000
 """A study up to this size travels with each batch; a larger one goes to each worker once."""
+STRIKES = 3
+"""A batch is suspect once it has lost its workers so often. At a walltime, many die at once."""
 _LOSSES = 100
+_NOBODY = frozenset(["nobody"])
+"""A task for this worker only waits, which wakes up an adaptive cluster that has none."""
+
+
+class _Flight(NamedTuple):
+    future: Future
+    needs: list[frozenset[str]]
+    """It can finish while one worker is left of each of these sets."""
 
 
 class OnCluster:
-    def __init__(self, client: Client, payload: bytes, options: RunOptions) -> None:
-        self.threads = 0
-        self._client, self._payload, self._wait = client, payload, options.wait
-        self._address = getattr(client.scheduler, "address", "the scheduler")
+    def __init__(self, roster: Roster, payload: bytes, time_limit: float | None) -> None:
+        self._roster, self._client, self._payload = roster, roster.client, payload
         self._token = uuid.uuid4().hex
-        self._digest = None if options.workers else source_digest()
-        self._task = partial(
-            _gateway(),
-            "engine.cluster.worker.run_batch",
-            self._token,
-            self._digest,
-            options.time_limit,
-        )
+        self._task = partial(gateway(), "engine.cluster.worker.run_batch", self._token, time_limit)
         self._names = (f"karmic_batch-{self._token}-{number}" for number in itertools.count())
-        self._study: Future | None = None
-        self._in_flight: dict[Batch, Future] = {}
-        self._replies: queue.SimpleQueue[tuple[Batch, Any]] = queue.SimpleQueue()
-        self._heard = self._staffed = time.monotonic()
+        self._study: tuple[Future, frozenset[str]] | None = None
+        self._in_flight: dict[Batch, _Flight] = {}
+        self._replies: queue.SimpleQueue[tuple[Batch, str, Any]] = queue.SimpleQueue()
+        self._strikes: Counter[Batch] = Counter()
         self._losses = 0
-        self._closed = False
+        self._adaptive: Any = getattr(self._client.cluster, "_adaptive", None)
+        self._minimum = getattr(self._adaptive, "minimum", 0)
+
+    @property
+    def threads(self) -> int:
+        return sum(self._roster.admitted.values())
 
     @property
     def capacity(self) -> int:
         """One batch running on each thread and one waiting; one at least, to wake a cluster up."""
         return max(1, 2 * self.threads)
 
-    def start(self) -> dict[str, Any]:
-        self._require_scheduler()
-        self._spawn(self._count_threads())
-        if self._digest is None:
-            return {}
-        others = self._check_workers()
-        self._heard = self._staffed = time.monotonic()
+    def provenance(self) -> dict[str, Any]:
+        others = self._roster.other_versions
         return {"worker_versions": others} if others else {}
+
+    def expect(self, seconds: float, results: int) -> None:
+        """An adaptive cluster sees only the batches in flight, so ask it for what all would."""
+        if adaptive := self._adaptive:
+            threads = min(seconds / adaptive.target_duration, results)
+            workers = math.ceil(threads / max(self._roster.admitted.values(), default=1))
+            adaptive.minimum = max(self._minimum, min(workers, adaptive.maximum))
 
     def submit(self, batches: Sequence[Batch]) -> None:
         if not batches:
             return
-        inline = self._payload if len(self._payload) <= INLINE_BYTES else None
+        inline = [self._payload if len(self._payload) <= INLINE_BYTES else None] * len(batches)
         requests = [pickle.dumps(batch.request()) for batch in batches]
         keys = list(itertools.islice(self._names, len(batches)))
+        workers = frozenset(self._roster.admitted) or _NOBODY
         try:
-            futures = self._client.map(self._task, requests, [inline] * len(keys), key=keys)
+            futures = self._client.map(self._task, requests, inline, key=keys, workers=[*workers])
         except Exception:
-            self._require_scheduler()
+            self._roster.require_scheduler()
             raise
         for batch, future in zip(batches, futures, strict=True):
-            self._follow(batch, future)
+            self._follow(batch, future, [workers])
 
     def collect(self) -> list[tuple[Batch, Reply]]:
         arrived = []
@@ -93,24 +99,35 @@ class OnCluster:
             time.sleep(min(0.2, self.threads / 1000))
             while True:
                 arrived.append(self._replies.get_nowait())
-        replies = [(batch, self._read(batch, answer)) for batch, answer in arrived]
-        if not any(isinstance(answer, bytes) for _, answer in arrived):
-            self._require_scheduler()
-            self._require_workers()
+        replies = [
+            (batch, self._read(batch, answer))
+            for batch, key, answer in arrived
+            if batch in self._in_flight and self._in_flight[batch].future.key == key
+        ]
+        replies += [(batch, self._send_again(batch)) for batch in self._stranded()]
+        self._roster.warn()
+        if not any(isinstance(answer, bytes) for *_, answer in arrived):
+            self._roster.require_scheduler()
+            self._roster.require_workers()
         return [(batch, reply) for batch, reply in replies if reply is not None]
 
     def close(self) -> None:
-        self._closed = True
-        if self._client.status == "running":
-            for future in [*self._in_flight.values(), *filter(None, [self._study])]:
-                future.release()
+        if self._adaptive:
+            self._adaptive.minimum = self._minimum
+        if self._client.status != "running":
+            return
+        for batch in list(self._in_flight):
+            self._land(batch)
+        self._study = None
+        if workers := list(self._roster.admitted):
+            ending = self._roster.call(workers, "engine.cluster.worker.end_run", self._token)
             with suppress(Exception):
-                self._on_workers("engine.cluster.worker.end_run", self._token, seconds=2)
+                self._roster.spawn(asyncio.wait_for(ending, 2)).result(3)
 
     def _read(self, batch: Batch, answer: Any) -> Reply | None:
-        self._in_flight.pop(batch).release()
         if isinstance(answer, KilledWorker):
-            return Lost(workers_died=True)
+            return self._send_again(batch)
+        self._land(batch)
         if isinstance(answer, CancelledError | asyncio.CancelledError | OSError):
             self._study = None
             self._losses += 1
@@ -126,132 +143,54 @@ class OnCluster:
             return None
         return reply
 
+    def _stranded(self) -> list[Batch]:
+        """The batches whose workers have all left, once there are others to take them."""
+        present = self._roster.admitted.keys()
+        return [
+            batch
+            for batch, flight in self._in_flight.items()
+            if present and any(map(present.isdisjoint, flight.needs))
+        ]
+
+    def _send_again(self, batch: Batch) -> Lost | None:
+        if self._land(batch).needs != [_NOBODY]:
+            self._strikes[batch] += 1
+        if self._strikes[batch] >= STRIKES:
+            return Lost(workers_died=True)
+        self.submit([batch])
+        return None
+
     def _send_with_study(self, batch: Batch, worker: str) -> None:
-        self._require_scheduler()
-        if self._study is None or self._study.status in ("error", "cancelled"):
+        self._roster.require_scheduler()
+        present = frozenset([worker, *self._roster.admitted])
+        if (
+            self._study is None
+            or self._study[0].status in ("error", "cancelled")
+            or present.isdisjoint(self._study[1])
+        ):
             # As a task, not scattered: the scheduler then restores it when its holders die.
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
                 key = f"karmic_study-{uuid.uuid4().hex}"
-                self._study = self._client.submit(bytes, self._payload, key=key)
-        future = self._client.submit(
-            self._task,
-            pickle.dumps(batch.request()),
-            self._study,
-            key=next(self._names),
-            workers=[worker],
-            allow_other_workers=True,
-        )
-        self._follow(batch, future)
+                study = self._client.submit(bytes, self._payload, key=key, workers=[*present])
+            self._study = study, present
+        study, homes = self._study
+        request, key = pickle.dumps(batch.request()), next(self._names)
+        future = self._client.submit(self._task, request, study, key=key, workers=[worker])
+        self._follow(batch, future, [frozenset([worker]), homes])
 
-    def _follow(self, batch: Batch, future: Future) -> None:
+    def _follow(self, batch: Batch, future: Future, needs: list[frozenset[str]]) -> None:
         async def fetch() -> None:
             try:
                 answer = await self._client.gather(future, asynchronous=True)
             except (Exception, asyncio.CancelledError) as error:
                 answer = error
-            self._replies.put((batch, answer))
+            self._replies.put((batch, str(future.key), answer))
 
-        self._in_flight[batch] = future
-        self._spawn(fetch())
+        self._in_flight[batch] = _Flight(future, needs)
+        self._roster.spawn(fetch())
 
-    def _spawn(self, coroutine: Coroutine[Any, Any, Any]) -> Any:
-        loop: Any = self._client.loop
-        return asyncio.run_coroutine_threadsafe(coroutine, loop.asyncio_loop)
-
-    async def _count_threads(self) -> None:
-        while not self._closed and self._client.status == "running":
-            with suppress(OSError):
-                self.threads = sum((await self._client.nthreads(asynchronous=True)).values())
-                self._heard = time.monotonic()
-                if self.threads:
-                    self._staffed = self._heard
-            await asyncio.sleep(0.25)
-
-    def _require_scheduler(self) -> None:
-        if self._client.status != "running":
-            raise RunError(f"the connection to the scheduler at {self._address} is lost.")
-
-    def _require_workers(self) -> None:
-        # Asking again first, because this process may be the one that was suspended.
-        if time.monotonic() - self._heard > self._wait:
-            heard, deadline = self._heard, time.monotonic() + min(self._wait, CONNECT_SECONDS)
-            while self._heard == heard and time.monotonic() < deadline:
-                time.sleep(0.1)
-            if self._heard == heard:
-                raise RunError(
-                    f"the scheduler at {self._address} has not answered for {self._wait:g} s."
-                )
-        if self._heard - self._staffed > self._wait:
-            raise RunError(
-                f"the cluster at {self._address} has had no workers for {self._wait:g} s. "
-                "Start some, or allow a longer wait."
-            )
-
-    def _on_workers(self, name: str, *arguments: object, seconds: float) -> dict[str, Any]:
-        async def call() -> Any:
-            request = self._client.run(_gateway(), name, *arguments, on_error="ignore")
-            return await asyncio.wait_for(request, seconds)
-
-        return self._spawn(call()).result(seconds + 1)
-
-    def _check_workers(self) -> list[dict[str, str]]:
-        """Refuse workers with another karmic-sim; return any other sets of library versions."""
-        seconds = min(self._wait, CONNECT_SECONDS)
-        try:
-            found = self._on_workers("store.provenance.installation", seconds=seconds)
-        except (OSError, CancelledError):
-            # One silent worker must not hold up the rest. Each batch checks its worker too.
-            return []
-        problems, others = [], {}
-        for address, answer in sorted(found.items()):
-            if isinstance(answer, str):
-                problems.append(answer)
-            elif answer["source"] != self._digest:
-                problems.append(f"worker {address} {OTHER_SOURCE}")
-            elif answer["versions"] != versions():
-                others[address] = answer["versions"]
-        if problems:
-            more = [f"So do {len(problems) - 5} more."] if len(problems) > 5 else []
-            raise RunError("\n".join([*problems[:5], *more]))
-        if others:
-            address, theirs = next(iter(others.items()))
-            differences = ", ".join(
-                f"{name} {theirs.get(name, 'missing')} (here {version})"
-                for name, version in versions().items()
-                if theirs.get(name) != version
-            )
-            if differences:
-                warnings.warn(
-                    f"worker {address} has {differences}. The last digits of a result may depend "
-                    "on where it was computed.",
-                    stacklevel=2,
-                )
-        return list({str(theirs): theirs for theirs in others.values()}.values())
-
-
-def _gateway() -> Callable[..., Any]:
-    """A function that calls one of the engine's on a worker, or returns a text saying why not.
-
-    Being local, it is pickled by value. One that is pickled by name would have to be imported by
-    the scheduler, and would kill a worker that lacks the package.
-    """
-    expected = __version__
-
-    def call(name: str, *arguments: object, dask_worker: Any = None) -> Any:
-        from importlib import import_module
-
-        from distributed import get_worker
-
-        try:
-            version = import_module("karmic_sim").__version__
-        except (ImportError, AttributeError):
-            version = None
-        if version != expected:
-            has = f"has karmic-sim {version}" if version else "does not have karmic-sim"
-            address = (dask_worker or get_worker()).address
-            return f"worker {address} {has}. Install version {expected} there."
-        module, _, function = name.rpartition(".")
-        return getattr(import_module(f"karmic_sim.{module}"), function)(*arguments)
-
-    return call
+    def _land(self, batch: Batch) -> _Flight:
+        flight = self._in_flight.pop(batch)
+        flight.future.release()
+        return flight

@@ -9,12 +9,10 @@ import time
 from dataclasses import dataclass, field
 
 from karmic_sim.engine.child.supervisor import Supervisor
-from karmic_sim.engine.messages import StudyWanted, Unfit
-from karmic_sim.store.provenance import source_digest
+from karmic_sim.engine.messages import StudyWanted
 
 IDLE_SECONDS = 120
 """A driver that is killed cannot say so, and its processes must not stay for ever."""
-OTHER_SOURCE = "has the driver's version number of karmic-sim, but different source code."
 
 
 @dataclass
@@ -34,10 +32,8 @@ def dask_setup(worker: object) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def run_batch(
-    token: str, digest: str | None, time_limit: float | None, request: bytes, payload: bytes | None
-) -> bytes:
-    """The pickled reply. `digest`, if given, is that of the driver's copy of the package."""
+def run_batch(token: str, time_limit: float | None, request: bytes, payload: bytes | None) -> bytes:
+    """The pickled reply."""
     from distributed import get_worker
 
     worker = get_worker()
@@ -46,8 +42,6 @@ def run_batch(
         if token not in _runs:
             if payload is None:
                 return pickle.dumps(StudyWanted(worker.address))
-            if digest is not None and digest != source_digest():
-                return pickle.dumps(Unfit(f"{name} {OTHER_SOURCE}"))
             _runs[token] = _Run(payload)
             threading.Thread(target=_expire, args=(token,), daemon=True).start()
         run = _runs[token]
