@@ -17,6 +17,7 @@ from karmic_sim.grid.skeleton import layout_of
 from karmic_sim.identity.fingerprint import fingerprint
 from karmic_sim.reporting.subject import Part
 from karmic_sim.source import declaring_source
+from karmic_sim.store.loading import require_room_for_results
 
 
 class PlannedStudy:
@@ -38,6 +39,7 @@ class PlannedStudy:
     def run(self, store: str | Path | None, venue: Venue) -> xr.Dataset:
         # A user's own code may have changed in a way that its key does not show.
         plan = self.current_plan(afresh=bool(self.plan.sources))
+        require_room_for_results(sum(len(job.keys) for job in plan.jobs), self.design.seeds)
         layout = layout_of(plan).assign_attrs(name=self.name, source=self.source)
         for claim in self.claims:
             layout = layout.assign(claim.curves(plan.settings))

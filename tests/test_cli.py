@@ -88,6 +88,8 @@ def test_a_page_of_the_users_stops_the_run_before_it_starts(command, tmp_path):
         ("run mine.py --seeds 1000000000000", STUDY.format(claim=""), "too large"),
         ("run mine.py --workers 1 --scheduler 127.0.0.1:1", STUDY.format(claim=""), "only one of"),
         ("run mine.py --workers 0 --out mine.py/below", STUDY.format(claim=""), "mine.py"),
+        ("run mine.py --cluster slurm", STUDY.format(claim=""), "--jobs together"),
+        ("run mine.py --cluster pbs --jobs 2 --workers 1", STUDY.format(claim=""), "only one of"),
         ("report mine.py", STUDY.format(claim=""), "reports"),
         ("replay mine.py --seed 0", STUDY.format(claim=""), "say which n: 256"),
         ("new mine", "", "exists already"),

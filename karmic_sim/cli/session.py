@@ -14,7 +14,7 @@ import pandas as pd
 from karmic_sim.cli import study_files
 from karmic_sim.names import file_name
 from karmic_sim.results.layout import failures
-from karmic_sim.results.outcomes import Status
+from karmic_sim.results.outcomes import Status, is_lost
 from karmic_sim.store.loading import last_sources
 from karmic_sim.study import Study
 from karmic_sim.suite import Suite
@@ -68,8 +68,8 @@ class Session:
             write_listing(self.out.resolve().parent)
         click.echo(verdicts_as_text(subject.verdicts))
         statuses = [part.results["status"] for part in subject.parts]
-        if absent := sum(int((status >= Status.NOT_RUN).sum()) for status in statuses):
-            total = sum(status.size for status in statuses)
+        if absent := sum(int(is_lost(status).sum()) for status in statuses):
+            total = sum(int((status != Status.NOT_IN_DESIGN).sum()) for status in statuses)
             click.echo(f"{absent:,} of {total:,} results failed or were not run; see the report.")
         errors = failures({part.name: part.results for part in subject.parts}).query(
             f"status >= {Status.EXCEPTION}"

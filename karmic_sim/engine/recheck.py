@@ -22,13 +22,10 @@ from karmic_sim.results.layout import cell_keys
 from karmic_sim.results.outcomes import Outcomes
 from karmic_sim.results.variables import LABELLED
 from karmic_sim.store.folder import StoreWriter
-from karmic_sim.store.shards import StoredResult
+from karmic_sim.store.shards import StoredResult, agree
 
 if TYPE_CHECKING:
     import xarray as xr
-
-ROUNDING = 1e-9
-"""The difference that is ignored, as a share of the largest of a result's numbers."""
 
 
 class _Place(NamedTuple):
@@ -58,7 +55,8 @@ def in_current_editions(
     if venue.options.recheck:
         stored = [r for shard in store.each_shard() for r in shard.firsts(layout.sizes["seed"])]
         if found := _Recheck(jobs, sources, stored, venue).changed_editions(editions):
-            store.write_editions(editions := editions | found)
+            store.change_editions(found)
+            editions |= found
     keys = [in_edition(key, sources.get(key, ()), editions) for key in cell_keys(layout)]
     changes = {"cell_key": keys}
     for dim in LABELLED:
@@ -126,9 +124,9 @@ class _Recheck:
 
     def _differing(self, witnesses: list[_Witness]) -> list[_Witness]:
         self._fresh |= self._compute({w.place for w in witnesses} - self._fresh.keys())
-        differing = [w for w in witnesses if not _agree(w.values, self._fresh[w.place])]
+        differing = [w for w in witnesses if not agree(w.values, self._fresh[w.place])]
         again = self._compute({w.place for w in differing} - self._random)
-        self._random |= {place for place in again if not _agree(again[place], self._fresh[place])}
+        self._random |= {place for place in again if not agree(again[place], self._fresh[place])}
         return [w for w in differing if w.place not in self._random]
 
     def _compute(self, places: set[_Place]) -> dict[_Place, np.ndarray]:
@@ -160,8 +158,3 @@ class _Recheck:
             "changed. It is treated as edited, and the old results stay in the store.",
             stacklevel=1,
         )
-
-
-def _agree(one: np.ndarray, other: np.ndarray) -> bool:
-    size = np.abs(one[np.isfinite(one)]).max(initial=0)
-    return np.allclose(one, other, rtol=0, atol=ROUNDING * size, equal_nan=True)

@@ -1,13 +1,20 @@
 """What goes wrong in replications, recorded as the status of their cells."""
 
+import platform
+import sys
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import Any
 
+import numpy as np
+
 from karmic_sim.errors import OneClassError, SeparationError
-from karmic_sim.results.outcomes import Outcomes, Status
+from karmic_sim.results.outcomes import MESSAGE_LENGTH, Outcomes, Status
+
+MOST_WARNINGS = 5
+"""Of one result. The others are counted."""
 
 
 class Log:
@@ -18,6 +25,7 @@ class Log:
         self.outcomes = outcomes
         self.column = 0
         self._caught = caught
+        self._warned: dict[tuple[int, int], tuple[str, ...]] = {}
 
     def attempt(self, rows: Any, step: Callable[..., Any], *arguments: Any, about: str = "") -> Any:
         """The step's result, or None if it raised."""
@@ -32,12 +40,17 @@ class Log:
             self._record(rows, Status.EXCEPTION, f"{about}{type(error).__name__}: {error}")
         else:
             if self._caught:
-                first = self._caught[0]
-                self._record(
-                    rows, Status.WARNED, f"{about}{first.category.__name__}: {first.message}"
-                )
+                texts = (f"{about}{one.category.__name__}: {one.message}" for one in self._caught)
+                self._add_warnings(rows, list(dict.fromkeys(texts)))
             return result
         return None
+
+    def _add_warnings(self, rows: Any, texts: list[str]) -> None:
+        """To those of the replication's earlier steps."""
+        for row in np.arange(len(self.outcomes.status))[rows].reshape(-1).tolist():
+            earlier = self._warned.get((row, self.column), ())
+            every = self._warned[row, self.column] = tuple(dict.fromkeys([*earlier, *texts]))
+            self._record(row, Status.WARNED, _in_one_message(every))
 
     def _record(self, rows: Any, status: Status, message: str) -> None:
         self._caught.clear()
@@ -45,12 +58,53 @@ class Log:
         self.outcomes.message[rows, self.column] = self.outcomes.code(message)
 
 
+def _in_one_message(texts: tuple[str, ...]) -> str:
+    """The longest are cut short, so that none crowds out another."""
+    shown = texts[:MOST_WARNINGS]
+    rest = [f"and {len(texts) - len(shown)} more"] if len(texts) > len(shown) else []
+    room = MESSAGE_LENGTH - len(" | ".join([""] * len(shown) + rest))
+    widths = {}
+    for done, text in enumerate(sorted(shown, key=len)):
+        widths[text] = min(len(text), room // (len(shown) - done))
+        room -= widths[text]
+    return " | ".join([text[: widths[text]] for text in shown] + rest)
+
+
+class _Forgiving:
+    """A stream whose troubles, such as a closed pipe, are no fault of the code that prints."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        with suppress(OSError, ValueError):
+            self._stream.write(text)
+        return len(text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        self.write("".join(lines))
+
+    def flush(self) -> None:
+        with suppress(OSError, ValueError):
+            self._stream.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 @contextmanager
 def recording(cells: int, seeds: int) -> Iterator[Log]:
     """The log of a batch, which gets every warning that is given meanwhile."""
-    with warnings.catch_warnings(record=True) as caught:
+    with (
+        warnings.catch_warnings(record=True) as caught,
+        redirect_stdout(sys.stdout and _Forgiving(sys.stdout)),
+        redirect_stderr(sys.stderr and _Forgiving(sys.stderr)),
+    ):
         warnings.simplefilter("always")
         # These two depend on the history of the process, not on the replication.
         warnings.simplefilter("ignore", ResourceWarning)
         warnings.simplefilter("ignore", ImportWarning)
+        if (platform.system(), platform.machine()) == ("Darwin", "arm64"):
+            # Apple's BLAS raises floating-point flags on products that are sound.
+            warnings.filterwarnings("ignore", ".* encountered in matmul", RuntimeWarning)
         yield Log(Outcomes.not_run(cells, seeds), caught)

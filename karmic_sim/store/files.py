@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import uuid
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,8 +32,7 @@ def write_whole(path: Path, content: bytes | memoryview) -> None:
             "mend that and run again."
         ) from error
     finally:
-        with suppress(OSError):
-            draft.unlink()
+        discard([draft])
     # The new name must reach the disk before compaction deletes what it replaces.
     # Some systems cannot open or sync a folder.
     with suppress(OSError):
@@ -41,6 +41,13 @@ def write_whole(path: Path, content: bytes | memoryview) -> None:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def discard(paths: Iterable[Path]) -> None:
+    """Delete files that do no harm if they stay, as one does on Windows while it is being read."""
+    for path in paths:
+        with suppress(OSError):
+            path.unlink()
 
 
 class NumberedFiles:

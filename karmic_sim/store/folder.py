@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from karmic_sim.errors import StoreError
 from karmic_sim.results.outcomes import Outcomes
-from karmic_sim.store import netcdf
-from karmic_sim.store.files import UNFINISHED, NumberedFiles, write_whole
+from karmic_sim.store import lock, netcdf
+from karmic_sim.store.files import UNFINISHED, NumberedFiles, discard, write_whole
 from karmic_sim.store.shards import Shard
 
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ MARKER = "karmic-store.json"
 SHARD_BYTES = 16 * 2**20
 """Compaction stops here, which bounds both its memory and what one damaged file can cost."""
 _LOOSE_SHARDS = 8
-_EDITIONS = "editions.json"
 
 
 class Store:
@@ -33,6 +32,7 @@ class Store:
         self.path = Path(path).expanduser().absolute()
         self.shards = NumberedFiles(self.path / "shards", ".npz")
         self.declarations = NumberedFiles(self.path / "declarations", ".nc")
+        self.editions = NumberedFiles(self.path / "editions", ".json")
         self.progress = self.path / "progress.json"
         self.studies: dict[str, str] | None = self._read_marker().get("studies")
         """For a suite, the subfolder of each study."""
@@ -61,7 +61,18 @@ class Store:
         """What is stored of these cells, and the provenance of the runs that computed it."""
         outcomes = Outcomes.not_run(len(keys), seeds)
         rows = {key: row for row, key in enumerate(keys)}
-        runs = [run for shard in self.each_shard() for run in shard.copy_into(outcomes, rows)]
+        runs, disputed = [], 0
+        for shard in self.each_shard():
+            its_runs, its_disputes = shard.copy_into(outcomes, rows)
+            runs += its_runs
+            disputed += its_disputes
+        if disputed:
+            warnings.warn(
+                f"{self.path} holds different values for the same result, in {disputed:,} cases. "
+                "Stores were merged whose code, data or libraries differed, and the results may "
+                "mix them. Running the study again checks your own code.",
+                stacklevel=2,
+            )
         return outcomes, list(dict.fromkeys(runs))
 
     def each_shard(self) -> Iterator[Shard]:
@@ -91,15 +102,7 @@ class Store:
                     )
 
     def in_use(self) -> bool:
-        from filelock import FileLock, Timeout
-
-        try:
-            with FileLock(self.path / "lock", timeout=0):
-                return False
-        except Timeout:
-            return True
-        except OSError:
-            return False
+        return lock.is_held(self.path)
 
     def _damaged(self, path: Path) -> None:
         warnings.warn(
@@ -116,24 +119,25 @@ class StoreWriter(Store):
             _write_marker(self.path)
         content = netcdf.to_bytes(layout)
         earlier = self.declarations.paths()
-        if earlier and NumberedFiles.read(earlier[-1]) == content:
+        same = [path for path in earlier if _declares(path, content)]
+        if earlier and earlier[-1] in same:
             return
-        latest = self.declarations.append(content)
-        for path in earlier:
-            if path.name.partition("-")[2] == latest.name.partition("-")[2]:
-                path.unlink()
+        self.declarations.append(content)
+        discard(same)
 
     def read_editions(self) -> dict[str, int]:
         """The edition in which each item was last run; see `identity.editions`."""
-        try:
-            return json.loads((self.path / _EDITIONS).read_bytes())
-        except FileNotFoundError:
-            return {}
-        except ValueError:
-            raise StoreError(f"{self.path / _EDITIONS} is damaged. Delete it.") from None
+        editions: dict[str, int] = {}
+        for path in [*self.path.glob("editions.json"), *self.editions.paths()]:
+            try:
+                editions.update(json.loads(path.read_bytes()))
+            except (ValueError, TypeError):
+                raise StoreError(f"{path} is damaged. Delete it.") from None
+        return editions
 
-    def write_editions(self, editions: Mapping[str, int]) -> None:
-        write_whole(self.path / _EDITIONS, json.dumps(editions).encode())
+    def change_editions(self, changes: Mapping[str, int]) -> None:
+        """In a new file, so that copying another store over this one loses none."""
+        self.editions.append(json.dumps(changes).encode())
 
     def append(self, shards: Sequence[Shard]) -> None:
         self.shards.append(Shard.merge(shards).to_bytes())
@@ -160,9 +164,10 @@ class StoreWriter(Store):
                 content for path in tail if (content := NumberedFiles.read(path)) is not None
             ]
             if len(contents) == len(tail):
-                self.shards.append(Shard.merge(map(Shard.from_bytes, contents)).latest().to_bytes())
-                for path in tail:
-                    path.unlink()
+                self.shards.append(
+                    Shard.merge(map(Shard.from_bytes, contents)).counted().to_bytes()
+                )
+                discard(tail)
 
     def note_time_left(self, seconds: float | None) -> None:
         with suppress(StoreError):
@@ -182,32 +187,19 @@ class StoreWriter(Store):
 
 @contextmanager
 def open_for_run(path: str | Path) -> Iterator[StoreWriter]:
-    """Create the store if need be, and hold its lock, which the system frees if the run dies."""
-    from filelock import FileLock, Timeout
-
+    """Create the store if need be, and hold its lock."""
     folder = Path(path).expanduser()
     _create(folder)
     store = StoreWriter(folder)
-    lock = FileLock(store.path / "lock")
-    try:
-        # Not at once, because `status` takes the lock for an instant to see whether it is free.
-        lock.acquire(timeout=0.5)
-    except Timeout:
-        raise StoreError(
-            f"another run is using the store {store.path}. Wait for it, or choose another folder."
-        ) from None
-    except OSError as error:
-        raise StoreError(f"cannot write in {store.path}: {error.strerror or error}.") from error
+    held = lock.acquire(store.path)
     try:
         for place in (store.path, store.shards.folder, store.declarations.folder):
-            for draft in place.glob(f"{UNFINISHED}*"):
-                draft.unlink(missing_ok=True)
+            discard(place.glob(f"{UNFINISHED}*"))
         store.note_time_left(None)
         yield store
     finally:
-        with suppress(OSError):
-            store.progress.unlink()
-        lock.release()
+        discard([store.progress])
+        held.release()
 
 
 def write_suite_index(path: str | Path, studies: Mapping[str, str | Path]) -> None:
@@ -232,4 +224,14 @@ def _create(folder: Path) -> None:
 
 
 def _write_marker(folder: Path, **extra: object) -> None:
-    write_whole(folder / MARKER, json.dumps({"format": FORMAT, **extra}).encode() + b"\n")
+    file, content = folder / MARKER, json.dumps({"format": FORMAT, **extra}).encode() + b"\n"
+    # Windows cannot replace a file that a reader has open.
+    if not file.exists() or file.read_bytes() != content:
+        write_whole(file, content)
+
+
+def _declares(path: Path, content: memoryview) -> bool:
+    """Whether the file has this layout. Older netCDF libraries write the time into its bytes."""
+    if path.stat().st_size != len(content) or (old := NumberedFiles.read(path)) is None:
+        return False
+    return old == content or netcdf.from_bytes(old).identical(netcdf.from_bytes(bytes(content)))

@@ -10,13 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from karmic_sim.results.layout import cell_keys
+from karmic_sim.errors import StoreError
+from karmic_sim.results.layout import OUTSIDE, cell_keys
 from karmic_sim.results.variables import LABELLED
 
 if TYPE_CHECKING:
     import xarray as xr
 
 _SETTINGS = ("split", "root_seed", "integration_points")
+SMALL = 1_000_000
+SPARSEST = 100
+"""A join of more than SMALL results may have so many places for each that was declared."""
 AS_DECLARED = "as declared"
 """Along a parameter that only some declarations varied, the place of the others. NaN in numbers."""
 
@@ -41,6 +45,7 @@ def join_layouts(layouts: Sequence[xr.Dataset]) -> xr.Dataset:
     for dim in LABELLED:
         _tell_apart(dim, layouts, labels)
     axes = {dim: _union([own[dim] for own in labels]) for dim in grid}
+    _require_dense(layouts, math.prod(map(len, axes.values())))
     joined = xr.Dataset(
         {"cell_key": (layouts[0]["cell_key"].dims, list(keys))},
         {dim: _coordinate(axis) for dim, axis in axes.items()},
@@ -65,6 +70,18 @@ def join_layouts(layouts: Sequence[xr.Dataset]) -> xr.Dataset:
     return joined.set_coords([name for part in layouts for name in part.coords if name in joined])
 
 
+def _require_dense(layouts: Sequence[xr.Dataset], points: int) -> None:
+    """Each edit lengthens some dimensions, and the join has every combination of them."""
+    places = points * max(layout.sizes["seed"] for layout in layouts)
+    declared = sum(layout["excess"].size * layout.sizes["seed"] for layout in layouts)
+    if places > max(SMALL, SPARSEST * declared):
+        raise StoreError(
+            f"the {len(layouts)} declarations differ in too many ways to be joined: their "
+            f"{declared:,} results would lie among {places:,} places. Load them one at a time, "
+            f"with earlier=0 to {len(layouts) - 1}."
+        )
+
+
 class _Part:
     """A variable of one declaration, with the labels of its grid."""
 
@@ -76,7 +93,7 @@ class _Part:
         self.implied = [dim for dim in labels if dim not in layout.dims]
         self.simulated = "column" in self.variable.attrs
         if self.simulated:
-            row = np.array([*(rows[key] for key in cell_keys(layout)), -1], dtype=np.int32)
+            row = np.array([*(rows[key] for key in cell_keys(layout)), OUTSIDE, -1], dtype=np.int32)
             self.variable = self.variable.copy(data=row[self.variable.values])
 
 
@@ -107,16 +124,17 @@ def _join(parts: list[_Part], axes: dict[str, list[Any]]) -> list[xr.Variable]:
             if not (latest.simulated and (given & filled[block] & (values[block] != own)).any()):
                 break
         else:
-            values = np.zeros(tuple(sizes.values()), dtype)
+            values = np.full(tuple(sizes.values()), -1 if latest.simulated else 0, dtype)
             filled = np.zeros(values.shape, dtype=bool)
             layers.append((values, filled))
-        values[block] = np.where(filled[block], values[block], own)
+        kept = filled[block] | (own == -1) if latest.simulated else filled[block]
+        values[block] = np.where(kept, values[block], own)
         filled[block] |= given
-    gap: Any = -1 if latest.simulated else "" if dtype.kind in "UO" else np.nan
+    gap: Any = "" if dtype.kind in "UO" else np.nan
     return [
         xr.Variable(
             tuple(sizes),
-            values if filled.all() else np.where(filled, values, gap),
+            values if latest.simulated or filled.all() else np.where(filled, values, gap),
             latest.variable.attrs,
         )
         for values, filled in layers

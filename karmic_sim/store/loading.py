@@ -5,17 +5,21 @@ from __future__ import annotations
 import json
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from karmic_sim.errors import StoreError
+from karmic_sim.errors import SpecificationError, StoreError
+from karmic_sim.memory import require_memory
 from karmic_sim.results.layout import assemble, cell_keys
-from karmic_sim.results.outcomes import Status
+from karmic_sim.results.outcomes import WIDTH, Outcomes, Status
+from karmic_sim.store import netcdf
 from karmic_sim.store.folder import MARKER, Store
 from karmic_sim.store.history import join_layouts
 from karmic_sim.store.provenance import with_provenance
+from karmic_sim.validation import whole_number
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -34,17 +38,21 @@ class StoreStatus:
     """The estimate of the run in progress, if there is one and it has made one."""
 
 
-def load(path: str | Path, *, everything: bool = False) -> xr.Dataset | dict[str, xr.Dataset]:
+def load(
+    path: str | Path, *, everything: bool = False, earlier: int = 0
+) -> xr.Dataset | dict[str, xr.Dataset]:
     """Read stored results, without the study's file. A run may be writing to the store meanwhile.
 
     Parameters
     ----------
     path
-        A store, or the folder that `karmic-sim run` wrote.
+        A store, or the folder of a report.
     everything
         Cover every declaration that was run there, not only the last. A label that once stood for
         something else then appears also as "label (earlier 1)", and a split, root seed or `vary`
         that differed becomes a dimension.
+    earlier
+        Read the declaration that was run so many before the last.
 
     Returns
     -------
@@ -64,10 +72,30 @@ def load(path: str | Path, *, everything: bool = False) -> xr.Dataset | dict[str
     ...     km.load(folder).equals(results)
     True
     """
-    store = _find(path)
+    earlier = whole_number("earlier", earlier, least=0, most=10**6)
+    if everything and earlier:
+        raise SpecificationError("give only one of everything and earlier.")
+    folder = Path(path).expanduser()
+    if (folder / "results.nc").exists() and not _store_in(folder):
+        if everything or earlier:
+            raise StoreError(f"the report {folder} has no store, and so no earlier declarations.")
+        return _reported(folder / "results.nc")
+
+    def results(store: Store) -> xr.Dataset:
+        layout = _layout(store, everything, earlier)
+        outcomes, runs = _read(store, layout)
+        return with_provenance(assemble(layout, outcomes), runs)
+
+    store = _find(folder)
     if store.studies is None:
-        return _results(store, _layout(store, everything))
-    return {name: _results(part, _layout(part, everything)) for name, part in _begun(store).items()}
+        return results(store)
+    return {name: results(part) for name, part in _begun(store).items()}
+
+
+def require_room_for_results(cells: int, seeds: int) -> None:
+    # The outcomes, and the Dataset made from them, are in memory together.
+    needed = 2 * cells * seeds * (8 * WIDTH + 5)
+    require_memory(needed, f"the grid is too large: {cells:,} cells of {seeds:,} seeds need")
 
 
 def store_status(store: str | Path) -> StoreStatus:
@@ -75,8 +103,7 @@ def store_status(store: str | Path) -> StoreStatus:
     counts = np.zeros(len(Status), dtype=int)
     running, seconds_left = False, None
     for part in _parts(store):
-        wanted = _layout(part, everything=False)
-        status = part.read(cell_keys(wanted), wanted.sizes["seed"])[0].status
+        status = _read(part, _layout(part))[0].status
         counts += [np.count_nonzero(status == code) for code in Status]
         if part.progress.exists() and part.in_use():
             running = True
@@ -93,7 +120,7 @@ def store_status(store: str | Path) -> StoreStatus:
 
 def last_sources(store: str | Path) -> set[str]:
     """The text that declared the last run, or each of a suite's."""
-    return {_layout(part, everything=False).attrs.get("source", "") for part in _parts(store)}
+    return {_layout(part).attrs.get("source", "") for part in _parts(store)}
 
 
 def _parts(path: str | Path) -> list[Store]:
@@ -108,8 +135,20 @@ def _find(path: str | Path) -> Store:
             f"{folder} is a file. Give the folder of a store or a report, or open a results.nc "
             "with xarray."
         )
-    in_report = not (folder / MARKER).exists() and (folder / "store" / MARKER).exists()
-    return Store(folder / "store" if in_report else folder)
+    return Store(_store_in(folder) or folder)
+
+
+def _store_in(folder: Path) -> Path | None:
+    return next((place for place in (folder, folder / "store") if (place / MARKER).exists()), None)
+
+
+def _reported(file: Path) -> xr.Dataset | dict[str, xr.Dataset]:
+    try:
+        content = file.read_bytes()
+        studies = netcdf.groups_from_bytes(content)
+        return {part.attrs["name"]: part for part in studies} or netcdf.from_bytes(content)
+    except (OSError, ValueError, KeyError) as error:
+        raise StoreError(f"cannot read {file} as a report's results: {error}") from error
 
 
 def _begun(suite: Store) -> dict[str, Store]:
@@ -118,13 +157,16 @@ def _begun(suite: Store) -> dict[str, Store]:
     return {name: store for name, store in stores.items() if store.declarations.paths()}
 
 
-def _layout(store: Store, everything: bool) -> xr.Dataset:
-    layouts = store.layouts()
-    if (latest := next(layouts, None)) is None:
+def _layout(store: Store, everything: bool = False, earlier: int = 0) -> xr.Dataset:
+    layouts = list(islice(store.layouts(), None if everything else earlier + 1))
+    if not layouts:
         raise StoreError(f"no study has been run in {store.path} yet.")
-    return join_layouts([latest, *layouts]) if everything else latest
+    if earlier >= len(layouts):
+        raise StoreError(f"in {store.path}, earlier can be at most {len(layouts) - 1}.")
+    return join_layouts(layouts) if everything else layouts[earlier]
 
 
-def _results(store: Store, layout: xr.Dataset) -> xr.Dataset:
-    outcomes, runs = store.read(cell_keys(layout), layout.sizes["seed"])
-    return with_provenance(assemble(layout, outcomes), runs)
+def _read(store: Store, layout: xr.Dataset) -> tuple[Outcomes, list[str]]:
+    keys, seeds = cell_keys(layout), layout.sizes["seed"]
+    require_room_for_results(max(len(keys), layout["excess"].size), seeds)
+    return store.read(keys, seeds)

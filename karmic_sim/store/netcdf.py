@@ -34,6 +34,21 @@ def from_bytes(content: bytes) -> xr.Dataset:
 
     with _without_cluster():
         dataset = xr.load_dataset(io.BytesIO(content), engine="h5netcdf", decode_timedelta=False)
+    return _plain(dataset)
+
+
+def groups_from_bytes(content: bytes) -> list[xr.Dataset]:
+    """The Datasets of a file that `to_bytes` made from a dict; none for any other."""
+    import xarray as xr
+
+    with (
+        _without_cluster(),
+        xr.open_datatree(io.BytesIO(content), engine="h5netcdf", decode_timedelta=False) as tree,
+    ):
+        return [_plain(group.to_dataset().load()) for group in tree.children.values()]
+
+
+def _plain(dataset: xr.Dataset) -> xr.Dataset:
     dataset = dataset.drop_encoding()
     owners: list[Any] = [dataset, *dataset.variables.values()]
     for owner in owners:

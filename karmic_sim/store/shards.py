@@ -12,6 +12,8 @@ import numpy as np
 
 from karmic_sim.results.outcomes import WIDTH, Outcomes, Status
 
+ROUNDING = 1e-9
+"""The difference that is ignored, as a share of the largest of a result's numbers."""
 _COLUMNS = ("cell", "seed", "run", "message", "status", "values")
 _TABLES = {"cell": "keys", "run": "runs", "message": "messages"}
 
@@ -71,10 +73,11 @@ class Shard:
             **{name: np.concatenate(pieces.pop(name)) for name in _COLUMNS},
         )
 
-    def latest(self) -> Shard:
-        """Without the records that a later one, for the same cell and seed, replaces."""
+    def counted(self) -> Shard:
+        """One record for each cell and seed: the last that is no error, or else the last."""
+        order = np.argsort(self.status < Status.EXCEPTION, kind="stable")[::-1]
         place = self.cell.astype(np.int64) << 32 | self.seed
-        kept = len(place) - 1 - np.unique(place[::-1], return_index=True)[1]
+        kept = order[np.unique(place[order], return_index=True)[1]]
         return replace(self, **{name: getattr(self, name)[kept] for name in _COLUMNS})
 
     def firsts(self, seeds: int) -> Iterator[StoredResult]:
@@ -108,14 +111,31 @@ class Shard:
                 **{name: arrays[name] for name in _COLUMNS},
             )
 
-    def copy_into(self, outcomes: Outcomes, rows: Mapping[str, int]) -> list[str]:
-        """Fill in the records that `outcomes` has a place for, and return their runs."""
+    def copy_into(self, outcomes: Outcomes, rows: Mapping[str, int]) -> tuple[list[str], int]:
+        """Fill in the records that `outcomes` has a place for. No error replaces a result.
+
+        Returns their runs, and the number of results that they replaced with other values.
+        """
         row = np.array([rows.get(key, -1) for key in self.keys], dtype=np.intp)[self.cell]
         wanted = (row >= 0) & (self.seed < outcomes.status.shape[1])
+        at = np.flatnonzero(wanted)
+        before = outcomes.status[row[at], self.seed[at]]
+        twice = at[(before != Status.NOT_RUN) & (before < Status.EXCEPTION)]
+        wanted[twice] = self.status[twice] < Status.EXCEPTION
+        twice = twice[wanted[twice]]
+        disputed = ~agree(outcomes.values[row[twice], self.seed[twice]], self.values[twice])
+
         chosen = slice(None) if wanted.all() else wanted
         place = row[chosen], self.seed[chosen]
         codes = np.array([outcomes.code(text) for text in self.messages], dtype=np.int32)
         outcomes.values[place] = self.values[chosen]
         outcomes.status[place] = self.status[chosen]
         outcomes.message[place] = codes[self.message[chosen]]
-        return [self.runs[run] for run in np.flatnonzero(np.bincount(self.run[chosen]))]
+        runs = [self.runs[run] for run in np.flatnonzero(np.bincount(self.run[chosen]))]
+        return runs, int(disputed.sum())
+
+
+def agree(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Whether results, with their numbers on the last axis, are the same but for rounding."""
+    size = np.abs(one).max(axis=-1, keepdims=True, where=np.isfinite(one), initial=0)
+    return np.isclose(one, other, rtol=0, atol=ROUNDING * size, equal_nan=True).all(axis=-1)

@@ -1,5 +1,6 @@
 """A real scheduler and real workers, as processes that cannot import the study."""
 
+import json
 import os
 import signal
 import socket
@@ -13,6 +14,7 @@ import pytest
 from distributed import Client
 
 import karmic_sim
+from karmic_sim.engine.cluster import dispatch
 from karmic_sim.engine.cluster.connection import cluster_client
 from karmic_sim.engine.options import RunOptions
 from karmic_sim.errors import RunError
@@ -98,7 +100,9 @@ toy.run(*toy.study(n=[1], seeds=1, hook=hang), scheduler={shared_cluster.address
     until(lambda: not hung.is_running())
 
 
-def test_a_replication_that_kills_whole_workers_is_narrowed_down(toy, processes):
+def test_a_replication_that_kills_whole_workers_is_narrowed_down(toy, processes, monkeypatch):
+    monkeypatch.setattr(dispatch, "STRIKES", 1)
+
     def hook(n, seed, step):
         if (seed, step) == (2, 2):
             os.kill(os.getppid(), signal.SIGKILL)
@@ -187,6 +191,43 @@ def test_workers_without_the_same_package_are_named(toy, processes, tmp_path):
         with pytest.raises(RunError) as error:
             toy.run(*toy.study(), client=client)
         assert all(text in str(error.value) for text in [*packages, *client.nthreads()])
+
+
+OTHER_NUMPY = """
+from karmic_sim.store.provenance import versions
+versions()["numpy"] = "1.2.3"
+"""
+OTHER_PYTHON = """
+import distributed.versions
+real = distributed.versions.get_system_info()
+distributed.versions.get_system_info = lambda: real | {"python": "3.99.0.final.0"}
+"""
+
+
+def test_a_late_worker_with_another_numpy_is_in_the_provenance(toy, processes, tmp_path):
+    processes.start_scheduler()
+    threading.Timer(1, processes.start_worker, ["--preload", OTHER_NUMPY]).start()
+    with pytest.warns(UserWarning, match=r"worker tcp://127.0.0.1:\d+ has numpy 1.2.3 \(here"):
+        results = toy.run(*toy.study(), scheduler=processes.address, store=tmp_path)
+    (run,) = json.loads(results.provenance)
+    assert [theirs["numpy"] for theirs in run["worker_versions"]] == ["1.2.3"]
+    assert load(tmp_path).provenance == results.provenance
+
+
+def test_a_worker_with_another_python_is_named_and_sent_nothing(toy, processes):
+    table = np.zeros(100_000)
+    study = toy.study(seeds=50, pause=0.01, hook=lambda *_: table[0])
+    processes.start_scheduler().start_worker("--preload", OTHER_PYTHON)
+    with cluster_client(RunOptions(scheduler=processes.address)) as client:
+        with pytest.raises(RunError, match=r"worker tcp://127.0.0.1:\d+ has Python 3.99"):
+            toy.run(*study, client=client)
+        (other,) = client.nthreads()
+        processes.start_worker()
+        client.wait_for_workers(2)
+        with pytest.warns(UserWarning, match=f"{other} has Python 3.99"):
+            assert toy.is_complete(toy.run(*study, client=client))
+        tasks = client.run(lambda dask_worker: dask_worker.state.transition_counter)
+        assert [address for address, count in tasks.items() if not count] == [other]
 
 
 def test_a_local_cluster_listens_on_loopback_only_and_leaves_nothing(toy, until):

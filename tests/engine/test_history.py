@@ -1,6 +1,9 @@
 import numpy as np
+import pytest
 import xarray as xr
 
+from karmic_sim.errors import StoreError
+from karmic_sim.results.layout import OUTSIDE
 from karmic_sim.store.loading import load
 
 
@@ -75,3 +78,29 @@ def test_an_edited_measure_keeps_its_earlier_values(toy, tmp_path):
     joined = load(tmp_path, everything=True)
     assert (joined.l1 - joined.excess == 700).all()
     assert (joined.l1_earlier_1 - joined.excess == 600).all()
+
+
+def test_a_join_that_would_be_all_but_empty_is_refused_and_each_part_still_loads(toy, tmp_path):
+    runs = [
+        toy.run(*toy.study({"a": k}, n=[k], seeds=20, split=k / 20, root_seed=k), store=tmp_path)
+        for k in range(1, 17)
+    ]
+    with pytest.raises(StoreError, match=r"320 results would lie among 1,310,720.*earlier=0 to 15"):
+        load(tmp_path, everything=True)
+    assert load(tmp_path, earlier=15).identical(runs[0])
+    with pytest.raises(StoreError, match="at most 15"):
+        load(tmp_path, earlier=16)
+
+
+def test_a_point_outside_the_design_stays_so_unless_some_declaration_has_it(toy, tmp_path):
+    def without(estimator, **arguments):
+        jobs, layout = toy.study(**arguments)
+        for name in ("excess", "utility", "threshold"):
+            layout[name].loc[{"estimator": estimator}] = OUTSIDE
+        toy.run(jobs, layout, store=tmp_path)
+
+    without("a", n=[1, 2])
+    without("b", n=[2, 3])
+    joined = load(tmp_path, everything=True)
+    assert joined.status.isel(seed=0).values.tolist() == [[8, 0], [0, 0], [0, 8]]
+    assert (joined.excess.notnull() == (joined.status == 0)).all()

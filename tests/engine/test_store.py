@@ -231,3 +231,18 @@ def test_a_store_written_in_format_1_is_resumed_without_computing(tmp_path):
     assert (
         study.run(store=store).provenance == load(Path(__file__).with_name("format_1")).provenance
     )
+
+
+@pytest.mark.parametrize("as_suite", [False, True], ids=["study", "suite"])
+def test_a_report_with_no_store_loads(declare, tmp_path, as_suite):
+    study = declare(name="z/α", n=[64], seeds=2)
+    subject = km.Suite("both", [study, study.replace(name="a")]) if as_suite else study
+    results = subject.run()
+    subject.report(results, tmp_path)
+    loaded = load(tmp_path)
+    if as_suite:
+        assert list(loaded) == ["z/α", "a"]
+        loaded, results = loaded["z/α"], results["z/α"]
+    assert loaded.identical(results)
+    with pytest.raises(StoreError, match="has no store"):
+        load(tmp_path, everything=True)
