@@ -13,6 +13,8 @@ nox.options.sessions = ["lint", "typecheck", "tests"]
 
 ROOT = Path(__file__).parent.resolve()
 PROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
+OLDEST_PYTHON = PROJECT["project"]["requires-python"].removeprefix(">=")
+IN_PARALLEL = ["--numprocesses=2", "--dist=worksteal"]
 BENCHMARKS = ("throughput", "kernels", "growth", "scaling")
 
 
@@ -24,6 +26,13 @@ def install(session: nox.Session, *groups: str, extras: str = "sklearn") -> None
         *nox.project.dependency_groups(PROJECT, *groups),
         env={"UV_COMPILE_BYTECODE": "1"},
     )
+
+
+def install_oldest(session: nox.Session, *extras: str) -> None:
+    # With --upgrade, a reused environment follows a bound that is lowered.
+    lowest = ["--resolution=lowest-direct", "--upgrade", "--requirements", "pyproject.toml"]
+    session.install(*lowest, *extras, env={"UV_COMPILE_BYTECODE": "1"})
+    session.install("--no-deps", "--editable", ".")
 
 
 @nox.session
@@ -40,7 +49,23 @@ def tests(session: nox.Session) -> None:
     install(session, "tests", extras="sklearn,jobqueue,dashboard")
     if session.posargs:
         session.chdir(session.invoked_from)
-    session.run("pytest", *(session.posargs or ["--numprocesses=2", "--dist=worksteal"]))
+    session.run("pytest", *(session.posargs or IN_PARALLEL))
+
+
+@nox.session(python=OLDEST_PYTHON, venv_backend="uv")
+def oldest(session: nox.Session) -> None:
+    """Run the tests on the lowest versions that are declared. Arguments go to pytest."""
+    install_oldest(session, "--all-extras")
+    session.install(*nox.project.dependency_groups(PROJECT, "tests"))
+    session.run("pytest", *(session.posargs or IN_PARALLEL))
+
+
+@nox.session(python=OLDEST_PYTHON, venv_backend="uv")
+def oldest_study(session: nox.Session) -> None:
+    """Run the quick study, with its store and report, on the lowest versions that are declared."""
+    install_oldest(session)
+    with tempfile.TemporaryDirectory() as folder:
+        session.run("karmic-sim", "run", "gaussian_margin", "--quick", "--out", folder)
 
 
 @nox.session

@@ -119,11 +119,10 @@ class StoreWriter(Store):
             _write_marker(self.path)
         content = netcdf.to_bytes(layout)
         earlier = self.declarations.paths()
-        same = [path for path in earlier if _declares(path, content)]
-        if earlier and earlier[-1] in same:
+        if earlier and NumberedFiles.read(earlier[-1]) == content:
             return
-        self.declarations.append(content)
-        discard(same)
+        checksum = self.declarations.append(content).name.partition("-")[2]
+        discard(path for path in earlier if path.name.endswith(checksum))
 
     def read_editions(self) -> dict[str, int]:
         """The edition in which each item was last run; see `identity.editions`."""
@@ -228,10 +227,3 @@ def _write_marker(folder: Path, **extra: object) -> None:
     # Windows cannot replace a file that a reader has open.
     if not file.exists() or file.read_bytes() != content:
         write_whole(file, content)
-
-
-def _declares(path: Path, content: memoryview) -> bool:
-    """Whether the file has this layout. Older netCDF libraries write the time into its bytes."""
-    if path.stat().st_size != len(content) or (old := NumberedFiles.read(path)) is None:
-        return False
-    return old == content or netcdf.from_bytes(old).identical(netcdf.from_bytes(bytes(content)))

@@ -101,7 +101,7 @@ toy.run(*toy.study(n=[1], seeds=1, hook=hang), scheduler={shared_cluster.address
 
 
 def test_a_replication_that_kills_whole_workers_is_narrowed_down(toy, processes, monkeypatch):
-    monkeypatch.setattr(dispatch, "STRIKES", 1)
+    monkeypatch.setattr(dispatch, "STRIKES", 2)
 
     def hook(n, seed, step):
         if (seed, step) == (2, 2):

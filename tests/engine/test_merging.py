@@ -62,7 +62,7 @@ class Level:
 
 @pytest.fixture
 def run_at(declare, tmp_path, monkeypatch):
-    def run(store, name, level, n=(64,), **options):
+    def run(store, name, level, n=(256,), **options):
         monkeypatch.setenv(name, str(level))
         study = declare(threshold_rules=[Level(name)], n=n)
         with warnings.catch_warnings():
@@ -82,11 +82,11 @@ def test_the_editions_of_both_stores_survive(run_at, tmp_path):
 
 
 def test_one_edition_that_meant_two_things_is_not_reused(run_at, tmp_path):
-    for store, n, level in (("a", [64], 0.2), ("b", [128], 0.3)):
+    for store, n, level in (("a", [256], 0.2), ("b", [512], 0.3)):
         run_at(store, "ONE", 0.1, n)
         run_at(store, "ONE", level, n)
     merge(tmp_path / "b", tmp_path / "a")
-    assert (run_at("a", "ONE", 0.3, [64, 128])["threshold"] == 0.3).all()
+    assert (run_at("a", "ONE", 0.3, [256, 512])["threshold"] == 0.3).all()
     assert (km.load(tmp_path / "a")["threshold"] == 0.3).all()
 
 

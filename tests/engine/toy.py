@@ -94,7 +94,7 @@ def study(estimators=None, n=(1, 2), seeds=10, split=0.5, root_seed=0, **behavio
     return jobs, layout
 
 
-def run(jobs, layout, **arguments):
+def run(jobs, layout, /, **arguments):
     options = RunOptions(**arguments)
     with Venue(options) as venue:
         return engine.run(jobs, layout, {}, options.store, venue)
