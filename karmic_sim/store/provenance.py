@@ -59,11 +59,13 @@ def this_run() -> dict[str, Any]:
 
 
 def with_provenance(results: xr.Dataset, runs: Iterable[str]) -> xr.Dataset:
-    # A run's entry grows as workers join, so its longest is the whole.
-    texts = list(dict.fromkeys(runs))
-    whole = {run["id"]: run for run in map(json.loads, sorted(texts, key=len))}
-    in_order = dict.fromkeys(json.loads(text)["id"] for text in texts)
-    parts = sorted((whole[name] for name in in_order), key=lambda run: run["time"])
+    whole: dict[str, dict[str, Any]] = {}
+    for run in map(json.loads, dict.fromkeys(runs)):
+        # A run's list of versions grows as workers join, so its longest is the whole.
+        entry = whole.setdefault(json.dumps(run | {"worker_versions": None}), run)
+        if len(run.get("worker_versions", ())) > len(entry.get("worker_versions", ())):
+            entry.update(run)
+    parts = sorted(whole.values(), key=lambda run: run["time"])
     return results.assign_attrs(provenance=json.dumps(parts))
 
 

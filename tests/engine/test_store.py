@@ -21,6 +21,7 @@ from karmic_sim.store.loading import (
     store_status,
 )
 from karmic_sim.store.netcdf import to_bytes
+from karmic_sim.store.provenance import with_provenance
 
 
 def contents(folder):
@@ -62,6 +63,14 @@ def test_provenance_lists_only_the_runs_that_were_used(toy, tmp_path, monkeypatc
         )
         results = toy.run(*toy.study(estimators), store=tmp_path)
     assert [part["git_commit"] for part in json.loads(results.provenance)] == ["one", "three"]
+
+
+def test_a_run_whose_workers_joined_in_turn_has_one_entry():
+    run, one, two = {"time": "noon"}, {"numpy": "1"}, {"numpy": "2"}
+    stages = [run | {"worker_versions": [one, two]}, run, run | {"worker_versions": [one]}]
+    for order in (stages, stages[::-1]):
+        results = with_provenance(xr.Dataset(), map(json.dumps, order))
+        assert json.loads(results.provenance) == stages[:1]
 
 
 def test_reading_writes_nothing(toy, tmp_path):
