@@ -154,7 +154,7 @@ def _parse(expression: str) -> Callable[..., Any]:
     try:
         text = " ".join(expression.lower().replace("^", "**").split())
         evaluate = _compile(ast.parse(text, mode="eval").body)
-    except (SyntaxError, RecursionError) as error:
+    except (SyntaxError, RecursionError, UnicodeError, MemoryError) as error:
         raise SpecificationError(f"cannot read the metric {expression!r}: {error}.") from None
     return lambda *shares: evaluate(shares)
 

@@ -22,7 +22,9 @@ from karmic_sim.streams import Stream
 ESTIMATORS = {
     "glm": lambda: km.GLM(),
     "glm_newton": lambda: km.GLM(engine="newton"),
-    "glm_splines": lambda: km.GLM("y ~ ns(x1, 3) + x2", link="probit"),
+    "glm_splines": lambda: km.GLM(
+        "y ~ ns(x1, knots = 0.5, Boundary.knots = c(0, 1)) + x2", link="probit"
+    ),
     "nadaraya_watson": lambda: km.NadarayaWatson(),
     "local_polynomial": lambda: km.LocalPolynomial("y ~ x1 + x2", degree=1, bandwidth=1.5),
     "pipeline": lambda: make_pipeline(StandardScaler(), LogisticRegression()),
