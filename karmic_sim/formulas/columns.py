@@ -1,28 +1,27 @@
-"""A data frame's columns as one of two kinds: an array of floats, or a pandas Categorical."""
+"""A data frame's columns, found by name and read as R's kinds of vector."""
 
 from __future__ import annotations
 
 import difflib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from karmic_sim.errors import DataError
 from karmic_sim.formulas.array_frame import RESPONSE, ArrayFrame
+from karmic_sim.formulas.values import as_categories as as_categories
+from karmic_sim.formulas.values import is_logical as is_logical
+from karmic_sim.formulas.values import is_missing as is_missing
+from karmic_sim.formulas.values import listing as listing
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
-
-
-def listing(items: Iterable[Any], most: int = 8) -> str:
-    """The first few items, quoted, for a message."""
-    shown = [repr(item.item() if isinstance(item, np.generic) else item) for item in items]
-    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + more
+_DATES = {"datetime64", "datetime", "date"}
+_DURATIONS = {"timedelta64", "timedelta"}
 
 
 def no_such_column(name: str, names: Sequence[str]) -> str:
@@ -83,65 +82,40 @@ def read(data: ArrayFrame | pd.DataFrame, wanted: Sequence[str]) -> dict[str, An
     return dict(zip(wanted, found, strict=True))
 
 
+def dates_among(data: ArrayFrame | pd.DataFrame, wanted: Sequence[str]) -> frozenset[str]:
+    """The wanted columns that hold dates or durations."""
+    if isinstance(data, ArrayFrame):
+        return frozenset()
+    import pandas as pd
+
+    dtypes = data.dtypes.tolist()
+    return frozenset(
+        name
+        for name, at in zip(wanted, positions(wanted, names_of(data)), strict=True)
+        if dtypes[at].kind in "OMm"
+        and pd.api.types.infer_dtype(data.iloc[:, at], skipna=True) in _DATES | _DURATIONS
+    )
+
+
 def _convert(series: pd.Series) -> Any:
     import pandas as pd
 
     kind = pd.api.types.infer_dtype(series, skipna=True)
     if kind in _NUMERIC:
         return series.to_numpy(dtype=float, na_value=np.nan)
-    if kind in ("datetime64", "datetime", "date"):
+    if kind == "categorical":
+        return series.array
+    if kind == "boolean":
+        return series.astype("boolean").array
+    if kind in _DATES:
         since_epoch = pd.to_datetime(series, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
         return since_epoch.dt.total_seconds().to_numpy()
-    if kind in ("timedelta64", "timedelta"):
+    if kind in _DURATIONS:
         return pd.to_timedelta(series).dt.total_seconds().to_numpy()
     try:
         if kind != "complex":
-            return as_categories(series.array)
+            codes, levels = pd.factorize(series)
+            return np.fromiter([*levels, None], dtype=object)[codes]
     except TypeError:
         pass
     raise DataError(f"column {series.name!r} holds neither real numbers nor categories.")
-
-
-def is_categorical(values: Any) -> bool:
-    """Whether the values are a Categorical, told without importing pandas."""
-    return hasattr(values, "categories")
-
-
-def is_missing(values: Any) -> np.ndarray:
-    """For each row, whether its value, or any of its values, is missing."""
-    if is_categorical(values):
-        return values.codes < 0
-    return np.isnan(values) if values.ndim == 1 else np.isnan(values).any(axis=1)
-
-
-def as_categories(values: Any) -> pd.Categorical:
-    """The values with their levels in R's order: as declared, else sorted whatever the case."""
-    import pandas as pd
-
-    if is_categorical(values):
-        return values
-    codes, found = pd.factorize(values)
-    levels = pd.Index(found).tolist()
-    order = sorted(range(len(levels)), key=lambda at: _sort_key(levels[at]))
-    rank = np.append(np.argsort(order), -1).astype(np.intp)
-    return pd.Categorical.from_codes(rank[codes], [levels[at] for at in order])
-
-
-def _sort_key(level: Any) -> tuple[Any, ...]:
-    if isinstance(level, int | float):
-        return (0, level)
-    return (1, str(level).casefold(), str(level).swapcase())
-
-
-def is_logical(levels: Iterable[Any]) -> bool:
-    """Whether the levels are among True and False."""
-    return all(isinstance(level, bool | np.bool_) for level in levels)
-
-
-def as_numbers(values: Any) -> np.ndarray:
-    """The values as floats, True counting 1. Text and categories are refused."""
-    if is_categorical(values):
-        if not is_logical(values.categories):
-            raise ValueError(f"it needs numbers, not categories ({listing(values.categories, 3)})")
-        return np.append(np.asarray(values.categories, dtype=float), np.nan)[values.codes]
-    return np.asarray(values, dtype=float)

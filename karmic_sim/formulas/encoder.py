@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,26 +11,33 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from karmic_sim.errors import DataError
-from karmic_sim.formulas import columns, expressions
+from karmic_sim.formulas import bases, columns, expressions
 from karmic_sim.formulas.array_frame import ArrayFrame
 from karmic_sim.formulas.expressions import Variable
 from karmic_sim.formulas.functions import Step
-from karmic_sim.formulas.syntax import MAX_COLUMNS, Terms
+from karmic_sim.formulas.schema import Schema
+from karmic_sim.formulas.terms import MAX_COLUMNS, Terms
+from karmic_sim.formulas.values import as_categories, codes_in, is_missing, kind_of, listing
 
 if TYPE_CHECKING:
     import pandas as pd
 
 INTERCEPT = "Intercept"
 _MAX_ENTRIES = 10**9
+_MAX_POLYNOMIAL = 20
+_DEGREES = {1: ".L", 2: ".Q", 3: ".C"}
 
 
 class PlainEncoder:
     """Numeric columns as they stand, after a column of ones if there is an intercept."""
 
-    __slots__ = ("columns", "intercept", "plain")
+    __slots__ = ("columns", "intercept", "plain", "schema")
 
-    def __init__(self, plain: tuple[str, ...], intercept: bool) -> None:
+    def __init__(
+        self, plain: tuple[str, ...], intercept: bool, schema: Schema | None = None
+    ) -> None:
         self.plain = plain
+        self.schema = schema or Schema(dict.fromkeys(plain, np.empty(0)))
         self.intercept = intercept
         names = tuple(f"`{name}`" if name == INTERCEPT else name for name in plain)
         self.columns = (INTERCEPT, *names) if intercept else plain
@@ -42,9 +49,9 @@ class PlainEncoder:
                 return data.features
             return data.features.T[columns.positions(self.plain, data.names)].T
         matrix = np.empty((len(data), len(self.plain)), order="F")
-        for at, (name, values) in enumerate(columns.read(data, self.plain).items()):
+        for at, (name, values) in enumerate(self.schema.read(data).items()):
             matrix[:, at] = _finite_numbers(name, values)
-        matrix[columns.is_missing(matrix)] = np.nan
+        matrix[is_missing(matrix)] = np.nan
         return matrix
 
     def transform(self, data: ArrayFrame | pd.DataFrame) -> np.ndarray:
@@ -56,11 +63,11 @@ class PlainEncoder:
         matrix[:, 0] = 1.0
         matrix[:, 1:] = features
         if not isinstance(data, ArrayFrame):
-            matrix[columns.is_missing(features)] = np.nan
+            matrix[is_missing(features)] = np.nan
         return matrix
 
     def offset(self, data: ArrayFrame | pd.DataFrame) -> np.ndarray:
-        """The sum of the offsets in each row."""
+        """There is none."""
         return np.zeros(len(data))
 
     def categories(self, data: ArrayFrame | pd.DataFrame) -> list[np.ndarray]:
@@ -74,6 +81,8 @@ class Coding(NamedTuple):
     steps: tuple[Step, ...]
     levels: tuple[Any, ...] | None
     width: int
+    polynomial: bool = False
+    """Whether its contrasts are orthogonal polynomials, and not indicators."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +92,7 @@ class TermEncoder:
     terms: Terms
     intercept: bool
     codings: Mapping[Variable, Coding]
+    schema: Schema
     plain = None
 
     @property
@@ -106,8 +116,18 @@ class TermEncoder:
         return matrix
 
     def offset(self, data: ArrayFrame | pd.DataFrame) -> np.ndarray:
-        """The sum of the offsets in each row."""
-        return np.zeros(len(data))
+        """The sum of the offsets in each row, NaN where a value is missing."""
+        known, values = self._values(data)
+        total = np.full(len(known), np.nan)
+        total[known] = self.sum_of_offsets(values)
+        return total
+
+    def sum_of_offsets(self, values: Mapping[Variable, Any]) -> Any:
+        """The same, from the variables' values."""
+        for offset in self.terms.offsets:
+            if values[offset].ndim > 1:
+                raise DataError(f"{offset} must be one number for each row.")
+        return sum(_finite_numbers(offset.label, values[offset]) for offset in self.terms.offsets)
 
     def categories(self, data: ArrayFrame | pd.DataFrame) -> list[np.ndarray]:
         """For each categorical variable, the number of each row's level, or −1."""
@@ -119,10 +139,18 @@ class TermEncoder:
                 found[-1][known] = _codes(variable, values[variable], coding.levels)
         return found
 
+    def baselines(self, matrix: np.ndarray) -> Iterator[tuple[Variable, Any, Any]]:
+        """For each main effect with a baseline: the variable, that level, and its rows."""
+        at = int(self.intercept)
+        for term, width in zip(self._coded_terms(), self._widths(), strict=True):
+            (variable, first), coding = term[0], self.codings[term[0][0]]
+            if len(term) == 1 and first and coding.levels and not coding.polynomial:
+                yield variable, coding.levels[0], ~matrix[:, at : at + width].any(axis=1)
+            at += width
+
     def assemble(self, values: Mapping[Variable, Any], rows: int) -> np.ndarray:
         """The matrix, from the variables' values, of which none is missing."""
-        coded = self._coded_terms()
-        widths = [math.prod(self.codings[v].width - first for v, first in term) for term in coded]
+        coded, widths = self._coded_terms(), self._widths()
         limit = min(MAX_COLUMNS, max(100, _MAX_ENTRIES // max(rows, 1)))
         if sum(widths) > limit:
             widest = ":".join(map(str, self.terms.terms[int(np.argmax(widths))]))
@@ -130,11 +158,12 @@ class TermEncoder:
                 f"the formula makes {sum(widths):,} columns, and the limit is {limit:,} for "
                 f"{rows:,} rows. The widest term is {widest!r}, with {max(widths):,}."
             )
-        blocks = {variable: self._block(variable, values[variable]) for variable in self.codings}
+        used = dict.fromkeys(entry for term in coded for entry in term)
+        blocks = {(v, first): self._block(v, first, values[v]) for v, first in used}
         matrix = np.ones((rows, self.intercept + sum(widths)), order="F")
         targets = iter(matrix.T[int(self.intercept) :])
         for term in coded:
-            parts = [blocks[variable].T[first:] for variable, first in reversed(term)]
+            parts = [blocks[entry] for entry in reversed(term)]
             for combination in product(*parts):
                 target = next(targets)
                 for part in combination:
@@ -142,27 +171,33 @@ class TermEncoder:
         return matrix
 
     def _values(self, data: ArrayFrame | pd.DataFrame) -> tuple[np.ndarray, dict[Variable, Any]]:
-        known, source = complete_rows(columns.read(data, self.terms.columns), len(data))
-        if not known.any():
-            return known, {variable: np.empty(0) for variable in self.codings}
+        source = self.schema.read(data)
         values = {
-            variable: settle(variable, expressions.replay(variable, source, coding.steps), known)
+            variable: expressions.replay(variable, source, coding.steps)
             for variable, coding in self.codings.items()
         }
-        defined, values = complete_rows(values, int(known.sum()))
-        known[known] = defined
-        return known, values
+        return complete_rows(values, len(data))
 
-    def _block(self, variable: Variable, values: Any) -> np.ndarray:
-        _, levels, width = self.codings[variable]
+    def _block(self, variable: Variable, first: int, values: Any) -> np.ndarray:
+        """The variable's columns, one in each row of the result."""
+        _, levels, width, polynomial = self.codings[variable]
         if levels is None:
-            return _finite_numbers(variable.label, values).reshape(len(values), width)
-        return (_codes(variable, values, levels) == np.arange(width)[:, None]).T
+            return _finite_numbers(variable.label, values).reshape(len(values), width).T
+        codes = _codes(variable, values, levels)
+        if polynomial and first:
+            scores = np.arange(width, dtype=float)
+            return bases.poly(scores, width - 1)(scores).reshape(width, -1)[codes].T
+        return codes == np.arange(first, width)[:, None]
+
+    def _widths(self) -> list[int]:
+        coded = self._coded_terms()
+        return [math.prod(self.codings[v].width - first for v, first in term) for term in coded]
 
     def _coded_terms(self) -> list[list[tuple[Variable, int]]]:
         """Each term's variables, with 1 where the first level is left out as the baseline.
 
         It is left out when an earlier term holds the rest of the product, and so spans that level.
+        Without an intercept, the first categorical variable keeps all its levels.
         """
         coded = []
         earlier: list[set[Variable]] = []
@@ -171,17 +206,19 @@ class TermEncoder:
             entry = []
             for variable in term:
                 rest = set(term) - {variable}
-                first = 0
+                first = False
                 if self.codings[variable].levels is not None:
-                    first = any(rest <= one for one in earlier) if rest else constant_spanned
-                    constant_spanned = constant_spanned or not rest
+                    first = constant_spanned and (not rest or any(rest <= one for one in earlier))
+                    constant_spanned = True
                 entry.append((variable, int(first)))
             coded.append(entry)
             earlier.append(set(term))
         return coded
 
     def _names(self, variable: Variable, first: int) -> list[str]:
-        _, levels, width = self.codings[variable]
+        _, levels, width, polynomial = self.codings[variable]
+        if polynomial and first:
+            return [f"{variable}[{_DEGREES.get(at, f'^{at}')}]" for at in range(1, width)]
         if levels is not None:
             whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in levels)
             return [f"{variable}[{'T.' * first}{level}]" for level in whole][first:]
@@ -197,51 +234,40 @@ def complete_rows(data: Mapping[Any, Any], rows: int) -> tuple[np.ndarray, dict[
     """Which rows have no missing value, and the data in those rows."""
     known = np.ones(rows, dtype=bool)
     for values in data.values():
-        known &= ~columns.is_missing(values)
+        known &= ~is_missing(values)
     return known, dict(data) if known.all() else {key: data[key][known] for key in data}
-
-
-def settle(variable: Variable, values: Any, known: np.ndarray) -> Any:
-    """What an expression gave, as floats or categories with one entry for each known row."""
-    if np.shape(values)[:1] != (np.count_nonzero(known),) or isinstance(values, list):
-        raise DataError(f"{variable} does not give one value for each row.")
-    if columns.is_categorical(values) or values.dtype.kind in "iuf":
-        return values
-    return columns.as_categories(values)
 
 
 def coding_of(variable: Variable, values: Any, steps: tuple[Step, ...]) -> Coding:
     """How to code a variable that took these values. Levels that do not occur are dropped."""
-    if not columns.is_categorical(values):
+    kind = kind_of(values)
+    if kind == "number":
         return Coding(steps, None, 1 if values.ndim == 1 else values.shape[1])
-    levels = tuple(values.categories[np.flatnonzero(np.bincount(values.codes))].tolist())
-    if columns.is_logical(levels):
-        levels = (False, True)
-    elif len(levels) == len(values) > 2:
+    if kind == "logical":
+        return Coding(steps, (False, True), 2)
+    factor = as_categories(values)
+    levels = tuple(factor.remove_unused_categories().categories.tolist())
+    polynomial = bool(factor.ordered) and variable.asks_for_order and len(levels) > 1
+    if polynomial and len(levels) > _MAX_POLYNOMIAL:
         raise DataError(
-            f"{variable.label!r} has a different category in every row: "
-            f"{columns.listing(levels, 3)}. Convert it to numbers, or leave an identifier out."
+            f"{variable} has {len(levels):,} levels, and polynomial contrasts are accurate for "
+            f"{_MAX_POLYNOMIAL}. Use factor() or poly()."
         )
-    return Coding(steps, levels, len(levels))
+    return Coding(steps, levels, len(levels), polynomial)
 
 
 def _codes(variable: Variable, values: Any, levels: tuple[Any, ...]) -> np.ndarray:
-    values = columns.as_categories(values)
-    number = {level: at for at, level in enumerate(levels)}
-    codes = np.array([number.get(level, -1) for level in values.categories], int)[values.codes]
+    codes = codes_in(values, levels)
     if (codes < 0).any():
+        unseen = as_categories(values)[codes < 0].unique()
         raise DataError(
-            f"{variable.label!r} has categories that the fit never saw: "
-            f"{columns.listing(values[codes < 0].unique())}. It saw {columns.listing(levels)}."
+            f"{variable.label!r} has categories that the fit never saw: {listing(unseen)}. "
+            f"It saw {listing(levels)}."
         )
     return codes
 
 
-def _finite_numbers(name: str, values: Any) -> np.ndarray:
-    try:
-        numbers = columns.as_numbers(values)
-    except ValueError as error:
-        raise DataError(f"{name!r} was numeric in the fit, so {error}.") from None
+def _finite_numbers(name: str, numbers: np.ndarray) -> np.ndarray:
     if infinite := np.count_nonzero(np.isinf(numbers)):
         raise DataError(
             f"{name!r} is infinite in {infinite:,} of {len(numbers):,} rows. Drop them, or mark "

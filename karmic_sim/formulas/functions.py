@@ -1,41 +1,96 @@
 """The functions of a formula, with R's names and arguments (a dot is written `_` here).
 
-A learner looks at the data that is fitted, and returns the step that is then applied to any data.
+A learner looks at the data that is fitted, and returns the step that is then applied to its first
+argument on any data.
 """
 
+import math
+import warnings
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+from scipy import special
 
-from karmic_sim.formulas.columns import as_categories, as_numbers
+from karmic_sim.formulas import bases, factors
+from karmic_sim.formulas.operators import MAX_SEQUENCE
+from karmic_sim.formulas.values import (
+    as_numbers,
+    as_text,
+    finite_sample,
+    flag,
+    is_missing,
+    kind_of,
+    logical,
+    single,
+)
 from karmic_sim.validation import whole_number
 
-Step = Callable[[np.ndarray], Any]
-_MAX_BASIS = 1_000
+Step = Callable[[Any], Any]
 
 
-def _known(x: Any) -> np.ndarray:
+def _common(choose: Callable[[list[np.ndarray]], np.ndarray], items: tuple[Any, ...]) -> Any:
+    """Pick from values of mixed kinds, in the widest of them: logical, number or text."""
+    kinds = set(map(kind_of, items))
+    if kinds & {"text", "factor"}:
+        return choose([as_text(item) for item in items])
+    numbers = choose([np.atleast_1d(as_numbers(item)) for item in items])
+    return numbers if "number" in kinds else logical(numbers == 1, np.isnan(numbers))
+
+
+def _ifelse(test: Any, yes: Any, no: Any) -> Any:
+    if "factor" in (kind_of(yes), kind_of(no)):
+        warnings.warn(
+            "ifelse() takes the labels of a category here, and its codes in R. Say which you "
+            "mean with as.character() or as.numeric().",
+            stacklevel=2,
+        )
+    test = as_numbers(test)
+    if not np.ndim(test) == 1 >= max(np.ndim(yes), np.ndim(no)):
+        raise ValueError("it needs one test and one value for each row")
+
+    def choose(branches: list[np.ndarray]) -> np.ndarray:
+        missing = None if branches[0].dtype == object else np.nan
+        return np.where(np.isnan(test), missing, np.where(test != 0, *branches))  # type: ignore
+
+    return _common(choose, (yes, no))
+
+
+def _log(x: Any, base: Any = math.e) -> np.ndarray:
+    exact = {2.0: np.log2, 10.0: np.log10}.get(base) if isinstance(base, float) else None
+    return exact(as_numbers(x)) if exact else np.log(as_numbers(x)) / np.log(as_numbers(base))
+
+
+def _round(x: Any, digits: Any = 0) -> np.ndarray:
+    """The nearer of the two candidates as floats, and the even one in a tie."""
     x = as_numbers(x)
-    if np.isinf(x).any():
-        raise ValueError("its argument has infinite values")
-    return x[~np.isnan(x)]
+    power = 10.0 ** whole_number("digits", single("digits", digits), least=-300, most=300)
+    size = np.abs(x)
+    whole = np.floor(size * power)
+    down, up = whole / power, np.ceil(size * power) / power
+    below, above = size - down, up - size
+    return np.sign(x) * np.where((below < above) | ((below == above) & (whole % 2 == 0)), down, up)
 
 
-def _log(x: Any, base: float | None = None) -> np.ndarray:
-    return np.log(as_numbers(x)) / (1.0 if base is None else np.log(base))
+def _seq(first: Any, to: Any, by: Any = None, *, length_out: Any = None) -> np.ndarray:
+    first, to = single("from", as_numbers(first)), single("to", as_numbers(to))
+    if length_out is not None and by is None:
+        count = single("length.out", length_out)
+        return np.linspace(first, to, whole_number("length.out", count, least=1, most=MAX_SEQUENCE))
+    by = math.copysign(1, to - first) if by is None else single("by", as_numbers(by))
+    if length_out is not None or not by or not 0 <= (to - first) / by < MAX_SEQUENCE:
+        raise ValueError(f"it needs `length.out`, or a `by` that arrives in {MAX_SEQUENCE:,} steps")
+    values = first + np.arange(int((to - first) / by + 1e-10) + 1) * by
+    return np.minimum(values, to) if by > 0 else np.maximum(values, to)
 
 
-def _factor(x: Any, levels: Any = None) -> Any:
-    if isinstance(x, np.ndarray) and x.dtype.kind == "f" and (np.abs(x) >= 2**53).any():
-        raise ValueError("codes of over 15 digits cannot be told apart; convert the column to text")
-    return as_categories(x) if levels is None else as_categories(x).set_categories(list(levels))
+def _extreme(strict: np.ufunc, skipping: np.ufunc) -> Callable[..., np.ndarray]:
+    def extreme(*items: Any, na_rm: Any = False) -> np.ndarray:
+        pick = skipping if flag("na.rm", na_rm) else strict
+        return reduce(pick, (as_numbers(item).T for item in items)).T
 
-
-def _relevel(x: Any, ref: Any) -> Any:
-    x = as_categories(x)
-    return x.set_categories([ref, *(level for level in x.categories if level != ref)])
+    return extreme
 
 
 def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -44,128 +99,82 @@ def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "I": lambda x: x,
-    "c": lambda *items: list(items),
-    "factor": _factor,
-    "as_factor": _factor,
-    "C": _factor,
-    "relevel": _relevel,
-    "as_numeric": as_numbers,
-    "ifelse": lambda test, yes, no: np.where(as_numbers(test) != 0, yes, no),
-    "pmin": lambda *items: reduce(np.minimum, map(as_numbers, items)),
-    "pmax": lambda *items: reduce(np.maximum, map(as_numbers, items)),
+    "c": lambda *items: _common(np.concatenate, items),
+    "cbind": lambda *items: np.column_stack([as_numbers(item) for item in items]),
+    "offset": lambda x: as_numbers(x),
+    "seq": _seq,
+    "ifelse": _ifelse,
+    "is_na": lambda x: logical(is_missing(x), False),
+    "as_character": lambda x: as_text(x),
+    "interaction": factors.interaction,
+    "pmin": _extreme(np.minimum, np.fmin),
+    "pmax": _extreme(np.maximum, np.fmax),
     "log": _log,
+    "round": _round,
     "ceiling": _elementwise(np.ceil),
+    "atan": _elementwise(np.arctan),
+    "qlogis": _elementwise(special.logit),
+    "plogis": _elementwise(special.expit),
     **{
         name: _elementwise(getattr(np, name))
         for name in (
-            *("abs", "sign", "floor", "sqrt", "exp", "expm1", "log1p", "log2", "log10"),
+            *("abs", "sign", "floor", "trunc", "sqrt", "exp", "expm1", "log1p", "log2", "log10"),
             *("sin", "cos", "tan", "tanh"),
         )
     },
 }
 
 
-def _constant(value: float, x: np.ndarray) -> float:
+def _constant(value: Any, x: Any) -> Any:
     return value
 
 
+def _learned(function: Callable[[np.ndarray], Any], x: Any, na_rm: Any) -> Step:
+    value = np.asarray(function(finite_sample(x)), dtype=float)
+    if is_missing(x).any():
+        if na_rm is None:
+            warnings.warn(
+                "a statistic in the formula skips missing values, where R would give NA. Write "
+                "na.rm = TRUE, as in mean(x, na.rm = TRUE).",
+                stacklevel=2,
+            )
+        elif not flag("na.rm", na_rm):
+            value = value * np.nan
+    return partial(_constant, value)
+
+
 def _statistic(function: Callable[[np.ndarray], Any]) -> Callable[..., Step]:
-    return lambda x: partial(_constant, function(_known(x)))
+    return lambda x, *, na_rm=None: _learned(function, x, na_rm)
 
 
-def _standardise(centre: float, spread: float, x: np.ndarray) -> np.ndarray:
-    return (x - centre) / spread
+def _quantile(x: Any, probs: Any = (0, 0.25, 0.5, 0.75, 1), na_rm: Any = None) -> Step:
+    probs = as_numbers(probs)
+    if not ((probs >= 0) & (probs <= 1)).all():
+        raise ValueError("its probabilities must be between 0 and 1")
+    return _learned(partial(bases.quantiles, probabilities=probs), x, na_rm)
 
 
-def scale(x: Any, center: bool | float = True, scale: bool | float = True) -> Step:
-    """Subtract the mean, then divide by the root mean square (with n − 1)."""
-    x = _known(x)
-    centre = x.mean() if center is True else float(center)
-    spread = np.sqrt(np.sum((x - centre) ** 2) / (len(x) - 1)) if scale is True else float(scale)
-    return partial(_standardise, centre, spread or 1.0)
-
-
-def _polynomials(degree: int, raw: bool, state: dict[str, Any], x: np.ndarray) -> np.ndarray:
-    from formulaic.transforms import poly
-
-    return np.array(poly(x, degree, raw, _state=state))
-
-
-def poly(x: Any, degree: int = 1, *, raw: bool = False) -> Step:
-    """Polynomials that are orthonormal on the data, or plain powers."""
-    if np.ndim(degree):
-        raise ValueError("poly takes one column; write poly(a, 2) * poly(b, 2) for two")
-    x, degree = _known(x), whole_number("degree", degree, least=1, most=_MAX_BASIS)
-    if not raw and len(np.unique(x)) <= degree:
-        raise ValueError("the degree must be less than the number of distinct values")
-    step = partial(_polynomials, degree, raw, {})
-    step(x)
-    return step
-
-
-def _knots(x: np.ndarray, count: int, knots: Any, boundary: Any, degree: int) -> np.ndarray:
-    low, high = (x.min(), x.max()) if boundary is None else sorted(map(float, boundary))
-    if knots is None:
-        knots = np.quantile(x[(low <= x) & (x <= high)], np.linspace(0, 1, count + 2)[1:-1])
-    inner = np.sort(np.atleast_1d(as_numbers(knots)))
-    if not (low < high and np.all((low < inner) & (inner < high))):
-        raise ValueError("its knots must lie strictly inside the data; ties may need a smaller df")
-    return np.concatenate([[low] * (degree + 1), inner, [high] * (degree + 1)])
-
-
-def _splines(knots: np.ndarray, degree: int, mixture: np.ndarray, x: Any, order: int = 0) -> Any:
-    from scipy.interpolate import BSpline
-
-    return BSpline(knots, mixture, degree)(x, nu=order)
-
-
-def bs(
-    x: Any,
-    df: int | None = None,
-    knots: Any = None,
-    degree: int = 3,
-    intercept: bool = False,
-    Boundary_knots: Any = None,
-) -> Step:
-    """B-splines with knots at quantiles. Beyond the boundary the last piece continues."""
-    degree = whole_number("degree", degree, least=1, most=20)
-    least = degree + bool(intercept)
-    count = 0 if df is None else whole_number("df", df, least=least, most=_MAX_BASIS) - least
-    knots = _knots(_known(x), count, knots, Boundary_knots, degree)
-    return partial(
-        _splines, knots, degree, np.eye(len(knots) - degree - 1)[:, int(not intercept) :]
-    )
-
-
-def _natural_splines(knots: np.ndarray, mixture: np.ndarray, x: np.ndarray) -> np.ndarray:
-    inside = np.clip(x, knots[0], knots[-1])
-    slopes = _splines(knots, 3, mixture, inside, order=1)
-    return _splines(knots, 3, mixture, inside) + (x - inside)[:, None] * slopes
-
-
-def ns(
-    x: Any,
-    df: int | None = None,
-    knots: Any = None,
-    intercept: bool = False,
-    Boundary_knots: Any = None,
-) -> Step:
-    """Natural cubic splines: no curvature at the boundary, and straight beyond it."""
-    least = 1 + bool(intercept)
-    count = 0 if df is None else whole_number("df", df, least=least, most=_MAX_BASIS) - least
-    knots = _knots(_known(x), count, knots, Boundary_knots, 3)
-    basis = np.eye(len(knots) - 4)[:, int(not intercept) :]
-    curvature = _splines(knots, 3, basis, knots[[0, -1]], order=2)
-    flat_ended = np.linalg.qr(curvature.T, mode="complete").Q[:, 2:]
-    return partial(_natural_splines, knots, basis @ flat_ended)
+def _mean(x: np.ndarray) -> float:
+    # R sums in extended precision, so a value that is the mean compares as equal to it.
+    return float(np.mean(x, dtype=np.longdouble))
 
 
 LEARNERS: dict[str, Callable[..., Step]] = {
-    "poly": poly,
-    "bs": bs,
-    "ns": ns,
-    "scale": scale,
-    "mean": _statistic(np.mean),
+    "factor": factors.factor,
+    "C": factors.factor,
+    "as_factor": factors.as_factor,
+    "ordered": factors.ordered,
+    "as_ordered": factors.ordered,
+    "relevel": factors.relevel,
+    "cut": factors.cut,
+    "as_numeric": factors.as_numeric,
+    "as_integer": factors.as_integer,
+    "poly": bases.poly,
+    "bs": bases.bs,
+    "ns": bases.ns,
+    "scale": bases.scale,
+    "quantile": _quantile,
+    "mean": _statistic(_mean),
     "median": _statistic(np.median),
     "sd": _statistic(partial(np.std, ddof=1)),
     "min": _statistic(np.min),

@@ -1,4 +1,4 @@
-"""The two classes, as the data spell them."""
+"""The left side of a formula: two classes as the data spell them, or counts, and weights."""
 
 from __future__ import annotations
 
@@ -8,9 +8,12 @@ import numpy as np
 
 from karmic_sim.errors import DataError, OneClassError
 from karmic_sim.formulas import columns, expressions
+from karmic_sim.formulas.values import as_categories, as_numbers, is_missing, kind_of, listing
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_COUNTED = ("failure", "success")
 
 
 class Response(NamedTuple):
@@ -29,16 +32,61 @@ class Response(NamedTuple):
         return f"{self.name} = {self.levels[1]!r} against {self.levels[0]!r}"
 
 
-def response_values(variable: expressions.Variable, frame: pd.DataFrame) -> pd.Categorical:
-    """The response in every row, missing values included."""
-    if variable.code is None:
+def response_values(variable: expressions.Variable, frame: pd.DataFrame) -> Any:
+    """The response in every row, missing values included: a Categorical, or a matrix of counts."""
+    if variable.tree is None:
         [at] = columns.positions(variable.columns, columns.names_of(frame))
-        return columns.as_categories(frame.iloc[:, at].array)
-    data = columns.read(frame, variable.columns)
-    values = columns.as_categories(expressions.learn(variable, data)[0]).copy()
-    for source in data.values():
-        values[columns.is_missing(source)] = np.nan
+        try:
+            return as_categories(frame.iloc[:, at].array)
+        except TypeError:
+            raise DataError(f"the response {variable.label!r} does not hold labels.") from None
+    values = expressions.learn(variable, columns.read(frame, variable.columns))[0]
+    if values.ndim == 1:
+        return as_categories(values)
+    if variable.function != "cbind" or values.shape[1] != 2:
+        raise DataError(
+            f"the response {variable} must be one column, or cbind(successes, failures)."
+        )
     return values
+
+
+class Outcome(NamedTuple):
+    """The response in the fitted rows. See `ModelData` for the fields."""
+
+    response: Response
+    labels: np.ndarray
+    weights: np.ndarray | None
+    trials: np.ndarray | None = None
+
+
+def outcome_of(name: str, values: Any, weights: np.ndarray | None) -> Outcome:
+    """Labels, or shares of successes, from values and weights of which none is missing."""
+    if values.ndim == 2:
+        if (wrong := (values < 0) | np.isinf(values)).any():
+            raise DataError(
+                f"{name} must count successes and failures, and it has {listing(values[wrong], 3)}."
+            )
+        trials = values.sum(axis=1)
+        shares = np.divide(values[:, 0], trials, out=np.zeros(len(trials)), where=trials > 0)
+        weights = trials if weights is None else weights * trials
+        found = Outcome(Response(name, _COUNTED), shares, weights, trials)
+    elif weights is not None and _are_proportions(values.remove_unused_categories().categories):
+        found = Outcome(Response(name, _COUNTED), np.asarray(values, dtype=float), weights)
+    else:
+        found = Outcome(*two_classes(name, values), weights)
+    if weights is not None:
+        used = found.labels[weights > 0]
+        if not len(used):
+            raise DataError("every complete row has a weight of zero, or no trials.")
+        if used.max() == 0 or used.min() == 1:
+            raise one_class(name, found.response.levels[int(used[0])])
+    return found
+
+
+def _are_proportions(levels: pd.Index) -> bool:
+    if kind_of(levels.to_numpy()) != "number":
+        return False
+    return bool(levels.min() >= 0 and levels.max() <= 1 and not levels.isin([0, 1]).all())
 
 
 def two_classes(name: str, values: pd.Categorical) -> tuple[Response, np.ndarray]:
@@ -52,7 +100,7 @@ def two_classes(name: str, values: pd.Categorical) -> tuple[Response, np.ndarray
     if len(levels) != 2:
         raise DataError(
             f"the response {name!r} must have two classes, and it has {len(levels):,}: "
-            f"{columns.listing(levels)}."
+            f"{listing(levels)}."
         )
     return Response(name, (levels[0], levels[1])), values.codes == present[1]
 
@@ -60,7 +108,7 @@ def two_classes(name: str, values: pd.Categorical) -> tuple[Response, np.ndarray
 def read_response(name: str, frame: pd.DataFrame) -> tuple[Response, np.ndarray, np.ndarray]:
     """The response in a column, the labels that are not missing, and which rows those are."""
     values = response_values(expressions.column(name), frame)
-    known = ~columns.is_missing(values)
+    known = ~is_missing(values)
     return *two_classes(name, values[known]), known
 
 
@@ -73,9 +121,9 @@ def case_weights(given: Any, frame: pd.DataFrame) -> np.ndarray | None:
     """One weight for each row, from numbers or a column's name. NaN marks a missing one."""
     if given is None:
         return None
-    values = columns.read(frame, [given])[given] if isinstance(given, str) else given
+    column = columns.read(frame, [given])[given] if isinstance(given, str) else None
     try:
-        weights = np.array(columns.as_numbers(values))
+        weights = np.array(given if column is None else as_numbers(column), dtype=float)
     except (TypeError, ValueError) as error:
         raise DataError(f"cannot read the weights: {error}.") from None
     if weights.shape != (len(frame),):
@@ -85,7 +133,7 @@ def case_weights(given: Any, frame: pd.DataFrame) -> np.ndarray | None:
         )
     if (wrong := (weights < 0) | np.isinf(weights)).any():
         raise DataError(
-            f"weights must be finite and not negative, unlike {columns.listing(weights[wrong], 3)}."
+            f"weights must be finite and not negative, unlike {listing(weights[wrong], 3)}."
         )
     if len(weights) and not (weights > 0).any():
         raise DataError("every weight is zero or missing.")

@@ -1,35 +1,108 @@
-"""R's formula syntax, read into variables and the terms that multiply them.
+"""R's expression syntax, read into a tree. Nothing is handed to Python's parser."""
 
-Column names never reach a parser: each is replaced by a numbered placeholder first.
-"""
+from __future__ import annotations
 
-import ast
 import re
-from functools import lru_cache
-from itertools import pairwise
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from karmic_sim.errors import SpecificationError
-from karmic_sim.formulas.expressions import Variable, check_syntax, column
 
 _TOKEN = re.compile(
     r"""\s*(?:
       (?P<quoted>`(?:\\.|[^`\\])+`)
     | (?P<text>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')
-    | (?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)
+    | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
     | (?P<dot>\.(?![\w.]))
-    | (?P<name>[\w.]+)
+    | (?:(?:splines|stats|base)::(?!offset))?(?P<name>[\w.]+)
     | (?P<operator>%in%|%/%|%%|\*\*|[<>=!]=|[-+*/^:~(),=<>!&|\[\]])
     )""",
     re.VERBOSE | re.DOTALL,
 )
-# Python's words bind as R's symbols do, which Python's own ^, & and | do not.
-_IN_PYTHON = {"^": "**", "&": "and", "|": "or", "!": "not", "%in%": "in", "%%": "%", "%/%": "//"}
-_CONSTANTS = {"TRUE": "True", "FALSE": "False", "True": "True", "False": "False"}
-_TERM_OPERATORS = {"+", "-", "*", "/", ":", "^", "**", "%in%", "(", ")"}
-MAX_COLUMNS = 5_000
+_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)
+_ESCAPED = {"n": "\n", "t": "\t", "r": "\r", **{mark: mark for mark in "\\'\"` "}}
+_RESERVED = {"TRUE": True, "FALSE": False, "True": True, "False": False}
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+# R's precedence, from the loosest to the tightest.
+_BINARY = {
+    "|": 1,
+    "&": 2,
+    **dict.fromkeys(COMPARISONS, 4),
+    **dict.fromkeys(("+", "-"), 5),
+    **dict.fromkeys(("*", "/"), 6),
+    **dict.fromkeys(("%in%", "%%", "%/%"), 7),
+    ":": 8,
+    "^": 10,
+}
+_UNARY = {"!": 3, "-": 9, "+": 9}
+_MAX_DEPTH = 100
+BACKTICKS = "Put an unusual column name in backticks."
 
-Term = tuple[Variable, ...]
+
+@dataclass(frozen=True)
+class Node:
+    """A part of an expression. Two that differ only in their spacing are equal."""
+
+    span: tuple[int, int] = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Name(Node):
+    name: str
+
+
+@dataclass(frozen=True)
+class Dot(Node):
+    """All the other columns."""
+
+
+@dataclass(frozen=True)
+class Literal(Node):
+    value: float | bool | str | None
+    kind: type
+    """It keeps TRUE apart from 1."""
+
+
+@dataclass(frozen=True)
+class Call(Node):
+    """A function, a unary operator, or "(" for parentheses."""
+
+    function: str
+    arguments: tuple[Node, ...]
+    options: tuple[tuple[str, Node], ...] = ()
+
+
+@dataclass(frozen=True)
+class Chain(Node):
+    """Binary operators, applied from left to right. Being flat, a long sum needs no recursion."""
+
+    first: Node
+    links: tuple[tuple[str, Node], ...]
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """The node and all below it, in the order of the text."""
+    yield node
+    children: tuple[Node, ...] = ()
+    if isinstance(node, Call):
+        children = (*node.arguments, *(option for _, option in node.options))
+    elif isinstance(node, Chain):
+        children = (node.first, *(operand for _, operand in node.links))
+    for child in children:
+        yield from walk(child)
+
+
+def read_sides(text: str, constants: Mapping[str, Any]) -> tuple[Node, Node]:
+    """The two sides of a formula. Inside an expression, `constants` replace those names."""
+    tokens = _tokens(text)
+    tildes = [at for at, token in enumerate(tokens) if token.text == "~"]
+    if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):
+        raise SpecificationError("write it as 'response ~ terms', such as 'y ~ x1 + x2'.")
+    left, right = tokens[: tildes[0]], tokens[tildes[0] + 1 :]
+    if len(left) == 1 and left[0].text in _RESERVED:
+        left = [left[0]._replace(kind="quoted", text=f"`{left[0].text}`")]
+    return _Parser(left, constants).whole(), _Parser(right, constants).whole()
 
 
 class _Token(NamedTuple):
@@ -39,191 +112,113 @@ class _Token(NamedTuple):
     end: int
 
 
-class Parsed(NamedTuple):
-    """A formula whose dot is not yet filled in."""
-
-    response: Variable
-    right: tuple[Variable | str, ...]
-    """Variables, with the operators, numbers and dots between them."""
-
-    @property
-    def named(self) -> tuple[str, ...]:
-        """The columns that the right side mentions, even if only to remove them."""
-        variables = (item for item in self.right if isinstance(item, Variable))
-        return tuple(dict.fromkeys(name for item in variables for name in item.columns))
-
-
-class Terms(NamedTuple):
-    """The right side of a formula on given columns, lower orders first."""
-
-    intercept: bool
-    terms: tuple[Term, ...]
-    variables: tuple[Variable, ...]
-    columns: tuple[str, ...]
-    plain: bool
-    """Whether every term is one column as it stands."""
-
-
-@lru_cache(maxsize=256)
-def parse(text: str) -> Parsed:
-    """Read a formula, or say what is wrong with it."""
-    try:
-        tokens = _tokens(text)
-        tildes = [at for at, token in enumerate(tokens) if token.text == "~"]
-        if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):
-            raise SpecificationError("write it as 'response ~ terms', such as 'y ~ x1 + x2'.")
-        parsed = Parsed(_response(tokens[: tildes[0]], text), _right(tokens[tildes[0] + 1 :], text))
-        if parsed.response in parsed.right and "-" not in parsed.right:
-            raise SpecificationError("the response is also on the right side.")
-        _multiply_out(parsed.right, (column("."),))
-    except SpecificationError as error:
-        raise SpecificationError(f"formula {text!r}: {error}") from None
-    return parsed
-
-
-@lru_cache(maxsize=256)
-def expand(text: str, names: tuple[str, ...]) -> Terms:
-    """The terms of a formula, its dot standing for all of `names` but the response."""
-    parsed = parse(text)
-    dot = tuple(column(name) for name in names if name not in parsed.response.columns)
-    intercept, terms = _multiply_out(parsed.right, dot)
-    if any(parsed.response in term for term in terms):
-        raise SpecificationError(f"formula {text!r}: the response is also on the right side.")
-    variables = tuple(dict.fromkeys(variable for term in terms for variable in term))
-    columns = tuple(dict.fromkeys(name for variable in variables for name in variable.columns))
-    plain = all(len(term) == 1 and term[0].code is None for term in terms)
-    return Terms(intercept, terms, variables, columns, plain)
-
-
 def _tokens(text: str) -> list[_Token]:
     tokens, at, end = [], 0, len(text.rstrip())
     while at < end:
         match = _TOKEN.match(text, at)
         if match is None:
-            raise SpecificationError(
-                f"cannot read {text[at:].strip()!r}. Put an unusual column name in backticks."
-            )
+            raise SpecificationError(f"cannot read {text[at:].strip()!r}. {BACKTICKS}")
         kind, at = str(match.lastgroup), match.end()
-        tokens.append(_Token(kind, match[kind], match.start(kind), at))
+        word = "^" if match[kind] == "**" else match[kind]
+        tokens.append(_Token(kind, word, at - len(match[0].lstrip()), at))
     return tokens
 
 
-def _name(token: _Token) -> str:
-    return re.sub(r"\\([`\\])", r"\1", token.text[1:-1]) if token.kind == "quoted" else token.text
+def _unescape(match: re.Match[str]) -> str:
+    if len(match[1]) > 1:
+        return chr(int(match[1][1:], 16))
+    if match[1] not in _ESCAPED:
+        raise SpecificationError(f"cannot read {match[0]} in quotes. Write a backslash twice.")
+    return _ESCAPED[match[1]]
 
 
-def _response(tokens: list[_Token], text: str) -> Variable:
-    if len(tokens) == 4 and tokens[0].text in ("factor", "as.factor", "C"):
-        tokens = tokens[2:3]
-    response = _variable(tokens, text)
-    if not response.columns:
-        raise SpecificationError("the response names no column.")
-    return response
+class _Parser:
+    """Precedence climbing over the tokens of one side."""
 
+    def __init__(self, tokens: list[_Token], constants: Mapping[str, Any]) -> None:
+        self._tokens = [*tokens, *[_Token("end", "", tokens[-1].end, tokens[-1].end)] * 2]
+        self._constants = {**constants, **_RESERVED}
+        self._at = 0
 
-def _variable(tokens: list[_Token], text: str) -> Variable:
-    if len(tokens) == 1 and tokens[0].kind in ("name", "quoted"):
-        return column(_name(tokens[0]))
-    label = text[tokens[0].start : tokens[-1].end]
-    columns: dict[str, str] = {}
-    words = []
-    for token, after in zip(tokens, [*(token.text for token in tokens[1:]), ""], strict=True):
-        if token.kind == "name" and after in ("(", "="):
-            words.append(token.text.replace(".", "_"))
-        elif token.text in _CONSTANTS:
-            words.append(_CONSTANTS[token.text])
-        elif token.kind in ("name", "quoted"):
-            words.append(columns.setdefault(_name(token), f"_{len(columns)}"))
-        else:
-            words.append(_IN_PYTHON.get(token.text, token.text))
-    try:
-        tree = ast.parse(" ".join(words), mode="eval")
-    except SyntaxError:
-        raise SpecificationError(
-            f"cannot read {label!r}. Put an unusual column name in backticks."
-        ) from None
-    check_syntax(tree.body, label)
-    return Variable(tuple(columns), ast.unparse(tree), label)
+    def whole(self) -> Node:
+        node = self._expression(0, 0)
+        self._expect("")
+        return node
 
+    def _peek(self, ahead: int = 0) -> str:
+        return self._tokens[self._at + ahead].text
 
-def _right(tokens: list[_Token], text: str) -> tuple[Variable | str, ...]:
-    items: list[Variable | str] = []
-    at = 0
-    while at < len(tokens):
-        token, end = tokens[at], at + 1
-        if token.kind in ("name", "quoted"):
-            if end < len(tokens) and tokens[end].text == "(":
-                end = _after_closing(tokens, end)
-            items.append(_variable(tokens[at:end], text))
-            if not items[-1].columns:  # type: ignore[union-attr]
-                raise SpecificationError(f"{items[-1]} names no column.")
-        elif token.kind in ("dot", "number") or token.text in _TERM_OPERATORS:
-            items.append(token.text)
-        else:
-            raise SpecificationError(
-                f"{token.text} cannot stand between terms. Put arithmetic inside I(), and an "
-                "unusual column name in backticks."
-            )
-        at = end
-    return tuple(items)
+    def _take(self) -> _Token:
+        self._at += 1
+        return self._tokens[self._at - 1]
 
+    def _since(self, start: int) -> tuple[int, int]:
+        return start, self._tokens[self._at - 1].end
 
-def _after_closing(tokens: list[_Token], opening: int) -> int:
-    depth = 0
-    for at in range(opening, len(tokens)):
-        depth += (tokens[at].text == "(") - (tokens[at].text == ")")
-        if depth == 0:
-            return at + 1
-    raise SpecificationError("a parenthesis is not closed.")
+    def _expect(self, text: str) -> None:
+        found = self._take().text
+        if found != text:
+            problem = f"{found} is not expected there" if found else "a bracket is not closed"
+            raise SpecificationError(f"{problem}. {BACKTICKS}")
 
+    def _expression(self, tighter_than: int, depth: int) -> Node:
+        if depth > _MAX_DEPTH:
+            raise SpecificationError(f"it is nested more than {_MAX_DEPTH} deep.")
+        first = self._operand(depth + 1)
+        links: list[tuple[str, Node]] = []
+        while _BINARY.get(self._peek(), 0) > tighter_than:
+            operator = self._take().text
+            if operator in COMPARISONS and links and links[-1][0] in COMPARISONS:
+                raise SpecificationError("join two comparisons with &, as in I(1 < x & x < 2).")
+            # Powers alone group to the right.
+            right = self._expression(_BINARY[operator] - (operator == "^"), depth + 1)
+            links.append((operator, right))
+        return Chain(self._since(first.span[0]), first, tuple(links)) if links else first
 
-def _multiply_out(right: tuple[Variable | str, ...], dot: Term) -> tuple[bool, tuple[Term, ...]]:
-    """Whether there is an intercept, and the other terms."""
-    variables = list(
-        dict.fromkeys(
-            variable
-            for item in right
-            for variable in (dot if item == "." else (item,))
-            if isinstance(variable, Variable)
-        )
-    )
-    operands_only = all(item == "." or isinstance(item, Variable) for item in right[::2])
-    if len(right) % 2 and operands_only and set(right[1::2]) <= {"+"}:
-        # A plain sum is the usual case, and spares each worker the import of formulaic and pandas.
-        return True, tuple((variable,) for variable in variables)
+    def _operand(self, depth: int) -> Node:
+        kind, text, start, end = self._take()
+        if text in _UNARY:
+            operand = self._expression(_UNARY[text], depth)
+            return Call(self._since(start), text, (operand,))
+        if text == "(":
+            inner = self._expression(0, depth)
+            self._expect(")")
+            return Call(self._since(start), "(", (inner,))
+        if text == "[":
+            return self._call("c", "]", start, depth)
+        if kind == "name" and self._peek() == "(":
+            self._take()
+            return self._call(text.replace(".", "_"), ")", start, depth)
+        if kind == "name" and text in self._constants:
+            return Literal((start, end), self._constants[text], type(self._constants[text]))
+        match kind:
+            case "name":
+                return Name((start, end), text)
+            case "quoted":
+                return Name((start, end), re.sub(r"\\([`\\])", r"\1", text[1:-1]))
+            case "number":
+                return Literal((start, end), float(text.removesuffix("L")), float)
+            case "text":
+                return Literal((start, end), _ESCAPE.sub(_unescape, text[1:-1]), str)
+            case "dot":
+                return Dot((start, end))
+        where = f"before {text}" if text else "at the end"
+        raise SpecificationError(f"something is missing {where}. {BACKTICKS}")
 
-    import formulaic
-
-    words: dict[Variable | str, str] = {item: f"v{at}" for at, item in enumerate(variables)}
-    words["."] = f"({_sum([words[item] for item in dot if item in words])})"
-    _refuse_explosion(right, len(variables))
-    try:
-        parsed = formulaic.Formula(" ".join(words.get(item, str(item)) for item in right))
-        products = [
-            sorted(int(factor.expr.removeprefix("v")) for factor in term.factors if factor != "1")
-            for term in parsed
-            if all(factor == "1" or factor.expr.startswith("v") for factor in term.factors)
-        ]
-        if len(products) < len(parsed):
-            raise ValueError("a number multiplies a term")
-    except (formulaic.errors.FormulaicError, ValueError, TypeError, StopIteration):
-        raise SpecificationError(
-            "its terms do not parse. Join them with + - * : / ^, put arithmetic inside I(), and "
-            "put an unusual column name in backticks."
-        ) from None
-    return [] in products, tuple(tuple(variables[at] for at in term) for term in products if term)
-
-
-def _sum(words: list[str]) -> str:
-    """A balanced sum, since the parser recurses once for each level."""
-    if len(words) <= 2:
-        return " + ".join(words) or "v0 - v0"
-    return f"({_sum(words[: len(words) // 2])}) + ({_sum(words[len(words) // 2 :])})"
-
-
-def _refuse_explosion(right: tuple[Variable | str, ...], variables: int) -> None:
-    for at, (item, after) in enumerate(pairwise(right)):
-        if item in ("^", "**") and isinstance(after, str) and after.isdigit():
-            base = 1 if isinstance(right[at - 1], Variable) else variables
-            if int(after) > 20 or base ** int(after) > 200 * MAX_COLUMNS:
-                raise SpecificationError(f"the power {after} makes too many interactions.")
+    def _call(self, function: str, closing: str, start: int, depth: int) -> Call:
+        arguments: list[Node] = []
+        options: dict[str, Node] = {}
+        while self._peek() not in (closing, ""):
+            if self._peek(1) == "=":
+                name, _ = self._take().text.replace(".", "_"), self._take()
+                if name in options:
+                    raise SpecificationError(f"the argument {name} is given twice.")
+                options[name] = self._expression(0, depth)
+            else:
+                arguments.append(self._expression(0, depth))
+            if self._peek() != closing:
+                self._expect(",")
+        self._expect(closing)
+        if function == "seq" and "from" in options:  # No argument in Python can have that name.
+            arguments.insert(0, options.pop("from"))
+        return Call(self._since(start), function, tuple(arguments), tuple(options.items()))

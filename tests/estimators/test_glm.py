@@ -157,8 +157,9 @@ def test_a_collinear_column_is_aliased_as_in_r(spector, engine):
 
 
 @pytest.mark.parametrize("constant", [0.0, 7.0, [0.3, 0.1 + 0.2] * 16])
-def test_a_constant_column_is_aliased(spector, constant):
-    fit = GLM("GRADE ~ .").fit(spector.assign(same=constant))
+def test_a_constant_column_is_named_and_aliased(spector, constant):
+    with pytest.warns(UserWarning, match="'same' is .* in every row"):
+        fit = GLM("GRADE ~ .").fit(spector.assign(same=constant))
     assert_allclose(fit.params, [*R_FITS["logit"][0], np.nan], rtol=1e-8)
 
 
@@ -348,3 +349,40 @@ def test_a_whole_weight_is_that_many_copies_of_the_row(link, engine):
 def test_unusable_weights_are_named(weights, message):
     with pytest.raises(DataError, match=message):
         GLM().fit(simulate(40), weights=weights)
+
+
+def test_a_baseline_of_one_class_gets_the_blame():
+    frame = simulate(300).assign(g=["rare"] + ["s", "t", "u"] * 99 + ["s"] * 2)
+    with pytest.raises(SeparationError, match="'g' is 'rare' in 1 of 300 rows"):
+        GLM().fit(frame)
+
+
+@links
+def test_a_large_offset_only_moves_the_intercept(link):
+    frame = simulate(200).assign(far=900.0)
+    plain, moved = (GLM(f, link=link).fit(frame) for f in ("y ~ x1", "y ~ x1 + offset(far)"))
+    assert_allclose(moved.params, plain.params - [900, 0], rtol=1e-7)
+    assert_allclose(moved.predict(frame), plain.predict(frame), atol=1e-8)
+    assert moved.linear_index() is None
+
+
+def test_statsmodels_results_give_robust_errors_and_marginal_effects(spector):
+    fit = GLM("GRADE ~ GPA + I(2 * GPA) + TUCE + PSI").fit(spector)
+    logit = sm.Logit(spector.GRADE, sm.add_constant(spector.iloc[:, :3]))
+    results, theirs = fit.to_statsmodels(cov_type="HC0"), logit.fit(cov_type="HC0", disp=0)
+    assert list(results.params.index) == ["Intercept", "GPA", "TUCE", "PSI"]
+    assert_allclose(results.bse, theirs.bse, rtol=1e-6)
+    assert_allclose(results.get_margeff().margeff, theirs.get_margeff().margeff, rtol=1e-6)
+    with pytest.raises(SpecificationError, match="penalty='firth'"):
+        GLM("GRADE ~ .", penalty="firth").fit(spector).to_statsmodels()
+
+
+@pytest.mark.parametrize(
+    ("left", "weights"), [("y", "w"), ("cbind(s, 3 - s)", None), ("cbind(s, 3 - s)", "w")]
+)
+def test_statsmodels_results_keep_counts_weights_and_offsets(left, weights):
+    frame = simulate(90).assign(s=lambda data: 2 * data.y + (data.x3 > 0), w=[0, 1, 3] * 30)
+    fit = GLM(f"{left} ~ x1 + offset(x2 / 4)", weights=weights).fit(frame)
+    results, summary = fit.to_statsmodels(), fit.summary()
+    assert_allclose([results.params, results.bse], summary.table.T[:2], rtol=1e-6)
+    assert_allclose(results.aic, float(summary.facts["AIC"]), rtol=1e-5)

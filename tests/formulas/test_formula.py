@@ -209,7 +209,7 @@ def test_rows_missing_a_used_value_are_dropped_and_counted(frame):
     for row, name in enumerate(["y", "x", "g", "flag", "z"]):
         holed.loc[row, name] = None
     holed.index = [0] * len(holed)
-    formula = Formula("y ~ poly(x, 2) + g + flag")
+    formula = Formula("y ~ log(x) + g + flag")
     design, clean = formula.model_data(holed), formula.model_data(frame.iloc[4:])
     assert design.n_dropped == 4
     assert_array_equal(design.matrix, clean.matrix)
@@ -243,7 +243,7 @@ def test_rows_where_a_function_is_undefined_are_dropped_with_a_warning(frame):
         ("y ~ log(g)", {}, "needs numbers, not categories"),
         ("y ~ .", {"id": list("abcdefghijkl")}, "'id' has a different category in every row"),
         ("y ~ poly(k, 2)", {}, "less than the number of distinct values"),
-        ("y ~ bs(k, df = 6)", {}, "knots must lie strictly inside"),
+        ("y ~ bs(k, knots = 2)", {}, "knots must lie strictly inside"),
         ("y ~ poly(x, z)", {}, "poly takes one column"),
         ("y ~ factor(k)", {"k": [2**60, 2**60 + 1] * 6}, "cannot be told apart"),
         ("y ~ mean(x)", {}, "one value for each row"),
@@ -285,7 +285,7 @@ def test_unusable_new_data_get_an_error_that_names_the_cause(frame, change, mess
         *("y ~ my var", "y ~ `x", "y ~ x | z", "y ~ 2:x", "y ~ x + 2", "y ~ x > 1", "y ~ y + x"),
         *("y ~ x^z", "y ~ x^0.5", "y ~ x^99999", "y ~ I(x[0])", "y ~ log()", "y ~ ()", "1 ~ x"),
         *("y ~ poly(x, degre = 2)", "y ~ scale(x = z)"),
-        *("y ~ offset(x)", "y ~ exec('1')", "y ~ np.load(x)", "y ~ I(1 < x < 2)", "y ~ log(.)"),
+        *("y ~ z * offset(x)", "y ~ exec('1')", "y ~ np.load(x)", "y ~ I(1 < x < 2)", "y ~ log(.)"),
     ],
 )
 def test_a_bad_formula_fails_when_it_is_made(text):
@@ -366,3 +366,59 @@ def test_plain_columns_and_variables_tell_what_the_model_reads():
 def test_a_formula_that_cannot_fit_a_law_is_refused(text, message):
     with pytest.raises(SpecificationError, match=message):
         Formula(text).check(("x1", "x2"))
+
+
+@pytest.mark.parametrize(
+    "right",
+    [" * ".join(f"x{at}" for at in range(40)), ".^8", "(.^2)^20", ".:.:.:.", "(. / .)^2 * (.^2)"],
+)
+def test_a_formula_past_the_limit_is_refused_before_it_is_multiplied_out(right):
+    with pytest.raises(SpecificationError, match="too many interactions"):
+        Formula(f"y ~ {right}").variables([f"x{at}" for at in range(60)])
+
+
+def test_a_long_formula_is_read_and_a_deep_one_is_refused(frame):
+    design = Formula(f"y ~ I({' + '.join(['x'] * 3000)})").model_data(frame)
+    assert_allclose(design.matrix[:, 1], 3000 * frame.x)
+    for right in ("(" * 3000 + "x" + ")" * 3000, f"I({'-' * 3000}x)", f"I({'x^' * 3000}x)"):
+        with pytest.raises(SpecificationError, match="nested"):
+            Formula(f"y ~ {right}")
+
+
+def test_a_column_hides_the_constant_of_its_name(frame):
+    formula = Formula("y ~ I(x * T) + I(z * pi)")
+    assert_allclose(formula.model_data(frame).matrix.T[1:], [frame.x, frame.z * np.pi])
+    hidden = formula.model_data(frame.assign(T=2, pi=3))
+    assert_allclose(hidden.matrix.T[1:], [frame.x * 2, frame.z * 3])
+
+
+@pytest.mark.parametrize(
+    ("right", "message"),
+    [
+        ("relevel(g, ref = 'c')", "The levels are 'a', 'b', 'C'"),
+        ("relevel(g, ref = 4)", "a position from 1 to 3"),
+        ("I(x > '3')", "without quotes"),
+        ("I(factor(k) > 2)", "no order"),
+        ("cut(x, c(1, 1, 2))", "breaks must be different"),
+        ("factor(g, labels = c('one', 'two'))", "2 labels for the levels 'a', 'b', 'C'"),
+    ],
+)
+def test_what_r_would_refuse_or_misread_is_refused(frame, right, message):
+    with pytest.raises(DataError, match=message):
+        Formula(f"y ~ {right}").model_data(frame)
+
+
+@pytest.mark.parametrize("right", ["I(x - mean(x))", "ifelse(flag, factor(g), 'other')"])
+def test_a_kinder_answer_than_that_of_r_warns(frame, right):
+    with pytest.warns(UserWarning, match=" R"):
+        Formula(f"y ~ {right}").model_data(frame.assign(x=frame.x.mask(frame.x == 1)))
+
+
+@pytest.mark.parametrize(
+    "right",
+    ["cut(x, 3)", "as.numeric(factor(k))", "I(scale(x)^2)", "relevel(factor(g), 2)", "ordered(g)"],
+)
+def test_a_row_is_coded_alone_as_it_was_in_the_fit(frame, right):
+    design = Formula(f"y ~ {right}").model_data(frame)
+    rows = [design.encoder.transform(frame.iloc[[at]])[0] for at in range(len(frame))]
+    assert_allclose(rows, design.matrix)

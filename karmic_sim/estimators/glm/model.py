@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from karmic_sim.errors import DataError, SpecificationError, unknown
+from karmic_sim.errors import DataError, SeparationError, SpecificationError, unknown
 from karmic_sim.estimators.base import FormulaEstimator
 from karmic_sim.estimators.glm.cases import Cases
 from karmic_sim.estimators.glm.fit import STATSMODELS, GLMFit
@@ -17,6 +17,7 @@ from karmic_sim.estimators.glm.newton import maximise
 from karmic_sim.estimators.glm.penalties import firth, ridge
 from karmic_sim.estimators.glm.quick_logistic import quick_logistic
 from karmic_sim.estimators.glm.scaling import rescale
+from karmic_sim.estimators.glm.separation import pure_baseline
 from karmic_sim.formulas.formula import Formula, ModelData
 from karmic_sim.links import LINKS
 from karmic_sim.validation import number_between
@@ -125,7 +126,10 @@ class GLM(FormulaEstimator):
             params = quick_logistic(cases.matrix, cases.labels, intercept)
             if params is not None:
                 return GLMFit(self, data, self._finish(params, cases))
-        return self._fit_with_care(data, cases)
+        try:
+            return self._fit_with_care(data, cases)
+        except SeparationError as error:
+            raise pure_baseline(data) or error from None
 
     def _fit_with_care(self, data: ModelData, cases: Cases) -> GLMFit:
         matrix, kept, to_original = rescale(cases.matrix, data.encoder.intercept)

@@ -15,11 +15,21 @@ _MAX_STEPS = 2_000
 _TOLERANCE = 1e-9
 """Tighter than for the likelihood, since the steps of Firth's fit shrink only geometrically."""
 _NUDGE = 0.01
+_BEYOND = 3.0
 
 
 def firth(cases: Cases) -> np.ndarray:
-    """The maximum of the log-likelihood plus ½ log det(information), for independent columns."""
-    return _maximise(cases, partial(_jeffreys, cases))
+    """The maximum of the log-likelihood plus ½ log det(information), for independent columns.
+
+    That sum is not concave. On small samples it can have a second peak with steeper slopes, so a
+    second climb starts from beyond the first peak.
+    """
+    objective = partial(_jeffreys, cases)
+    near = _maximise(cases, objective)
+    with np.errstate(all="ignore"):
+        far, settled = climb(cases, objective, _BEYOND * near, _MAX_STEPS, _TOLERANCE)
+        higher = settled is not None and objective(far).height > objective(near).height + 1e-6
+    return far if higher else near
 
 
 def ridge(cases: Cases, strength: float, intercept: bool) -> np.ndarray:

@@ -6,7 +6,9 @@ signs s = ±1, and > 0 in some. That is so for every link here.
 
 import numpy as np
 
-from karmic_sim.errors import DataError
+from karmic_sim.errors import DataError, SeparationError
+from karmic_sim.formulas.encoder import TermEncoder
+from karmic_sim.formulas.formula import ModelData
 
 REMEDY = (
     "Use GLM(penalty='firth') or GLM(penalty='ridge'), drop the term, or merge rare categories."
@@ -41,3 +43,18 @@ def separating_direction(matrix: np.ndarray, signs: np.ndarray) -> np.ndarray | 
             found = np.abs(solution.x).max() > 0.5 and margins.max() > _TIE
             return solution.x if found else None
         active[violated[np.argsort(margins[violated])[:_ROWS_A_ROUND]]] = True
+
+
+def pure_baseline(data: ModelData) -> SeparationError | None:
+    """The error for a baseline of one class. It has no column, so others would get the blame."""
+    if not isinstance(data.encoder, TermEncoder) or not data.encoder.intercept:
+        return None
+    for variable, level, rows in data.encoder.baselines(data.matrix):
+        labels = data.labels[rows if data.weights is None else rows & (data.weights > 0)]
+        if len(labels) and (labels.min() == 1 or labels.max() == 0):
+            return SeparationError(
+                f"the classes are separated: {variable.label!r} is {level!r} in {len(labels):,} of "
+                f"{len(rows):,} rows, all of one class, so the maximum likelihood estimate is "
+                f"infinite. {REMEDY}"
+            )
+    return None

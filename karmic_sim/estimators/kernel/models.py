@@ -52,7 +52,7 @@ class _KernelEstimator(FormulaEstimator):
         return 0
 
     def __post_init__(self) -> None:
-        Formula(self.formula)
+        Formula(self.formula).refuse_counts_and_offsets()
         object.__setattr__(self, "bandwidth", checked_bandwidth(self.bandwidth))
         if self.scale is not None:
             object.__setattr__(self, "scale", number_between("scale", self.scale, 0))

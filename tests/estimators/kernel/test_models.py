@@ -1,6 +1,7 @@
 import dataclasses
 import math
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -166,7 +167,8 @@ def test_extreme_bandwidths_give_the_labels_or_the_global_line(frame, bandwidth)
 @pytest.mark.parametrize("bandwidth", [0.3, "cv"])
 def test_a_constant_column_changes_nothing(frame, bandwidth):
     model = LocalPolynomial(bandwidth=bandwidth)
-    fit = model.fit(frame.assign(unit=7.0))
+    with pytest.warns(UserWarning, match="'unit' is 7.0 in every row"):
+        fit = model.fit(frame.assign(unit=7.0))
     expected = model.fit(frame).predict(frame)
     np.testing.assert_array_equal(fit.predict(frame.assign(unit=8.0)), expected)
     assert "Ignored as constant: unit" in repr(fit)
@@ -175,7 +177,9 @@ def test_a_constant_column_changes_nothing(frame, bandwidth):
 @pytest.mark.parametrize("formula", ["y ~ 1", "y ~ unit"])
 def test_with_nothing_to_smooth_over_the_fit_is_the_sample_mean(frame, formula):
     data = frame.assign(unit=7.0)
-    np.testing.assert_allclose(LocalPolynomial(formula).fit(data).predict(data), frame.y.mean())
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        fit = LocalPolynomial(formula).fit(data)
+    np.testing.assert_allclose(fit.predict(data), frame.y.mean())
 
 
 def test_a_point_far_outside_the_data_gets_the_sample_mean(frame):

@@ -1,0 +1,103 @@
+"""Data that R would fit in silence, though they are seldom what was meant."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from karmic_sim.errors import DataError
+from karmic_sim.formulas.expressions import Variable
+from karmic_sim.formulas.syntax import COMPARISONS, Call, Chain, Literal, walk
+from karmic_sim.formulas.values import as_categories, kind_of, listing, spelled
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+_DRESSED_NUMBER = re.compile(r"\s*[-+−(]?[$€£]?\s?[-−]?\d[\d.,'’\s]*[%$€£)]?\s*")
+"""With a decimal comma, marks between thousands, a currency or a percent sign."""
+_CODE = re.compile(r"0\d+")
+_GAP = re.compile(r"\W*|n/?a|#n/a|nan|null|none|missing", re.IGNORECASE)
+_MANY = 10
+"""So many different numbers are measurements. Fewer may be the names of categories."""
+
+
+def check_variable(variable: Variable, values: Any, dates: Collection[str]) -> None:
+    """Refuse, or warn of, a variable whose values in the fitted rows look like a mistake."""
+    if kind_of(values) in ("text", "factor"):
+        factor = as_categories(values).remove_unused_categories()
+        if variable.tree is None and kind_of(values) == "text":
+            _check_numbers_as_text(variable.label, factor)
+        _check_spellings(variable.label, factor)
+    if set(variable.columns) & set(dates) and _has_cutoff(variable):
+        _warn(f"{variable} counts dates and durations in seconds, where R may count days.")
+
+
+def refuse_identifier(variable: Variable, levels: tuple[Any, ...] | None, rows: int) -> None:
+    """Refuse categories of one row each, where a row is one observation."""
+    if levels is not None and len(levels) == rows > 2:
+        raise DataError(
+            f"{variable.label!r} has a different category in every row: {listing(levels, 3)}. "
+            "Convert it to numbers, or leave an identifier out."
+        )
+
+
+def check_varies(variable: Variable, values: Any) -> None:
+    """Warn of a term that is the same in every fitted row."""
+    numbers = values if kind_of(values) == "number" else as_categories(values).codes
+    if np.isfinite(numbers[0]).all() and np.allclose(numbers, numbers[0], rtol=1e-15, atol=0):
+        first = np.asarray(values[:1], dtype=object).ravel()
+        _warn(f"{variable.label!r} is {listing(first)} in every row used, so it explains nothing.")
+
+
+def not_numbers(values: Any) -> list[Any]:
+    """The distinct values that do not spell a number."""
+    levels = as_categories(values).remove_unused_categories().categories
+    return [level for level in levels if not _NUMBER.fullmatch(spelled(level))]
+
+
+def _check_numbers_as_text(name: str, factor: pd.Categorical) -> None:
+    levels = [spelled(level) for level in factor.categories]
+    numeric = np.array([bool(_NUMBER.fullmatch(v) or _DRESSED_NUMBER.fullmatch(v)) for v in levels])
+    if numeric.sum() < 2 or any(map(_CODE.fullmatch, levels)):
+        return
+    offenders = [str(level) for level in not_numbers(factor)]
+    cause = f"because of {listing(offenders, 3)}" if offenders else f"such as {levels[0]!r}"
+    message = (
+        f"{name!r} holds numbers as text, {cause}. Convert it, as with read_csv's na_values=, "
+        f"decimal= or thousands=. If it does hold {len(levels):,} categories, put it in factor()."
+    )
+    if numeric.sum() >= _MANY and numeric.mean() > 0.5:
+        raise DataError(message)
+    if offenders and all(_GAP.fullmatch(v) or _DRESSED_NUMBER.fullmatch(v) for v in offenders):
+        _warn(message)
+
+
+def _check_spellings(name: str, factor: pd.Categorical) -> None:
+    spellings = defaultdict(list)
+    for level in factor.categories:
+        spellings["".join(str(level).split()).casefold()].append(level)
+    if alike := [levels for levels in spellings.values() if len(levels) > 1]:
+        groups = "; ".join(listing(levels, 4) for levels in alike[:3])
+        _warn(
+            f"{name!r} has categories that differ only by case or spaces, and each is fitted on "
+            f"its own: {groups}."
+        )
+
+
+def _has_cutoff(variable: Variable) -> bool:
+    """Whether it compares something, or cuts it, at a number that is written out."""
+    nodes = [] if variable.tree is None else list(walk(variable.tree))
+    names = {node.function for node in nodes if isinstance(node, Call)}
+    names |= {name for node in nodes if isinstance(node, Chain) for name, _ in node.links}
+    numbers = any(isinstance(node, Literal) and node.kind is float and node.value for node in nodes)
+    return numbers and bool(names & {"cut", *COMPARISONS})
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=2)
