@@ -1,8 +1,10 @@
 """Queues played by shell scripts. benchmarks/slurm.py uses a real one."""
 
+import json
 import os
 import signal
 import socket
+import subprocess
 import threading
 from contextlib import suppress
 
@@ -16,6 +18,12 @@ from karmic_sim.engine.options import QUEUES, RunOptions
 from karmic_sim.errors import RunError, SpecificationError
 
 RUN_IT = 'cp "$1" script-$$; setsid bash script-$$ >/dev/null 2>&1 & echo $! | tee -a submitted'
+STUDY = """
+import karmic_sim as km
+study = km.Study(
+    "s", distributions=[km.Gaussian()], estimators=[km.GLM()], metrics=["f1"], n=[64], seeds=1
+)
+"""
 SETTINGS = {
     "cores": 2,
     "memory": "2GB",
@@ -146,6 +154,35 @@ def test_missing_settings_are_named(toy, queue):
         pytest.raises(SpecificationError, match="set memory under `jobqueue: slurm:`"),
     ):
         toy.run(*toy.study(), cluster="slurm", jobs=1)
+
+
+def test_a_setting_may_come_from_the_environment(queue, processes):
+    (queue.folder / "s.py").write_text(STUDY)
+    given = {"CORES": "1", "MEMORY": "1GB", "INTERFACE": "lo", "SHARED_TEMP_DIRECTORY": "absent"}
+    variables = {f"DASK_JOBQUEUE__SLURM__{name}": value for name, value in given.items()}
+    driver = processes.python(
+        *("-m", "karmic_sim", "run", queue.folder / "s.py", "--cluster=slurm", "--jobs=1"),
+        env=os.environ | variables | {"DASK_CONFIG": str(queue.folder)},
+        stderr=subprocess.PIPE,
+    )
+    assert driver.communicate(timeout=120)[1].endswith("absent is not a folder.\n")
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "kill"])
+def test_an_interrupted_command_cancels_its_jobs(queue, processes, until, how):
+    queue.command("sbatch", "echo 7 | tee -a submitted")
+    queue.command("scancel", "echo $1 >> cancelled")
+    (queue.folder / "s.py").write_text(STUDY)
+    settings = SETTINGS | {"shared-temp-directory": str(queue.folder)}
+    (queue.folder / "queue.yaml").write_text(json.dumps({"jobqueue": {"slurm": settings}}))
+    driver = processes.python(
+        *("-m", "karmic_sim", "run", queue.folder / "s.py", "--cluster=slurm", "--jobs=1"),
+        env=os.environ | {"DASK_CONFIG": str(queue.folder)},
+    )
+    until(queue.jobs)
+    driver.send_signal(how)
+    assert driver.wait(120) == 130
+    assert queue.jobs("cancelled") == [7] and not list(queue.folder.rglob("*.pem"))
 
 
 def test_an_adaptive_cluster_grows_to_its_maximum_and_lets_go(toy, until):

@@ -25,17 +25,19 @@ def queue_cluster(stack: ExitStack, name: str, dashboard: bool) -> Any:
     """A cluster with no jobs yet, as dask-jobqueue's settings describe it."""
     import dask.config
 
+    def setting(key: str) -> Any:
+        return dask.config.get(f"jobqueue.{name}.{key}", None)
+
     on_ctrl_c = signal.getsignal(signal.SIGINT)
     try:
         import dask_jobqueue
 
         # That import makes Ctrl-C exit with 0, as if the run had finished.
         signal.signal(signal.SIGINT, on_ctrl_c)
-        settings = dask.config.get(f"jobqueue.{name}")
-        security = _security(stack, settings["shared-temp-directory"])
+        security = _security(stack, setting("shared-temp-directory"))
     except ImportError as error:
         raise SpecificationError(f"--cluster needs the extra `jobqueue` ({error}).") from error
-    if missing := [key for key in ("cores", "memory") if settings[key] is None]:
+    if missing := [key for key in ("cores", "memory") if setting(key) is None]:
         raise SpecificationError(
             f"say what one job needs: set {' and '.join(missing)} under `jobqueue: {name}:` in "
             f"{Path(dask.config.PATH, 'jobqueue.yaml')}. See docs/cluster.md."
@@ -47,8 +49,8 @@ def queue_cluster(stack: ExitStack, name: str, dashboard: bool) -> Any:
             processes=1,
             security=security,
             protocol="tls://",
-            scheduler_options=web | (settings.get("scheduler-options") or {}),
-            worker_extra_args=[*_NO_WEB_PAGES, *(settings["worker-extra-args"] or [])],
+            scheduler_options=web | (setting("scheduler-options") or {}),
+            worker_extra_args=[*_NO_WEB_PAGES, *(setting("worker-extra-args") or [])],
             silence_logs="critical",
         )
     except (ValueError, TypeError, RuntimeError) as error:
@@ -63,6 +65,8 @@ def _security(stack: ExitStack, shared_folder: str | None) -> Any:
         return configured
     made = Security.temporary().get_tls_config_for_role("worker")
     parent = Path(os.path.expandvars(shared_folder or "~")).expanduser().absolute()
+    if not parent.is_dir():
+        raise SpecificationError(f"the shared-temp-directory {parent} is not a folder.")
     # Only its owner can enter this folder.
     folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=".karmic-sim-", dir=parent))
     files = {part: Path(folder, f"{part}.pem") for part in ("cert", "key")}
