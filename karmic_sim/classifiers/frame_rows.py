@@ -59,7 +59,7 @@ def with_positive(response: Response, positive: Any, argument: str = "positive")
     if positive is None:
         return response
     first, second = response.levels
-    if np.ndim(positive) or positive not in response.levels:
+    if np.ndim(positive) or positive not in {first, second}:
         raise DataError(
             f"{argument}={positive!r} is not a label of {response.name!r}, whose labels are "
             f"{first!r} and {second!r}."

@@ -87,6 +87,8 @@ class TwoStep:
     def __post_init__(self) -> None:
         cv, goal = checked_cv(self.cv), metric(self.metric)
         response = None if self.response is None else str(self.response)
+        if cv is not None and self.split != 0.5:
+            raise SpecificationError("give split or cv, not both: with cv, every row tunes.")
         if cv == PREFIT:
             require_fitted(self.estimator)
         else:

@@ -51,8 +51,8 @@ def plot_threshold(fit: Any) -> Figure:
     fit = getattr(fit, "result_", fit)
     if not isinstance(fit, TwoStepFit):
         raise SpecificationError(
-            f"plot_threshold takes the result of TwoStep(...).fit(frame) or of "
-            f"TwoStepClassifier(...).fit(X, y), not {type(fit).__name__}."
+            "plot_threshold takes the result of TwoStep(...).fit(frame) or of "
+            f"TwoStepClassifier(...).fit(X, y). This {type(fit).__name__} is neither."
         )
     with styled():
         figure = PaperFigure(figsize=(TWO_COLUMNS, 3.1), layout="constrained")

@@ -192,6 +192,7 @@ def test_a_constraint_that_no_cut_meets_is_refused():
         (GLM, {"cv": 1}, "at least 2"),
         (GLM, {"cv": True}, "whole number"),
         (GLM, {"cv": 0.25}, r"split=0\.75"),
+        (GLM, {"cv": 5, "split": 0.8}, "not both"),
         (GLM, {"cv": "five"}, "a number of folds, a splitter"),
         (GLM, {"cv": KFold}, "a number of folds, a splitter"),
         (GLM, {"cv": "prefit"}, "needs a fitted model"),
