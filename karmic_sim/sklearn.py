@@ -5,12 +5,11 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import warnings
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from karmic_sim.classifiers.frame_rows import with_positive
 from karmic_sim.classifiers.procedure import CrossFitted, HeldOut, Prefitted, Procedure
 from karmic_sim.classifiers.splits import (
     PREFIT,
@@ -23,22 +22,13 @@ from karmic_sim.classifiers.splits import (
 from karmic_sim.classifiers.tuning import Tuning, checked_rule
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
 from karmic_sim.errors import DataError, unknown
-from karmic_sim.estimators.base import EstimatorBase, Fit, FitBase
+from karmic_sim.estimators.base import Fit
 from karmic_sim.estimators.glm.model import GLM
-from karmic_sim.estimators.prefit import Prefit, require_fitted
-from karmic_sim.estimators.scikit import (
-    ScikitLearn,
-    classes_for,
-    only_ranks,
-    positive_scores,
-    require_classes,
-    seeded_copy,
-)
+from karmic_sim.estimators.prefit import require_fitted
+from karmic_sim.estimators.scikit import only_ranks, require_classes
 from karmic_sim.estimators.summary import Summary
 from karmic_sim.estimators.user_estimator import EstimatorLike, as_estimator
-from karmic_sim.formulas.array_frame import RESPONSE
-from karmic_sim.formulas.columns import pandas_frame
-from karmic_sim.formulas.response import Response, case_weights, read_response
+from karmic_sim.formulas.response import case_weights
 from karmic_sim.items import Adapter
 from karmic_sim.metrics.registry import MetricLike, metric
 from karmic_sim.streams import Stream
@@ -49,14 +39,18 @@ try:
     from sklearn import get_config
     from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
     from sklearn.pipeline import Pipeline
-    from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexable
+    from sklearn.utils import check_random_state, get_tags, indexable
     from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
-    from sklearn.utils.multiclass import type_of_target
-    from sklearn.utils.validation import (
-        _check_method_params,
-        check_is_fitted,
-        column_or_1d,
-        validate_data,
+    from sklearn.utils.validation import check_is_fitted, validate_data
+
+    from karmic_sim.classifiers.array_rows import (
+        ArrayRows,
+        ClassifierFit,
+        FrameFit,
+        OnArrays,
+        checked_weights,
+        named_frame,
+        read_labels,
     )
 except ImportError as error:
     raise ImportError(
@@ -142,16 +136,16 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         cv, goal, rng = checked_cv(self.cv), metric(self.metric), _generator(self.random_state)
         rule = checked_rule(self.threshold_rule, goal, cv, self.estimator)
         validate_data(self, X, y, skip_check_array=True)
-        classes, response, labels = _read_labels(y, self.pos_label)
+        classes, response, labels = read_labels(y, self.pos_label)
         X = indexable(X, labels)[0]
         if not hasattr(X, "shape") and not isinstance(X, list):
             X = np.asarray(X)
-        weights = _checked_weights(params.get("sample_weight"), labels)
+        weights = checked_weights(params.get("sample_weight"), labels)
         if weights is None and isinstance(self.estimator, GLM) and self.estimator.weights:
-            weights = _checked_weights(case_weights(self.estimator.weights, _frame(X)), labels)
+            weights = checked_weights(case_weights(self.estimator.weights, named_frame(X)), labels)
         groups = checked_groups(params.get("groups"), cv, len(labels))
         for_estimator, for_splitter = self._routed(cv, params)
-        rows = _ArrayRows(X, labels, response, for_estimator)
+        rows = ArrayRows(X, labels, response, for_estimator)
 
         procedure = self._first_step(cv, rows, weights, for_splitter, rng)
         ranks = only_ranks(self.estimator)
@@ -175,7 +169,7 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def _first_step(
         self,
         cv: Any,
-        rows: _ArrayRows,
+        rows: ArrayRows,
         weights: np.ndarray | None,
         for_splitter: dict[str, Any],
         rng: np.random.Generator,
@@ -184,10 +178,10 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if cv == PREFIT:
             require_fitted(model)
             if not hasattr(model, "classes_"):
-                return Prefitted(_FrameFit(model, rows.response.levels), rows, weights)
+                return Prefitted(FrameFit(model, rows.response.levels), rows, weights)
             require_classes(model, model.classes_, rows.response.levels)
-            return Prefitted(_ClassifierFit(model, rows.response.levels[1]), rows, weights)
-        estimator, stream = _OnArrays(as_estimator(model, may_rank=True)), Stream(lambda: rng)
+            return Prefitted(ClassifierFit(model, rows.response.levels[1]), rows, weights)
+        estimator, stream = OnArrays(as_estimator(model, may_rank=True)), Stream(lambda: rng)
         categories = frame_groups(rows.X) if isinstance(rows.X, pd.DataFrame) else ()
         if cv is None:
             share = number_between("split", self.split, 0, 1)
@@ -283,60 +277,6 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return tags
 
 
-class _ArrayRows(NamedTuple):
-    """X in any form that scikit-learn can index."""
-
-    X: Any
-    labels: np.ndarray
-    response: Response
-    fit_params: dict[str, Any]
-
-    def labelled(self, which: Any) -> _ArrayRows:
-        params = _check_method_params(self.X, self.fit_params, which)
-        return _ArrayRows(self.features(which), self.labels[which], self.response, params)
-
-    def features(self, which: Any) -> Any:
-        return _safe_indexing(self.X, which)
-
-    def frame(self, which: Any) -> pd.DataFrame | None:
-        return self.features(which) if isinstance(self.X, pd.DataFrame) else None
-
-
-class _OnArrays(Adapter, EstimatorBase):
-    """Gives a classifier X as it is, and any other estimator a frame."""
-
-    def train(self, data: Any, stream: Stream) -> FitBase:
-        (X, labels, response, params), estimator = data, self.declared
-        if isinstance(estimator, ScikitLearn):
-            model = seeded_copy(estimator.model, stream.generator())
-            classes = classes_for(model, response)
-            model.fit(X, classes[labels.astype(np.intp)], **params)
-            return _ClassifierFit(model, classes[1])
-        formula, frame = estimator.parsed_formula(), _frame(X)
-        name = formula.response if formula else RESPONSE
-        if name in frame:
-            raise DataError(f"X has a column {name!r}, which is the model's name for y.")
-        frame.insert(0, name, labels.astype(np.int64))
-        if params:
-            fit = stream.lend(estimator).fit(frame, rng=stream.generator(), **params)
-            return _FrameFit(fit, None)
-        return _FrameFit(estimator.train(frame, stream).declared, None)
-
-
-class _ClassifierFit(Adapter, FitBase):
-    def __init__(self, declared: Any, positive: Any) -> None:
-        super().__init__(declared)
-        self.positive = positive
-
-    def predict(self, frame: Any) -> np.ndarray:
-        return positive_scores(self.declared, frame, self.positive)
-
-
-class _FrameFit(Prefit):
-    def predict(self, frame: Any) -> np.ndarray:
-        return super().predict(_frame(frame))
-
-
 def _has_fields(estimator: Any) -> bool:
     return dataclasses.is_dataclass(estimator) and not hasattr(estimator, "get_params")
 
@@ -353,45 +293,8 @@ def _weights_argument(model: Any) -> str | None:
     return next((name for name in ("sample_weight", "weights") if name in taken), None)
 
 
-def _checked_weights(given: Any, labels: np.ndarray) -> np.ndarray | None:
-    if given is None:
-        return None
-    weights = np.asarray(given, dtype=float)
-    if weights.shape != labels.shape:
-        raise DataError(f"sample_weight has the shape {weights.shape}, and y has {labels.shape}.")
-    if not (np.isfinite(weights).all() and weights.min() >= 0):
-        raise DataError("sample_weight must be finite, and not negative.")
-    if not (weights[labels].any() and weights[~labels].any()):
-        raise DataError("sample_weight is zero for every row of a class.")
-    return weights
-
-
 def _generator(random_state: Any) -> np.random.Generator:
     """As everywhere in scikit-learn, None draws from NumPy's global state."""
     if isinstance(random_state, np.random.Generator):
         return random_state
     return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
-
-
-def _read_labels(y: Any, pos_label: Any) -> tuple[np.ndarray, Response, np.ndarray]:
-    """The sorted classes, the same with the positive one second, and which rows are positive."""
-    values = column_or_1d(y, warn=True)
-    if missing := pd.isna(values).sum():
-        raise DataError(f"Input y contains NaN: the label is missing in {missing:,} rows.")
-    kind = type_of_target(values, input_name="y", raise_unknown=True)
-    if kind != "binary":
-        raise DataError(f"Only binary classification is supported. The target is {kind}.")
-    # A column of pandas or polars may declare the order of its levels, which an array has lost.
-    frame = pandas_frame(y.to_frame() if hasattr(y, "to_frame") else y)
-    if not isinstance(frame, pd.DataFrame):
-        frame = pd.DataFrame({"y": y if isinstance(y, pd.Categorical) else values})
-    response, labels, _ = read_response("y", frame.set_axis(["y"], axis=1))
-    chosen = with_positive(response, pos_label, "pos_label")
-    return np.unique(values), chosen, labels if chosen == response else ~labels
-
-
-def _frame(X: Any) -> pd.DataFrame:
-    """A copy as a data frame. Unnamed columns are x1, x2, …, as in a study."""
-    if isinstance(X := pandas_frame(X), pd.DataFrame):
-        return X.copy()
-    return pd.DataFrame(X).rename(columns=lambda at: f"x{at + 1}")

@@ -1,0 +1,118 @@
+"""X and y as scikit-learn gives them, and models that read them. It needs that library."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import _safe_indexing
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import _check_method_params, column_or_1d
+
+from karmic_sim.classifiers.frame_rows import with_positive
+from karmic_sim.errors import DataError
+from karmic_sim.estimators.base import EstimatorBase, FitBase
+from karmic_sim.estimators.prefit import Prefit
+from karmic_sim.estimators.scikit import (
+    ScikitLearn,
+    classes_for,
+    positive_scores,
+    seeded_copy,
+)
+from karmic_sim.formulas.array_frame import RESPONSE
+from karmic_sim.formulas.columns import pandas_frame
+from karmic_sim.formulas.response import Response, read_response
+from karmic_sim.items import Adapter
+from karmic_sim.streams import Stream
+
+
+class ArrayRows(NamedTuple):
+    """X in any form that scikit-learn can index."""
+
+    X: Any
+    labels: np.ndarray
+    response: Response
+    fit_params: dict[str, Any]
+
+    def labelled(self, which: Any) -> ArrayRows:
+        params = _check_method_params(self.X, self.fit_params, which)
+        return ArrayRows(self.features(which), self.labels[which], self.response, params)
+
+    def features(self, which: Any) -> Any:
+        return _safe_indexing(self.X, which)
+
+    def frame(self, which: Any) -> pd.DataFrame | None:
+        return self.features(which) if isinstance(self.X, pd.DataFrame) else None
+
+
+class OnArrays(Adapter, EstimatorBase):
+    """Gives a classifier X as it is, and any other estimator a frame."""
+
+    def train(self, data: Any, stream: Stream) -> FitBase:
+        (X, labels, response, params), estimator = data, self.declared
+        if isinstance(estimator, ScikitLearn):
+            model = seeded_copy(estimator.model, stream.generator())
+            classes = classes_for(model, response)
+            model.fit(X, classes[labels.astype(np.intp)], **params)
+            return ClassifierFit(model, classes[1])
+        formula, frame = estimator.parsed_formula(), named_frame(X)
+        name = formula.response if formula else RESPONSE
+        if name in frame:
+            raise DataError(f"X has a column {name!r}, which is the model's name for y.")
+        frame.insert(0, name, labels.astype(np.int64))
+        if params:
+            fit = stream.lend(estimator).fit(frame, rng=stream.generator(), **params)
+            return FrameFit(fit, None)
+        return FrameFit(estimator.train(frame, stream).declared, None)
+
+
+class ClassifierFit(Adapter, FitBase):
+    def __init__(self, declared: Any, positive: Any) -> None:
+        super().__init__(declared)
+        self.positive = positive
+
+    def predict(self, frame: Any) -> np.ndarray:
+        return positive_scores(self.declared, frame, self.positive)
+
+
+class FrameFit(Prefit):
+    def predict(self, frame: Any) -> np.ndarray:
+        return super().predict(named_frame(frame))
+
+
+def checked_weights(given: Any, labels: np.ndarray) -> np.ndarray | None:
+    if given is None:
+        return None
+    weights = np.asarray(given, dtype=float)
+    if weights.shape != labels.shape:
+        raise DataError(f"sample_weight has the shape {weights.shape}, and y has {labels.shape}.")
+    if not (np.isfinite(weights).all() and weights.min() >= 0):
+        raise DataError("sample_weight must be finite, and not negative.")
+    if not (weights[labels].any() and weights[~labels].any()):
+        raise DataError("sample_weight is zero for every row of a class.")
+    return weights
+
+
+def read_labels(y: Any, pos_label: Any) -> tuple[np.ndarray, Response, np.ndarray]:
+    """The sorted classes, the same with the positive one second, and which rows are positive."""
+    values = column_or_1d(y, warn=True)
+    if missing := pd.isna(values).sum():
+        raise DataError(f"Input y contains NaN: the label is missing in {missing:,} rows.")
+    kind = type_of_target(values, input_name="y", raise_unknown=True)
+    if kind != "binary":
+        raise DataError(f"Only binary classification is supported. The target is {kind}.")
+    # A column of pandas or polars may declare the order of its levels, which an array has lost.
+    frame = pandas_frame(y.to_frame() if hasattr(y, "to_frame") else y)
+    if not isinstance(frame, pd.DataFrame):
+        frame = pd.DataFrame({"y": y if isinstance(y, pd.Categorical) else values})
+    response, labels, _ = read_response("y", frame.set_axis(["y"], axis=1))
+    chosen = with_positive(response, pos_label, "pos_label")
+    return np.unique(values), chosen, labels if chosen == response else ~labels
+
+
+def named_frame(X: Any) -> pd.DataFrame:
+    """A copy as a data frame. Unnamed columns are x1, x2, …, as in a study."""
+    if isinstance(X := pandas_frame(X), pd.DataFrame):
+        return X.copy()
+    return pd.DataFrame(X).rename(columns=lambda at: f"x{at + 1}")
