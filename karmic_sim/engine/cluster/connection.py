@@ -170,7 +170,7 @@ def _restore_environment(saved: dict[str, str]) -> None:
     import dask.config
 
     names = dask.config.get("distributed.nanny.pre-spawn-environ", {})
-    for name in [*names, "PYTHONHASHSEED", "__DASK_PARENT_PID"]:
+    for name in [*names, "PYTHONHASHSEED", "DASK_PARENT", "__DASK_PARENT_PID"]:
         if name in saved:
             os.environ[name] = saved[name]
         else:
