@@ -96,7 +96,9 @@ def _remedy(series: LogMeans) -> str:
     if math.isinf(settled):
         return f"It takes sizes of {rounded_up(_SETTLED * largest):,.0f} and more to settle it."
     least = rounded_up(max(settled, largest / 4))
-    return f"Sizes from {least:,.0f} to {64 * least:,.0f}, with min_n={least:.0f}, would settle it."
+    return (
+        f"Sizes from {least:,.0f} to {64 * least:,.0f}, with min_n={least:.0f}, should settle it."
+    )
 
 
 def _distance(series: LogMeans, lower: np.ndarray, upper: np.ndarray) -> float:

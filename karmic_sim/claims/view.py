@@ -146,17 +146,19 @@ class CellView:
         return np.sort(self.values("n_train", "n"))[np.isin(np.sort(self.sizes), series.sizes)]
 
     def parameters(self) -> dict[str, Any]:
-        """The cell's labels and facts, and the parameters of its law and its estimator.
+        """The cell's labels and facts, and the parameters of its law, estimator and rule.
 
-        Those are also there as `distribution_<name>` and `estimator_<name>`, and only so where the
-        name alone would stand for two different values.
+        Those are also there as `distribution_<name>`, `estimator_<name>` and so on, and only so
+        where the name alone would stand for two different values.
         """
         items = json.loads(self.results.attrs.get("items", "{}"))
         plain = {dim: label for dim, label in self.labels.items() if "." not in dim}
         facts = asdict(self.law) | asdict(self.estimator)
         found = {"split": self.results.attrs.get("split"), "dim": self.law.n_features} | facts
         stated, ambiguous = dict(plain), set()
-        for owner in ("distribution", "estimator"):
+        for owner in filter(
+            self.labels.__contains__, ("distribution", "estimator", "threshold_rule")
+        ):
             own = items.get(owner, {}).get(self.labels[owner], {}).get("parameters", {})
             for dim in self.labels.keys() - plain.keys():
                 if dim.startswith(f"{owner}."):
