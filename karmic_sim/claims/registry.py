@@ -15,7 +15,8 @@ from karmic_sim.grid.labels import unused_label
 from karmic_sim.items import default_label
 from karmic_sim.results.selection import with_all_dimensions
 from karmic_sim.results.variables import RULE_VARIABLES
-from karmic_sim.simulation.measures import MEASURES, MeasureBase, measure
+from karmic_sim.simulation.measures import measure
+from karmic_sim.simulation.named_measures import MEASURES, MeasureBase
 from karmic_sim.validation import as_list
 
 CLAIMS: dict[str, type[Claim]] = {

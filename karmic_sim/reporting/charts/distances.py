@@ -8,8 +8,9 @@ import xarray as xr
 
 from karmic_sim.claims.paper.counterexample import DENSITY_BOUND
 from karmic_sim.claims.view import CellView
-from karmic_sim.reporting.charts.excess import absent, labelled_cells
+from karmic_sim.reporting.charts.excess import labelled_cells
 from karmic_sim.reporting.charts.model import Chart, Panel, Trace, faceted
+from karmic_sim.reporting.outcome import absent
 
 
 def ks_against_l1(results: xr.Dataset) -> Iterator[Chart]:
@@ -25,7 +26,7 @@ def ks_against_l1(results: xr.Dataset) -> Iterator[Chart]:
         "The mean KS distance against the mean $L_1$ error, as $n$ grows to the left, with 95% "
         "limits. The linear bound has no known constant, so it is drawn through the first point: "
         "it fails where a curve draws away above it. The square-root bound has nothing fitted, and "
-        f"is drawn where the density of η has a known bound $M$.{absent(results['ks'])}"
+        f"is drawn where the density of η has a known bound $M$.{absent(results, 'ks')}"
     )
     chart = Chart("ks", caption, "$L_1$ error", "KS distance", [])
     items = labelled_cells(results, "ks") if results.sizes["n"] > 1 else []
