@@ -33,7 +33,7 @@ def no_such_column(name: str, names: Sequence[str]) -> str:
 
 def pandas_frame(data: Any) -> Any:
     """A polars DataFrame as a pandas one. Anything else is returned as it is."""
-    if not (hasattr(data, "to_pandas") and hasattr(data, "schema")):
+    if not (hasattr(type(data), "to_pandas") and hasattr(type(data), "schema")):
         return data
     frame = data.to_pandas()
     # An Enum declares its order. Other categories come in order of appearance, and the baseline
@@ -54,7 +54,7 @@ def names_of(data: ArrayFrame | pd.DataFrame) -> tuple[str, ...]:
         raise DataError(
             f"the data must be a pandas or polars DataFrame, not {type(data).__name__}."
         )
-    return tuple(map(str, data.columns))
+    return tuple(map(str, data.columns.tolist()))
 
 
 def positions(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
@@ -75,32 +75,34 @@ def without(frame: pd.DataFrame, name: str) -> pd.DataFrame:
 
 def read(data: ArrayFrame | pd.DataFrame, wanted: Sequence[str]) -> dict[str, Any]:
     """The wanted columns, by name."""
+    return read_noting_dates(data, wanted)[0]
+
+
+def read_noting_dates(
+    data: ArrayFrame | pd.DataFrame, wanted: Sequence[str]
+) -> tuple[dict[str, Any], frozenset[str]]:
+    """The wanted columns, and those of them that were dates or durations and are now seconds."""
     if isinstance(data, ArrayFrame):
         found = (data.features[:, at] for at in positions(wanted, data.names))
-    else:
-        found = (_convert(data.iloc[:, at]) for at in positions(wanted, names_of(data)))
-    return dict(zip(wanted, found, strict=True))
+        return dict(zip(wanted, found, strict=True)), frozenset()
+    from pandas.api.types import infer_dtype
+
+    source, dates = {}, set()
+    for name, at in zip(wanted, positions(wanted, names_of(data)), strict=True):
+        series = data.iloc[:, at]
+        if series.dtype == float:
+            source[name] = series.to_numpy()
+            continue
+        kind = infer_dtype(series, skipna=True)
+        source[name] = _convert(series, kind)
+        if kind in _DATES or kind in _DURATIONS:
+            dates.add(name)
+    return source, frozenset(dates)
 
 
-def dates_among(data: ArrayFrame | pd.DataFrame, wanted: Sequence[str]) -> frozenset[str]:
-    """The wanted columns that hold dates or durations."""
-    if isinstance(data, ArrayFrame):
-        return frozenset()
+def _convert(series: pd.Series, kind: str) -> Any:
     import pandas as pd
 
-    dtypes = data.dtypes.tolist()
-    return frozenset(
-        name
-        for name, at in zip(wanted, positions(wanted, names_of(data)), strict=True)
-        if dtypes[at].kind in "OMm"
-        and pd.api.types.infer_dtype(data.iloc[:, at], skipna=True) in _DATES | _DURATIONS
-    )
-
-
-def _convert(series: pd.Series) -> Any:
-    import pandas as pd
-
-    kind = pd.api.types.infer_dtype(series, skipna=True)
     if kind in _NUMERIC:
         return series.to_numpy(dtype=float, na_value=np.nan)
     if kind == "categorical":

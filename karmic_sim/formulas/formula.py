@@ -154,7 +154,7 @@ class Formula:
             raise DataError("the data have no rows.")
 
         # As in R, functions see every row, and then the incomplete rows are dropped.
-        source = columns.read(frame, terms.columns)
+        source, dates = columns.read_noting_dates(frame, terms.columns)
         learned = {variable: expressions.learn(variable, source) for variable in terms.variables}
         needed: dict[Any, Any] = {variable: learned[variable][0] for variable in learned}
         needed[terms.response] = response_values(terms.response, frame)
@@ -168,9 +168,9 @@ class Formula:
             self.response, values[terms.response], values.get(_WEIGHTS)
         )
 
-        schema = Schema.of(source, columns.dates_among(frame, terms.columns))
+        schema = Schema.of(source, dates)
         for variable in () if simulated else terms.variables:
-            suspects.check_variable(variable, values[variable], schema.dates)
+            suspects.check_variable(variable, values[variable], dates)
             if terms.intercept and variable not in terms.offsets:
                 suspects.check_varies(variable, values[variable])
         codings = {v: coding_of(v, values[v], learned[v][1]) for v in terms.variables}

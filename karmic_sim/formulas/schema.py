@@ -47,8 +47,7 @@ class Schema:
 
     def read(self, data: ArrayFrame | pd.DataFrame) -> dict[str, Any]:
         """The columns in the kinds, and with the levels, that they had in the fit."""
-        source = columns.read(data, tuple(self.empty))
-        dates = columns.dates_among(data, tuple(self.empty))
+        source, dates = columns.read_noting_dates(data, tuple(self.empty))
         for name, values in source.items():
             was, kind = self.empty[name], kind_of(self.empty[name])
             alike = (name in dates) == (name in self.dates) or is_missing(values).all()

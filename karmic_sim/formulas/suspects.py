@@ -50,9 +50,10 @@ def refuse_identifier(variable: Variable, levels: tuple[Any, ...] | None, rows: 
 def check_varies(variable: Variable, values: Any) -> None:
     """Warn of a term that is the same in every fitted row."""
     numbers = values if kind_of(values) == "number" else as_categories(values).codes
-    if np.isfinite(numbers[0]).all() and np.allclose(numbers, numbers[0], rtol=1e-15, atol=0):
-        first = np.asarray(values[:1], dtype=object).ravel()
-        _warn(f"{variable.label!r} is {listing(first)} in every row used, so it explains nothing.")
+    first = np.atleast_1d(numbers[0])
+    if np.isfinite(first).all() and (np.abs(numbers - first) <= 1e-15 * np.abs(first)).all():
+        shown = np.asarray(values[:1], dtype=object).ravel()
+        _warn(f"{variable.label!r} is {listing(shown)} in every row used, so it explains nothing.")
 
 
 def not_numbers(values: Any) -> list[Any]:

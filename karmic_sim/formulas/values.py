@@ -51,6 +51,8 @@ def is_logical(levels: Iterable[Any]) -> bool:
 
 def is_missing(values: Any) -> np.ndarray:
     """For each row, whether its value, or any of its values, is missing."""
+    if is_categorical(values):
+        return values.codes < 0
     if kind_of(values) == "number":
         return np.isnan(values) if np.ndim(values) < 2 else np.isnan(values).any(axis=1)
     import pandas as pd
@@ -103,11 +105,13 @@ def as_categories(values: Any) -> pd.Categorical:
         return values
     if np.ndim(values) > 1:
         raise ValueError("it needs one column, not a matrix")
-    codes, found = pd.factorize(pd.Series(values if np.ndim(values) else [values], copy=False))
-    levels = pd.Index(found).tolist()
+    if isinstance(values, pd.arrays.NumpyExtensionArray) or not hasattr(values, "dtype"):
+        values = np.asarray(values)
+    codes, found = pd.factorize(values if values.ndim else values.astype(object).reshape(1))
+    levels = found.tolist()
     order = sorted(range(len(levels)), key=lambda at: sort_key(levels[at]))
     rank = np.append(np.argsort(order), -1).astype(np.intp)
-    return pd.Categorical.from_codes(rank[codes], [levels[at] for at in order])
+    return pd.Categorical.from_codes(rank[codes], [levels[at] for at in order], validate=False)
 
 
 def sort_key(level: Any) -> tuple[Any, ...]:

@@ -1,6 +1,7 @@
 """The rows of a likelihood: each of one class, with a weight and an offset."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from karmic_sim.estimators.glm.losses import LOG_LIKELIHOODS, Derivatives, expec
 from karmic_sim.formulas.formula import ModelData
 
 
-class Cases(NamedTuple):
+@dataclass
+class Cases:
     """A row of the data that counts successes and failures is one case of each class."""
 
     matrix: np.ndarray
@@ -27,7 +29,7 @@ class Cases(NamedTuple):
         offset = None if data.offset is None else data.offset[rows]
         return cls(data.matrix[rows], classes == 1, link, counts[rows, classes], offset)
 
-    @property
+    @cached_property
     def signs(self) -> np.ndarray:
         return np.where(self.labels, 1.0, -1.0)
 
@@ -35,7 +37,7 @@ class Cases(NamedTuple):
         """The same maximum of the likelihood, whatever the weights' unit."""
         if self.weights is None:
             return self
-        return self._replace(weights=self.weights / self.weights.mean())
+        return replace(self, weights=self.weights / self.weights.mean())
 
     def predictor(self, params: np.ndarray) -> np.ndarray:
         return self.matrix @ params if self.offset is None else self.matrix @ params + self.offset

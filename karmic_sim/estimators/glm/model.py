@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -135,7 +135,7 @@ class GLM(FormulaEstimator):
         matrix, kept, to_original = rescale(cases.matrix, data.encoder.intercept)
         if not len(kept):
             raise DataError(f"every column of the formula {self.formula!r} is zero.")
-        cases = cases._replace(matrix=matrix)
+        cases = replace(cases, matrix=matrix)
         if self.penalty == "firth":
             found = firth(cases)
         else:

@@ -13,7 +13,6 @@ from karmic_sim.estimators.glm.scaling import triangular_factor
 from karmic_sim.estimators.glm.separation import REMEDY, separating_direction
 from karmic_sim.formulas.columns import listing
 from karmic_sim.formulas.encoder import INTERCEPT
-from karmic_sim.links import LINKS
 
 _ORDINARY_STEPS = 15
 _MAX_STEPS = 300
@@ -93,7 +92,7 @@ def _cold_start(cases: Cases) -> np.ndarray:
     """Zero, unless an offset would then put the probabilities where the likelihood is flat."""
     if cases.offset is None:
         return np.zeros(cases.matrix.shape[1])
-    return np.linalg.lstsq(cases.matrix, LINKS[cases.link].to_index(0.5) - cases.offset)[0]
+    return np.linalg.lstsq(cases.matrix, -cases.offset)[0]
 
 
 def _separated(

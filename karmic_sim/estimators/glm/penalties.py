@@ -1,5 +1,6 @@
 """Penalised likelihoods, whose maximum is finite even when the classes are separated."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -38,7 +39,7 @@ def ridge(cases: Cases, strength: float, intercept: bool) -> np.ndarray:
     centre = np.zeros(len(strengths))
     if intercept:
         strengths[0], centre[1:] = 0.0, cases.matrix[:, 1:].mean(axis=0)
-    centred = cases._replace(matrix=cases.matrix - centre)
+    centred = replace(cases, matrix=cases.matrix - centre)
     params = _maximise(centred, partial(_shrunk, centred, strengths))
     params[0] -= centre @ params
     return params
