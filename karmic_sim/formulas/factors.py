@@ -174,6 +174,8 @@ def cut(
         names = as_text(labels).tolist()
         if len(names) != len(edges) - 1:
             raise ValueError(f"it has {len(names):,} labels for {len(edges) - 1:,} intervals")
+    if np.size(breaks) == 1:
+        edges[[0, -1]] = -np.inf, np.inf  # New values beyond the range join the end intervals.
     return partial(_intervals, edges, right, lowest, names, flag("ordered_result", ordered_result))
 
 

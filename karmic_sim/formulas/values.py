@@ -107,7 +107,7 @@ def as_categories(values: Any) -> pd.Categorical:
         raise ValueError("it needs one column, not a matrix")
     if isinstance(values, pd.arrays.NumpyExtensionArray) or not hasattr(values, "dtype"):
         values = np.asarray(values)
-    codes, found = pd.factorize(values if values.ndim else values.astype(object).reshape(1))
+    codes, found = pd.factorize(values if values.ndim else np.array([values.item()], dtype=object))
     levels = found.tolist()
     order = sorted(range(len(levels)), key=lambda at: sort_key(levels[at]))
     rank = np.append(np.argsort(order), -1).astype(np.intp)

@@ -422,3 +422,8 @@ def test_a_row_is_coded_alone_as_it_was_in_the_fit(frame, right):
     design = Formula(f"y ~ {right}").model_data(frame)
     rows = [design.encoder.transform(frame.iloc[[at]])[0] for at in range(len(frame))]
     assert_allclose(rows, design.matrix)
+
+
+def test_new_values_beyond_a_count_of_intervals_join_the_end_ones(frame):
+    encoder = Formula("y ~ 0 + cut(x, 3)").model_data(frame).encoder
+    assert_array_equal(encoder.transform(NEW), np.eye(3)[[0, 0, 2]])
