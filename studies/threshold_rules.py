@@ -72,5 +72,5 @@ study = km.Study(
     metrics=["f1", "mcc"],
     n=[2**10, 2**12, 2**14],
     vary={"prior": [0.3, 0.1, 0.03]},
-    seeds=100,
+    seeds=50,
 )

@@ -8,7 +8,7 @@ from scipy import special
 
 from karmic_sim.distributions.law import ClosedForms, StatedFacts
 from karmic_sim.distributions.tilted import gauss_panels
-from karmic_sim.links import LINKS, LinearIndex
+from karmic_sim.links import LINKS, LinearIndex, Link
 from karmic_sim.metrics.base import Confusion
 
 _REACH = 10.0
@@ -28,10 +28,14 @@ class NormalIndex:
         self, columns: tuple[str, ...], mean: np.ndarray, root: np.ndarray, index: LinearIndex
     ) -> None:
         self._columns, self._mean, self._root, self._index = columns, mean, root, index
-        self._link = LINKS[index.link]
         self.centre, along = self._standardised(index)
         self.spread = float(np.linalg.norm(along))
         self._direction = along / self.spread
+
+    @property
+    def _link(self) -> Link:
+        # Not kept: pickle may look for SciPy's functions in a user's module that imports them.
+        return LINKS[self._index.link]
 
     def closed_forms(self) -> ClosedForms:
         return ClosedForms(

@@ -14,7 +14,7 @@ from karmic_sim.errors import SpecificationError, blamed
 from karmic_sim.estimators.base import EstimatorBase
 from karmic_sim.estimators.user_estimator import EstimatorLike, as_estimator
 from karmic_sim.grid.labels import ItemT, labelled, unused_label
-from karmic_sim.grid.recorded import check_labels
+from karmic_sim.grid.recorded import check_measures
 from karmic_sim.grid.sized import Sized, or_by_n
 from karmic_sim.grid.vary import Varied, read_vary, rounded
 from karmic_sim.items import Item, Items, default_label
@@ -126,7 +126,7 @@ def read_design(
     rules = _rules(declared, sizes, needed_rules, bool(estimators), bool(methods))
     metrics = _required("metrics", declared.metrics, metric)
     _include(measures, (it for it in needed_measures if it not in (*RULE_VARIABLES,)), measure)
-    check_labels(measures)
+    check_measures(measures)
 
     owners: dict[str, Collection[Item]] = {
         "distribution": [item.at_size(sizes[0]) for item in distributions.values()],

@@ -9,7 +9,7 @@ from typing import Any
 from karmic_sim.errors import SpecificationError, unknown
 from karmic_sim.grid.labels import labelled, unused_label
 from karmic_sim.items import default_label
-from karmic_sim.results.variables import RESERVED
+from karmic_sim.results.variables import FACTS, RESERVED
 from karmic_sim.simulation.measures import MeasurePart, UserMeasure, measure
 from karmic_sim.simulation.named_measures import MEASURES, PAPER_MEASURES, MeasureBase
 from karmic_sim.simulation.replication import Replication
@@ -49,8 +49,11 @@ def read_recorded(
     return found, tuple(names)
 
 
-def check_labels(measures: Mapping[str, MeasureBase]) -> None:
+def check_measures(measures: Mapping[str, MeasureBase]) -> None:
+    """Refuse a label that cannot name a variable, or a target that is no variable."""
     for label, item in measures.items():
+        if isinstance(target := item.goal.target, str) and target not in (*FACTS, *measures):
+            raise unknown(f"target of {label}:", target, [*FACTS, *measures])
         if label in RESERVED or not re.fullmatch(r"\w[^/]*(?<! )", label) or "__" in label:
             raise SpecificationError(
                 f"measures: {label!r} cannot name a variable of the results. It must not be taken, "

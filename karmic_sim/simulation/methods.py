@@ -106,6 +106,9 @@ class TwoStepMethod(MethodBase):
 
     def procedure(self) -> str:
         rule, cv = default_label(self._rule), self.declared.cv
+        if not self._rule.reads_sample:
+            rows = "all" if cv is not None else f"{100 * self.declared.split:g}% of"
+            return f"is fitted to {rows} the rows, and cut by the rule {rule}"
         if cv is None:
             return (
                 f"is fitted to {100 * self.declared.split:g}% of the rows, and the rule {rule} "

@@ -147,7 +147,8 @@ def _performance(part: Part) -> str:
         text += (
             rf" A rate is the least-squares slope of the log mean on $\log n$, over $n$ ≥ {least}, "
             f"with 95% limits by the delta method. It may differ from the prediction by {band}, "
-            f"and a violation must survive Holm's correction at {FAMILY_LEVEL:.0%}."
+            "and a violation needs a grid that has reached the rate's regime, and must survive "
+            f"Holm's correction at {FAMILY_LEVEL:.0%}."
         )
     if not failed:
         return text + " No replication failed."

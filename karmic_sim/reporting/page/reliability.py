@@ -17,6 +17,7 @@ from karmic_sim.results.summaries import summarize
 
 _MOST_MESSAGES = 8
 _ERROR_THAT_MATTERS = 0.1
+_REMEDY = "integration_points, or give a law that has only a sampler from_uniform and confusion."
 
 
 def outcomes(results: xr.Dataset) -> Sentence:
@@ -105,4 +106,4 @@ def _error_of_excess(results: xr.Dataset) -> Sentence:
     if not (large := int((shares > _ERROR_THAT_MATTERS).sum())):
         return Sentence(lead, text)
     advice = f" It is above {_ERROR_THAT_MATTERS:.0%} in {counted(large, 'setting')}: raise "
-    return Sentence(lead, text + advice + "integration_points.", tone="inconclusive")
+    return Sentence(lead, text + advice + _REMEDY, tone="inconclusive")

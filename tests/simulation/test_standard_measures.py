@@ -1,0 +1,210 @@
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import integrate, optimize, stats
+from scipy.special import expit, logit, ndtr
+from sklearn import metrics
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+
+import karmic_sim as km
+
+OF_SCORES = ["auc", "brier", "log_loss", "calibration_slope", "calibration_intercept"]
+OF_LABELS = ["sensitivity", "specificity", "ppv", "npv"]
+GLM = km.GLM(engine="newton")
+
+
+class Hidden:
+    """A logistic fit that does not say that it is linear."""
+
+    def fit(self, frame, *, rng=None):
+        self.predict = GLM.fit(frame).predict
+        return self
+
+
+class Sampled:
+    """The Gaussian law of `declare`, without its closed forms."""
+
+    law = km.Gaussian(prior=0.3, dim=2)
+
+    def sample(self, n, rng):
+        return self.law.sample(n, rng)
+
+    def eta(self, X):
+        return self.law.eta(X)
+
+
+def on_the_gaussian_law(params, threshold, prior=0.3):
+    """The fitted logit is normal in each class, with one variance."""
+    intercept, shift, spread = params.iloc[0], params.iloc[1], np.linalg.norm(params.iloc[1:])
+    classes = [(1, prior, intercept + shift), (0, 1 - prior, intercept - shift)]
+
+    def mean(loss):
+        return sum(
+            share
+            * integrate.quad(
+                lambda z, y=y, at=at: loss(y, at + spread * z) * stats.norm.pdf(z), -9, 9
+            )[0]
+            for y, share, at in classes
+        )
+
+    tp, fp = (share * ndtr((at - logit(threshold)) / spread) for _, share, at in classes)
+    return {
+        "auc": ndtr(2 * shift / (np.sqrt(2) * spread)),
+        "brier": mean(lambda y, index: (y - expit(index)) ** 2),
+        "log_loss": mean(lambda y, index: np.logaddexp(0, index) - y * index),
+        "calibration_slope": 2 * shift / spread**2,
+        "calibration_intercept": optimize.brentq(
+            lambda a: mean(lambda y, index: expit(a + index) - y), -3, 3
+        ),
+        "sensitivity": tp / prior,
+        "specificity": 1 - fp / (1 - prior),
+        "ppv": tp / (tp + fp),
+        "npv": (1 - prior - fp) / (1 - tp - fp),
+    }
+
+
+@pytest.mark.parametrize(
+    ("law", "estimator"), [(Sampled.law, GLM), (Sampled.law, Hidden()), (Sampled(), GLM)]
+)
+def test_each_measure_has_its_closed_form_on_the_gaussian_law(declare, law, estimator):
+    study = declare(
+        distributions=[law],
+        estimators=[estimator],
+        measures=OF_SCORES + OF_LABELS,
+        n=[256],
+        seeds=1,
+    )
+    found, run = study.run().squeeze(), study.replay(seed=0)
+    for name, exact in on_the_gaussian_law(GLM.fit(run.data[:128]).params, run.threshold).items():
+        error = found[f"{name}_error"].item()
+        assert abs(found[name].item() - exact) < 4 * error + 1e-12, name
+        assert error < 0.02, name
+    tp, _, fn, _ = run.confusion
+    assert found["sensitivity"].item() == tp / (tp + fn)
+
+
+def test_each_measure_of_a_forest_is_scikit_learns_on_a_large_test_set(declare):
+    law = km.FormulaLaw("y ~ x1 * x2", [1, 0.5, -0.7], features=2, correlation=0.3, prevalence=0.2)
+    forest = RandomForestClassifier(10, min_samples_leaf=20)
+    study = declare(
+        distributions=[law], estimators=[forest], measures=OF_SCORES + OF_LABELS, n=[1000], seeds=1
+    )
+    found, run = study.run().squeeze(), study.replay(seed=0)
+
+    def on_test_rows(seed):
+        X, y = law.sample(50_000, np.random.default_rng(seed))
+        scores = run.fit.predict(pd.DataFrame(X, columns=law.columns))
+        index, called = logit(scores.clip(2**-52, 1 - 2**-52)), scores > run.threshold
+        recalibrated = LogisticRegression(C=1e12, solver="newton-cholesky").fit(index[:, None], y)
+        ppv_and_npv, recalls, *_ = metrics.precision_recall_fscore_support(y, called)
+        return [
+            metrics.roc_auc_score(y, scores),
+            metrics.brier_score_loss(y, scores),
+            metrics.log_loss(y, scores),
+            recalibrated.coef_.item(),
+            optimize.brentq(lambda a: (expit(a + index) - y).sum(), -3, 3),
+            *recalls[::-1],
+            *ppv_and_npv[::-1],
+        ]
+
+    tests = np.array([on_test_rows(seed) for seed in range(100, 110)])
+    for name, mean, error in zip(
+        OF_SCORES + OF_LABELS, tests.mean(0), stats.sem(tests), strict=True
+    ):
+        assert abs(found[name] - mean) < 4 * np.hypot(found[f"{name}_error"], error), name
+
+
+def test_a_users_measure_of_the_same_name_stays_theirs(declare):
+    study = declare(
+        measures={"auc": lambda run: 7.0}, outcomes=["auc"], claims=[km.RateClaim("auc", 0)]
+    )
+    results = study.run()
+    assert (results["auc"] == 7).all() and "auc_error" not in results and "auc_2" not in results
+
+
+class Pair(NamedTuple):
+    one: float
+    other: float
+
+
+def as_dict(run):
+    return {"one": run.rng.random(), "other": run.n}
+
+
+def as_tuple(run):
+    return Pair(run.rng.random(), run.n)
+
+
+def as_series(run):
+    return pd.Series([run.rng.random(), run.n], ["one", "other"])
+
+
+def indirect(run):
+    return as_dict(run)
+
+
+@pytest.mark.parametrize("several", [as_dict, as_tuple, as_series])
+def test_a_measure_may_give_several_named_numbers(declare, several):
+    results = declare(measures={"pair": several, "alone": lambda run: run.rng.random()}).run()
+    assert_array_equal(results["pair_one"], results["alone"])
+    assert (results["pair_other"] == results["n"]).all()
+
+
+def test_names_that_the_code_does_not_show_are_asked_for(declare, monkeypatch):
+    assert (
+        "names = ['one', 'other']" in km.failures(declare(measures=[indirect]).run())["message"][0]
+    )
+    monkeypatch.setattr(indirect, "names", ["other"], raising=False)
+    assert declare(measures=[indirect]).run()["indirect_other"].max() == 512
+
+
+def test_the_names_cover_every_estimator_and_the_measure_is_called_once(declare, tmp_path):
+    log = tmp_path / "calls"
+
+    def beta(run):
+        with log.open("a") as file:
+            file.write(".")
+        return run.fit.params
+
+    study = declare(
+        estimators={"short": km.GLM("y ~ x1"), "full": GLM}, measures=[beta], n=[256], seeds=3
+    )
+    log.write_text("")
+    results = study.run()
+    assert len(log.read_text()) == 2 * 3
+    assert results["beta_x2"].sel(estimator="short").isnull().all()
+    assert_allclose(
+        results["beta_x2"].sel(estimator="full", seed=1),
+        study.replay(seed=1, estimator="full").fit.params["x2"],
+    )
+
+
+def undecided(run):
+    return 1.0
+
+
+undecided.better = "larger"
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"outcomes": ["AUC score"]}, "unknown outcome"),
+        ({"outcomes": ["breir"]}, "Did you mean 'brier'"),
+        ({"outcomes": []}, "outcomes is empty"),
+        ({"outcomes": [3]}, "outcomes: a measure is"),
+        ({"outcomes": [undecided]}, "'lower' or 'higher'"),
+        (
+            {"outcomes": ["auc"], "measures": {"auc_error": as_dict, "auc_error_one": indirect}},
+            "two of them",
+        ),
+        ({"outcomes": ["auc"], "measures": {"auc_error": indirect}}, "belongs to a built-in"),
+    ],
+)
+def test_a_bad_outcome_is_refused_at_declaration(declare, changes, message):
+    with pytest.raises(km.KarmicError, match=message):
+        declare(**changes)
