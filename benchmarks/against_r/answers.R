@@ -22,6 +22,7 @@ omit_used <- function(frame) {
   used <- setdiff(seq_along(frame), setdiff(removed, c(1, attr(terms, "offset"))))
   keep <- complete.cases(frame[used])
   if (any(keep != complete.cases(frame))) documented <<- c(documented, "removed column")
+  if (!any(keep)) stop("no complete row")  # glm would crash R.
   frame[keep, , drop = FALSE]
 }
 # An ordered column gets indicators.
@@ -61,6 +62,8 @@ answer <- function(model) {
     fit <- fit_from(start)
     if (!length(start) || max(abs(coef(fit) - start), 0, na.rm = TRUE) < 1e-8) break
   }
+  # glm takes full steps, and from a poor start it can run off to coefficients of 1e14.
+  if (any(abs(coef(fit)) > 1e10, na.rm = TRUE)) stop("diverged")
   kept <- as.integer(rownames(fit$x))
   # R computes mean(x), cut(x, 3) and the like afresh on new rows. That shows as a dependence on
   # the other rows of the batch, and then only the fitted rows can be compared.
