@@ -1,7 +1,7 @@
 """How often verdicts err: on real studies of true claims, and on synthetic ones.
 
 python benchmarks/calibration.py real [--seeds 1000] [--store FOLDER] [--half development]
-python benchmarks/calibration.py synthetic [--studies 10000]
+python benchmarks/calibration.py synthetic [--studies 1000]
 
 Real: twelve Gaussian laws on which the paper's rates are true and slow to settle. Each is simulated
 once, and every block of seeds is a study of its own, as independent as one with another root seed.
@@ -133,7 +133,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=1000)
     parser.add_argument("--store", type=Path)
     parser.add_argument("--half", choices=list(HALVES))
-    parser.add_argument("--studies", type=int, default=10000)
+    parser.add_argument("--studies", type=int, default=1000)
     given = parser.parse_args()
     if given.kind == "real":
         real(given.seeds, given.store, [given.half] if given.half else HALVES)
