@@ -1,6 +1,6 @@
 """The regret of a tuned threshold on public data, against scikit-learn's threshold tuner.
 
-    python benchmarks/real_data.py [--splits 8] [--save FILE.csv]
+    python benchmarks/real_data.py [--splits 5] [--save FILE.csv]
 
 Each data set gives 500 or 2,000 training rows at random, and the other rows are the test set.
 Regret is the metric at the test set's best cut, for the model of all the training rows, less the
@@ -162,7 +162,7 @@ def show(found: pd.DataFrame) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--splits", type=int, default=8)
+    parser.add_argument("--splits", type=int, default=5)
     parser.add_argument("--save", help="a CSV file for every regret, written after each split")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "The scores are not calibrated")

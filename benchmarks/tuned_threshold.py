@@ -20,7 +20,7 @@ MODELS = {
     "logistic": LogisticRegression(C=np.inf),
     "balanced weights": LogisticRegression(C=np.inf, class_weight="balanced"),
 }
-RULES = ["bisection", "smooth", "empirical"]
+RULES = ["bisection", "empirical"]
 study = partial(km.Study, distributions=[km.Gaussian(2.0, prior=0.3, dim=5)], metrics=["f1"])
 
 
@@ -56,13 +56,13 @@ def compare_methods(seeds, workers):
 
 
 def compare_rules(seeds, workers):
-    row("n", *RULES, "bisection / empirical", "smooth / empirical")
+    row("n", *RULES, "bisection / empirical")
     results = study(
         "rules", estimators=[km.GLM()], threshold_rules=RULES, n=[2**10, 2**13, 2**16], seeds=seeds
     ).run(workers=workers)
     for n in results["n"].values:
         excess = [results["excess"].sel(n=n, threshold_rule=rule).values.ravel() for rule in RULES]
-        row(f"{n:,}", *map(shown, excess), *(ratio(each, excess[-1]) for each in excess[:2]))
+        row(f"{n:,}", *map(shown, excess), ratio(*excess))
 
 
 if __name__ == "__main__":

@@ -111,7 +111,7 @@ class Smooth(RuleBase):
     It needs only a ranking, as the best empirical cut does, and has much less noise.
     """
 
-    revision: ClassVar[int] = 1
+    revision: ClassVar[int] = 2
     kind: ClassVar[str] = "smooth"
     aligns_folds: ClassVar[bool] = True
     needs_probabilities: ClassVar[bool] = False

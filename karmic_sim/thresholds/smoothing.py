@@ -12,7 +12,7 @@ _BINS_A_SPLINE = 16
 def smoothed_rates(rows: np.ndarray, positives: np.ndarray) -> np.ndarray:
     """The chance of a positive at each distinct score, from its counts, in order of score.
 
-    It is a logistic regression on a penalised spline in the normal quantiles of the ranks.
+    It is a logistic regression on a penalised spline in the binormal quantiles of the ranks.
     Several penalties are averaged by their marginal likelihoods. The number of splines grows with
     the rows, so that any curve is followed in the end.
     """
@@ -21,7 +21,7 @@ def smoothed_rates(rows: np.ndarray, positives: np.ndarray) -> np.ndarray:
     if len(rows) < 3 or separated:
         return positives / np.maximum(rows, 1e-300)
     splines = int(np.clip(3 * rows.sum() ** 0.2, 10, 48))
-    quantiles = special.ndtri(np.clip((rows.cumsum() - rows / 2) / rows.sum(), 1e-9, 1 - 1e-9))
+    quantiles = _binormal_quantiles(rows, positives)
     places = (quantiles - quantiles[0]) / (quantiles[-1] - quantiles[0])
 
     bins = (places * splines * _BINS_A_SPLINE).astype(int)
@@ -31,6 +31,19 @@ def smoothed_rates(rows: np.ndarray, positives: np.ndarray) -> np.ndarray:
     logits, evidence = _fit(_basis(centres, splines), trials[used], successes[used])
     curves = (special.expit(np.interp(places, centres, curve)) for curve in logits)
     return sum(map(np.multiply, special.softmax(evidence), curves), np.zeros(len(rows)))
+
+
+def _binormal_quantiles(rows: np.ndarray, positives: np.ndarray) -> np.ndarray:
+    """The ranks as quantiles of two unit normals, mixed to have the data's prevalence and AUC.
+
+    If the classes are two such normals on any scale, the log-odds are a straight line in these.
+    """
+    ranks, prevalence = (rows.cumsum() - rows / 2) / rows.sum(), positives.sum() / rows.sum()
+    auc = (ranks @ positives / positives.sum() - prevalence / 2) / (1 - prevalence)
+    gap = np.sqrt(2) * special.ndtri(np.clip(auc, 0.5, 0.999))
+    grid = np.linspace(-6, 6 + gap, 2_000)
+    mixture = (1 - prevalence) * special.ndtr(grid) + prevalence * special.ndtr(grid - gap)
+    return np.interp(ranks, mixture, grid)
 
 
 def _basis(places: np.ndarray, splines: int) -> np.ndarray:
