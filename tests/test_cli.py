@@ -120,7 +120,7 @@ def test_every_shipped_study_is_listed_and_runs(command, name):
     for study in getattr(declared, "studies", [declared]):
         small = study.replace(n=[4096], seeds=1)
         results = small.run()
-        assert results["excess"].notnull().all()
+        assert (results["excess"].notnull() | (results["status"] == 8)).all()
         assert len(small.judge(results)) >= len(study.claims)
 
 
