@@ -253,7 +253,8 @@ class FormulaLaw(LawBase):
 
     def _terms(self, X: Any) -> np.ndarray:
         """The linear predictor without its intercept."""
-        return self._encoder.transform(self._as_data(X)) @ self._slopes
+        data = self._as_data(X)
+        return self._encoder.transform(data) @ self._slopes + self._encoder.offset(data)
 
     def _rows(self, n: int, rng: np.random.Generator) -> tuple[Any, np.ndarray]:
         uniform = rng.random(n)

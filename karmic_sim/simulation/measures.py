@@ -17,8 +17,6 @@ from karmic_sim.streams import Purpose
 from karmic_sim.thresholds.rules import RuleBase
 from karmic_sim.validation import as_list
 
-__all__ = ["MEASURES", "Measure", "MeasureBase", "MeasurePart", "UserMeasure", "measure"]
-
 _OF_A_RULE = ("threshold", "excess", "utility", "confusion")
 _MAPPING_NAMES = ("dict", "to_dict", "_asdict", "Series", "params")
 _MAPPING_OPERATIONS = ("BUILD_MAP", "BUILD_CONST_KEY_MAP")

@@ -63,7 +63,7 @@ class MethodBase(Adapter, ABC):
 
     def procedure(self) -> str:
         """What it does with the rows, for a report."""
-        return "is fitted to all the rows, and its own predictions decide"
+        return "is given all the rows, and its own predictions decide"
 
 
 class TwoStepMethod(MethodBase):
@@ -108,7 +108,7 @@ class TwoStepMethod(MethodBase):
         rule, cv = default_label(self._rule), self.declared.cv
         if not self._rule.reads_sample:
             rows = "all" if cv is not None else f"{100 * self.declared.split:g}% of"
-            return f"is fitted to {rows} the rows, and cut by the rule {rule}"
+            return f"is given {rows} the rows, and is cut by the rule {rule}"
         if cv is None:
             return (
                 f"is fitted to {100 * self.declared.split:g}% of the rows, and the rule {rule} "

@@ -59,6 +59,16 @@ def test_learned_terms_are_frozen():
     assert_allclose(law.eta(X[:3]), law.eta(X)[:3], rtol=1e-12)
 
 
+def test_an_offset_has_a_coefficient_of_one():
+    offset, plain = (
+        km.FormulaLaw(formula, coefficients, features=2, prevalence=0.2)
+        for formula, coefficients in (("y ~ x1 + offset(x2)", [0.5]), ("y ~ .", [0.5, 1]))
+    )
+    X, _ = plain.sample(20, np.random.default_rng(0))
+    assert_allclose(offset.eta(X), plain.eta(X), atol=1e-4)
+    assert offset.closed_forms().linear_index is None
+
+
 def test_the_rows_of_a_frame_are_the_whole_population(declare):
     rows = pd.DataFrame({"odd name": [0.0, 1, 2, 3], "group": list("abab"), "y": [1, 0, 0, 1]})
     law = km.FormulaLaw("y ~ .", [1.0, -0.5], rows, prevalence=0.3)

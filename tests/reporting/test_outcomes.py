@@ -68,7 +68,7 @@ def test_a_nested_loop_has_a_step_for_each_scenario(results):
     (axes,) = km.plot(results, "nested_loop", variable="auc").axes
     means = results["auc"].mean("seed").squeeze().transpose("estimator", "prior", "n")
     assert_allclose([line.get_ydata()[::2] for line in axes.lines[:3]], means.values.reshape(3, 4))
-    assert [text.get_text() for text in axes.texts] == ["prior: 0.2, 0.4", "n: 256, 512"]
+    assert [text.get_text() for text in axes.texts] == ["prior: 0.2; 0.4", "n: 256; 512"]
 
 
 @pytest.fixture(scope="module")

@@ -12,11 +12,11 @@ from karmic_sim.claims.findings import Finding
 from karmic_sim.claims.log_means import LogMeans
 from karmic_sim.claims.paper.rates import PlugInRate, Rate, TwoStepRate
 from karmic_sim.claims.view import CellView, cells, rule_positions
-from karmic_sim.reporting import outcome
 from karmic_sim.reporting.charts.claims import traces_of
 from karmic_sim.reporting.charts.model import N_LABEL, Chart, Trace, faceted
 from karmic_sim.reporting.estimates import without_own_rule
-from karmic_sim.reporting.wording import Labels, label, left_out
+from karmic_sim.reporting.outcome import absent
+from karmic_sim.reporting.wording import Labels, label
 from karmic_sim.results.summaries import moments
 from karmic_sim.results.variables import OWN
 
@@ -50,10 +50,6 @@ def labelled_cells(results: xr.Dataset, name: str = "excess") -> list[tuple[Labe
     return list(zip(without_own_rule([cell.labels for cell in found]), found, strict=True))
 
 
-def absent(values: xr.DataArray) -> str:
-    return left_out(int((~np.isfinite(values.values)).sum()))
-
-
 def at_largest_n(results: xr.Dataset) -> tuple[xr.Dataset, str]:
     sizes = results["n"].values
     return results.isel(n=[sizes.argmax()]), f"$n$ = {sizes.max():,}"
@@ -84,7 +80,7 @@ def rates(results: xr.Dataset) -> Iterator[Chart]:
     note += " A dotted line is the asymptote, with nothing fitted." * ("constant" in roles)
     if hidden := int((moments(results["excess"].transpose(..., "seed").values)[0] <= 0).sum()):
         note += f" Means that are not positive, and so not drawn: {hidden:,}."
-    yield replace(chart, caption=chart.caption + note + outcome.absent(results))
+    yield replace(chart, caption=chart.caption + note + absent(results))
 
 
 def local_slopes(results: xr.Dataset) -> Iterator[Chart]:
@@ -103,7 +99,7 @@ def local_slopes(results: xr.Dataset) -> Iterator[Chart]:
 
     if results.sizes["n"] > 2:
         caption = "The slope of the mean excess between neighbouring sizes, with 95% limits."
-        chart = Chart("local_slopes", caption + outcome.absent(results), N_LABEL, "local slope", [])
+        chart = Chart("local_slopes", caption + absent(results), N_LABEL, "local slope", [])
         yield faceted(chart, labelled_cells(results), traces, y_log=False)
 
 
@@ -119,7 +115,7 @@ def distribution(results: xr.Dataset) -> Iterator[Chart]:
     results, size = at_largest_n(results)
     caption = (
         f"The distribution of the excess over seeds, at {size}. A curve leaves out the lowest 2%, "
-        f"and what is not positive.{outcome.absent(results)}"
+        f"and what is not positive.{absent(results)}"
     )
     chart = Chart("distribution", caption, "excess", "share of seeds at or below", [])
     if results.sizes["seed"] > 1:
@@ -146,7 +142,7 @@ def decomposition(results: xr.Dataset) -> Iterator[Chart]:
     caption = (
         "The mean excess in two parts, with 95% limits. The estimation part is the excess at δ*. "
         "The threshold part is what the chosen threshold adds on the same data; it is a gain where "
-        f"that threshold makes up for an error of the estimate.{outcome.absent(results)}"
+        f"that threshold makes up for an error of the estimate.{absent(results)}"
     )
     chart = Chart("decomposition", caption, N_LABEL, "size of the part", [])
     yield faceted(chart, items, traces, overlay=False)
@@ -168,7 +164,7 @@ def ratios(results: xr.Dataset, dim: str, baseline: int) -> Iterator[Chart]:
     rival = "each method" if results.sizes[dim] > 2 else label(items[0][0][dim])
     caption = (
         f"The mean excess of {rival} over that of {name}, on the same samples, with 95% limits. "
-        f"Above 1, {name} is the better.{outcome.absent(results)}"
+        f"Above 1, {name} is the better.{absent(results)}"
     )
     chart = Chart(f"comparison-{dim}", caption, N_LABEL, f"excess relative to {name}", [])
     yield faceted(chart, items, traces, hue=(dim, "alpha"), among=(cell for cell, _ in every))

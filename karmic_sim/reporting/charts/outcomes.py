@@ -133,7 +133,7 @@ def nested_loop(results: xr.Dataset, variable: str | None = None) -> Iterator[Ch
     for depth, dim in enumerate(loops):
         base, level = floor - step * (depth + 1.1), np.array([key[depth] for key in scenarios])
         guides.append(Trace("", x, np.repeat(base + 0.35 * step * level / level.max(), 2), "curve"))
-        text = f"{dimension_name(dim)}: {', '.join(map(label, order[dim]))}"
+        text = f"{dimension_name(dim)}: {'; '.join(map(label, order[dim]))}"
         guides.append(Trace(text, [0.5], [base + 0.42 * step], "note"))
     lines = [
         Trace(name or "simulated", x, np.repeat(row, 2), "curve", style=at % STYLES)

@@ -12,7 +12,7 @@ from karmic_sim.reporting.charts import excess, outcomes
 from karmic_sim.reporting.charts.model import Chart
 from karmic_sim.reporting.contests import contests, ranking
 from karmic_sim.reporting.drawing.panels import pages
-from karmic_sim.reporting.estimates import mean_tables
+from karmic_sim.reporting.estimates import labels_of, mean_tables
 from karmic_sim.reporting.markup import literal
 from karmic_sim.reporting.outcome import Outcome, outcomes_of
 from karmic_sim.reporting.page import reliability
@@ -21,7 +21,7 @@ from karmic_sim.reporting.page.verdicts import Docket, dockets, headlines, overv
 from karmic_sim.reporting.plots import KINDS
 from karmic_sim.reporting.subject import Part, Subject
 from karmic_sim.reporting.tables import Table
-from karmic_sim.reporting.wording import Sentence, counted, with_error
+from karmic_sim.reporting.wording import Sentence, cell_name, counted, varying, with_error
 from karmic_sim.results.selection import in_design
 from karmic_sim.results.summaries import summarize
 
@@ -201,7 +201,12 @@ def _range_of(part: Part, outcome: Outcome) -> Sentence:
             "No result",
             f"at {size} has a value" + f" of the {outcome.words}" * (not outcome.is_excess) + ".",
         )
-    ends = dict.fromkeys(with_error(*summary[["mean", "se"]].iloc[at]) for at in (0, -1))
+    cells = labels_of(summary)
+    places = {at: cell_name(cells[at], varying(cells)) for at in (0, len(cells) - 1)}
+    ends = [
+        with_error(*summary[["mean", "se"]].iloc[at]) + f" for {place}" * bool(place)
+        for at, place in places.items()
+    ]
     verb = "is" if len(ends) == 1 else "runs over the settings from"
     text = f"at {size} {verb} {' to '.join(ends)}, with the standard error in brackets."
     text += f" The target is {outcome.target}." * bool(outcome.target)

@@ -75,8 +75,9 @@ def _excluded(results: xr.Dataset) -> int:
 
 def _estimands(results: xr.Dataset) -> str:
     chosen = outcomes_of(results)
-    if not any(outcome.name in RULE_VARIABLES for outcome in chosen):
-        names = [each.words + f" ({each.aim})" * bool(each.aim) for each in chosen]
+    others = [outcome for outcome in chosen if outcome.name not in RULE_VARIABLES]
+    names = [each.words + f" ({each.aim})" * bool(each.aim) for each in others]
+    if others == chosen:
         return (
             f"The targets are each fit's {listed(names)}. Any threshold that is tuned is tuned to "
             rf"{_items(results, 'metric')}. Here $\eta(x) = P(Y=1 \mid X=x)$."
@@ -86,7 +87,7 @@ def _estimands(results: xr.Dataset) -> str:
         r"The target is the Bayes rule $\eta(x) > \delta^*$ and its utility $U^*$, under the "
         f"{metrics} {_items(results, 'metric')}. "
         r"Here $\eta(x) = P(Y=1 \mid X=x)$."
-    )
+    ) + f" Further targets are each fit's {listed(names)}." * bool(names)
 
 
 def _methods(results: xr.Dataset) -> str:
