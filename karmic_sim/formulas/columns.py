@@ -39,8 +39,8 @@ def pandas_frame(data: Any) -> Any:
     # An Enum declares its order. Other categories come in order of appearance, and the baseline
     # and the positive class must not depend on which row is first.
     for name, values in frame.select_dtypes("category").items():
-        if not values.cat.ordered:
-            frame[name] = as_categories(values.to_numpy())
+        is_enum = type(data.schema[name]).__name__ == "Enum"
+        frame[name] = values.cat.as_ordered() if is_enum else as_categories(values.to_numpy())
     return frame
 
 

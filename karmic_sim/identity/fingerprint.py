@@ -10,6 +10,7 @@ from __future__ import annotations
 import copyreg
 import dataclasses
 import hashlib
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -37,6 +38,7 @@ from karmic_sim.identity.user_code import (
 )
 from karmic_sim.items import Adapter
 
+_SUM_OF_COLUMNS = re.compile(r"[\w\s.~+]*")
 _IMMUTABLE_TYPE = 1 << 8
 _CLASS_BOOKKEEPING = ("_abc_impl", "_is_protocol", "_value2member_map_")
 
@@ -210,6 +212,9 @@ class _Walk:
         kind = type(value)
         self.add(kind)
         if _is_built_in(kind) and dataclasses.is_dataclass(value):
+            # A formula is a user's code too, and a release may correct how one is read.
+            if not _SUM_OF_COLUMNS.fullmatch(str(getattr(value, "formula", ""))):
+                self.met_own_code = True
             self.named(
                 (field.name, getattr(value, field.name))
                 for field in dataclasses.fields(value)

@@ -9,6 +9,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import karmic_sim as km
+from karmic_sim.formulas import formula
 
 pytestmark = pytest.mark.filterwarnings("error:.*(reads the same|differs each time)")
 POWER = 1
@@ -148,3 +149,13 @@ def test_code_that_now_raises_is_an_edit(declare, set_level):
         after = study.run(store="store")
     assert any(EDITED in str(warning.message) for warning in caught)
     assert (after["status"].sel(threshold_rule="from_file") == 5).all()
+
+
+def test_a_formula_that_was_once_read_otherwise_is_computed_again(declare, tmp_path, monkeypatch):
+    study, expand = declare(estimators=[km.GLM("y ~ x1 %in% x2")]), formula.expand
+    with monkeypatch.context() as earlier:
+        earlier.setattr(formula, "expand", lambda text, names: expand("y ~ x1 * x2", names))
+        misread = study.run(store=tmp_path)
+    with pytest.warns(UserWarning, match=EDITED):
+        corrected = study.run(store=tmp_path)
+    assert corrected.equals(study.run()) and not corrected.equals(misread)
