@@ -136,7 +136,7 @@ def _fitted(
                 data = formula_rows(formula, frame, positive).data
         elif isinstance(estimator, ScikitLearn):
             data = plain_rows(estimator.response, frame, positive).data
-        elif (name or RESPONSE) in frame:
+        elif (name or RESPONSE) in frame and (name in (None, RESPONSE) or positive is not None):
             data = as_in_a_study(plain_rows(name or RESPONSE, frame, positive)).data
         model = estimator.declared.fit(data, rng=np.random.default_rng(0))
     elif only_ranks(model):

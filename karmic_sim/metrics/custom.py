@@ -110,7 +110,7 @@ class FunctionMetric(Differentiated):
 
 
 @dataclass(frozen=True)
-class Goal(Metric):
+class JumpingMetric(Metric):
     """A user's metric that jumps, such as the sensitivity where the specificity is 0.9 or more."""
 
     revision: ClassVar[int] = 1

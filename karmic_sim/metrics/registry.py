@@ -1,6 +1,7 @@
 """From a name, an expression or a function to a metric."""
 
 import re
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from karmic_sim.errors import SpecificationError, unknown
 from karmic_sim.metrics import builtin
 from karmic_sim.metrics.base import Metric
-from karmic_sim.metrics.custom import ExpressionMetric, FunctionMetric, Goal
+from karmic_sim.metrics.custom import ExpressionMetric, FunctionMetric, JumpingMetric
 from karmic_sim.metrics.trial_laws import THRESHOLDS, BetaMixture
 
 MetricLike = str | Metric | Callable[..., Any]
@@ -63,7 +64,9 @@ def metric(specification: MetricLike) -> Metric:
     0.5
     """
     found = read_metric(specification)
-    if found is not specification and isinstance(found, ExpressionMetric | FunctionMetric | Goal):
+    if found is not specification and isinstance(
+        found, ExpressionMetric | FunctionMetric | JumpingMetric
+    ):
         _require_interior_optimum(found)
     return found
 
@@ -99,12 +102,18 @@ def read_metric(specification: MetricLike) -> Metric:
 
 
 def _tried(candidate: Metric) -> Metric:
-    """The metric, once its value and gradient have been seen to work; a `Goal` if it jumps."""
+    """The metric, once its value and gradient have been seen to work, and marked if it jumps."""
     confusion = (0.2, 0.15, 0.1, 0.55)
     step = 1e-6 * np.eye(4)
     try:
         if any(_jumps(candidate, law) for law in _LAWS):
-            return Goal(candidate)
+            if not (isinstance(candidate, FunctionMetric) and _has_interior_optimum(candidate)):
+                return JumpingMetric(candidate)
+            warnings.warn(
+                f"the metric {candidate.name!r} jumps. Bisection and a study's Bayes rule follow "
+                "its gradient, which does not see the jump; 'smooth' and 'empirical' do.",
+                stacklevel=1,
+            )
         gradient = candidate.gradient(confusion)
         above, below = (candidate(tuple((confusion + sign * step).T)) for sign in (1, -1))
     except Exception as error:
@@ -134,7 +143,7 @@ def _jumps(candidate: Metric, law: BetaMixture) -> bool:
     return bool(steps[-1] > 0.9 * steps[-2])
 
 
-def _require_interior_optimum(candidate: Metric) -> None:
+def _has_interior_optimum(candidate: Metric) -> bool:
     for law in _LAWS:
         confusions = law.confusion(THRESHOLDS)
         if candidate.has_gradient:
@@ -142,7 +151,13 @@ def _require_interior_optimum(candidate: Metric) -> None:
         else:
             slope = np.diff(np.nan_to_num(candidate(confusions), nan=-1e300, neginf=-1e300))
         if (np.logical_or.accumulate(slope > 0) & (slope < 0)).any():
-            return
+            return True
+    return False
+
+
+def _require_interior_optimum(candidate: Metric) -> None:
+    if _has_interior_optimum(candidate):
+        return
     raise SpecificationError(
         f"the metric {candidate.name!r} has no interior optimum: like precision or recall, it is "
         "best at a threshold of 0 or 1. A metric must be larger for better rules, and must "

@@ -126,6 +126,16 @@ def test_a_scorer_scores_the_same_class(y, positive):
     assert expected > 0.55
 
 
+def test_an_empirical_law_gives_an_own_estimator_the_column_that_it_names():
+    class Named:
+        def fit(self, frame, *, rng=None):
+            return km.GLM("state ~ x").fit(frame)
+
+    frame = X.assign(state=spelled("healthy", "ill"))
+    law = km.EmpiricalLaw(frame, Named(), response="state")
+    assert law.probabilities.mean() == pytest.approx(EVENT.mean())
+
+
 def test_the_order_of_a_polars_enum_decides_too():
     y = pl.Series("y", np.where(EVENT, "sick", "well"), pl.Enum(["well", "sick"]))
     features = pl.from_pandas(X)

@@ -43,6 +43,16 @@ def test_a_study_refuses_a_metric_that_jumps(declare, goal):
         declare(metrics=[goal], threshold_rules=["empirical"]).run()
 
 
+def test_a_function_with_a_jump_and_a_peak_is_taken_with_a_warning(declare):
+    def with_bonus(tp, fp, fn, tn):
+        return tp + tn + (0.01 if tp > 0.01 else 0)
+
+    with pytest.warns(UserWarning, match="does not see the jump"):
+        results = declare(metrics=[with_bonus, "accuracy"]).run()
+    excess = results["excess"]
+    assert np.allclose(excess.sel(metric="with_bonus"), excess.sel(metric="accuracy"))
+
+
 @pytest.mark.parametrize("text", ["min(tpr, tnr)", "sqrt(precision * recall)", "log(tpr * tnr)"])
 def test_a_kink_or_a_steep_slope_is_no_jump(text):
     assert km.metric(text).has_gradient
