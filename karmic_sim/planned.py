@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 
 import xarray as xr
@@ -15,7 +16,9 @@ from karmic_sim.grid.design import Design
 from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.skeleton import layout_of
 from karmic_sim.identity.fingerprint import fingerprint
+from karmic_sim.items import default_label
 from karmic_sim.reporting.subject import Part
+from karmic_sim.results.variables import RULE_VARIABLES
 from karmic_sim.source import declaring_source
 from karmic_sim.store.loading import require_room_for_results
 
@@ -43,7 +46,18 @@ class PlannedStudy:
         layout = layout_of(plan).assign_attrs(name=self.name, source=self.source)
         for claim in self.claims:
             layout = layout.assign(claim.curves(plan.settings))
+        if self.design.precision is not None:
+            watched = json.dumps(self._watched())
+            layout = layout.assign_attrs(precision=self.design.precision, watched=watched)
         return run(plan.jobs, layout, plan.sources, store, venue)
+
+    def _watched(self) -> list[str]:
+        """The variables that must reach the precision: the outcomes, and what the claims read."""
+        read = [item for claim in self.claims for item in claim.measures]
+        read += ["excess" for claim in self.claims if claim.needed_rules]
+        names = (item if isinstance(item, str) else default_label(item) for item in read)
+        known = (name for name in names if name in (*RULE_VARIABLES, *self.design.measures))
+        return list(dict.fromkeys([*self.design.outcomes, *known]))
 
     def part(self, results: xr.Dataset, findings: list[Finding]) -> Part:
         curves = utility_curves(self.plan, results)

@@ -49,7 +49,7 @@ class Study(Declaration, Experiment[xr.Dataset]):
     n
         The sample sizes.
     seeds
-        The number of replications of each cell.
+        The number of replications of each cell. With `precision`, the most.
     threshold_rules
         "bisection", "empirical", "smooth", "oracle", a number, or a `ThresholdRule`.
     alpha
@@ -69,6 +69,12 @@ class Study(Declaration, Experiment[xr.Dataset]):
         The root of all random streams.
     integration_points
         A power of two, for integrals that have no closed form.
+    variance_reduction
+        Record control variates with each fit of a `GLM`. Tables, figures and verdicts then use
+        adjusted means, which have the same expectation and much smaller errors.
+    precision
+        Stop a cell once the standard error of its mean is below this share of the mean, such as
+        0.02. That must hold for each outcome, and for each measure that a claim reads.
     claims
         What to test: ids, `claim(...)` or `RateClaim(...)`.
     description

@@ -1,6 +1,7 @@
 """Means over seeds at each n, on the log scale, with their Monte Carlo errors."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from karmic_sim.claims.findings import Curve
+from karmic_sim.results.means import estimate, estimate_ratio
 
 _UNBOUNDED = 1e3
 """The change in a log where the mean could reach zero."""
@@ -60,6 +62,7 @@ class LogMeans:
         *,
         quantile: float | None = None,
         planned: np.ndarray | bool = True,
+        controls: Sequence[np.ndarray] = (),
         worst: np.ndarray | float = math.nan,
     ) -> "LogMeans":
         """From values by size and seed. `over` is a denominator from the same replications.
@@ -67,24 +70,26 @@ class LogMeans:
         Only the `planned` replications count. One of them that has no value is taken to lie
         between the others at its size, or to reach its `worst` if that is larger.
         """
-        over = np.ones_like(values) if over is None else over
+        is_ratio, over = over is not None, np.ones_like(values) if over is None else over
         planned = np.broadcast_to(planned, values.shape)
         valid = planned & np.isfinite(values) & np.isfinite(over)
         infinite = planned & (np.isinf(values) | np.isinf(over))
         least = values.min(axis=1, keepdims=True, where=valid, initial=math.inf)
         most = np.fmax(values.max(axis=1, keepdims=True, where=valid, initial=-math.inf), worst)
 
-        def statistic(top: np.ndarray, bottom: np.ndarray, used: np.ndarray) -> _Logs:
-            return _log_quantile(top, used, quantile) if quantile else _log_mean(top, bottom, used)
+        def statistic(top: np.ndarray, bottom: np.ndarray, controls: Sequence[np.ndarray]) -> _Logs:
+            if quantile:
+                return _log_quantile(top, planned & np.isfinite(top), quantile)
+            return _log_mean(top, bottom if is_ratio else None, controls, planned)
 
         with np.errstate(all="ignore"):
-            logs, variances = statistic(values, over, valid)
+            logs, variances = statistic(values, over, controls)
             typical = over.sum(axis=1, where=valid) / valid.sum(axis=1)
             filled = np.where(valid, over, typical[:, None])
-            fall, rise = (
-                statistic(np.where(valid, values, end), filled, planned)[0] - logs
-                for end in (least, most)
-            )
+            ends = (statistic(np.where(valid, values, end), filled, ())[0] for end in (least, most))
+            # Only a complete size is ever adjusted, and there nothing can move.
+            is_complete = (valid == planned).all(axis=1) & np.isfinite(logs)
+            fall, rise = (np.where(is_complete, 0.0, end - logs) for end in ends)
         columns = {
             "sizes": np.asarray(sizes, float),
             "logs": np.where(infinite.any(axis=1), np.nan, logs),
@@ -165,14 +170,15 @@ class LogMeans:
         return Curve(label, self.sizes, height * shape, "predicted")
 
 
-def _log_mean(top: np.ndarray, bottom: np.ndarray, used: np.ndarray) -> _Logs:
-    """With the variance of the delta method, the two being taken as pairs."""
-    count = used.sum(axis=1)
-    top, bottom = (np.where(used, part, 0.0) for part in (top, bottom))
-    means = [part.sum(axis=1) / count for part in (top, bottom)]
-    influence = top / means[0][:, None] - bottom / means[1][:, None]
-    variances = np.where(count > 1, (influence**2).sum(axis=1) / (count * (count - 1.0)), np.nan)
-    return np.where((means[0] > 0) & (means[1] > 0), np.log(means[0] / means[1]), np.nan), variances
+def _log_mean(
+    top: np.ndarray, bottom: np.ndarray | None, controls: Sequence[np.ndarray], planned: np.ndarray
+) -> _Logs:
+    """With the variance of the delta method."""
+    if bottom is None:
+        mean, error, *_ = estimate(top, controls, planned)
+        return np.log(np.where(mean > 0, mean, np.nan)), (error / mean) ** 2
+    ratio, error = estimate_ratio(top, bottom, controls, planned)
+    return np.log(ratio), error**2
 
 
 def _log_quantile(values: np.ndarray, used: np.ndarray, level: float) -> _Logs:

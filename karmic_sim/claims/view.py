@@ -14,9 +14,9 @@ from karmic_sim.claims.log_means import LogMeans
 from karmic_sim.errors import SpecificationError
 from karmic_sim.grid.skeleton import rule_key
 from karmic_sim.results.layout import OUTSIDE
+from karmic_sim.results.means import moments
 from karmic_sim.results.outcomes import Status
-from karmic_sim.results.selection import cell_dimensions, expected
-from karmic_sim.results.summaries import moments
+from karmic_sim.results.selection import cell_dimensions, control_names, expected
 from karmic_sim.results.variables import EstimatorFacts, LawFacts
 from karmic_sim.thresholds.rules import threshold_rule
 
@@ -65,15 +65,21 @@ class CellView:
     def series(
         self,
         name: str,
-        over: str | None = None,
+        over: "str | CellView | None" = None,
         *,
         values: np.ndarray | None = None,
+        beside: "CellView | None" = None,
         quantile: float | None = None,
     ) -> LogMeans:
         """The mean of a variable at each size. Every mean that a claim judges comes from here.
 
-        `values` stand in for the variable's own, and are computed from them.
+        `over` is a denominator: another variable, or this one in another cell. `values` stand in
+        for the variable's own. They are computed from them, and from those of the cell `beside`.
         """
+        bottom = self.values(over) if isinstance(over, str) else None
+        if isinstance(over, CellView):
+            bottom, beside = over.values(name), over
+        both = [self] if beside is None else [self, beside]
         is_excess = name == "excess" and over is None
         worst: np.ndarray | float = np.nan
         if is_excess and values is None:
@@ -83,9 +89,10 @@ class CellView:
         series = LogMeans.of(
             self.sizes,
             self.values(name) if values is None else values,
-            None if over is None else self.values(over),
+            bottom,
             quantile=quantile,
-            planned=self.planned(name),
+            planned=np.all([cell.planned(name) for cell in both], axis=0),
+            controls=[control for cell in both for control in cell._controls(name)],
             worst=worst,
         )
         order = np.argsort(self.sizes)
@@ -102,6 +109,9 @@ class CellView:
             self._masks[name] = expected(self.results, name).variable
         mask = self._masks[name].isel(self.position, missing_dims="ignore")
         return mask.transpose("n", "seed").values
+
+    def _controls(self, name: str) -> list[np.ndarray]:
+        return [self.values(control) for control in control_names(self.results, name)]
 
     def _by_rule(self, name: str) -> np.ndarray:
         """By rule, n and seed: for this cell's rule, or for all if it has none."""

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Margin:
+class Marginal:
     """A feature's law as plain data: a SciPy distribution by name, or categories."""
 
     family: str
@@ -29,10 +29,10 @@ class Margin:
     """The distribution's arguments, or each category's probability."""
 
     @classmethod
-    def of(cls, name: str, given: Any) -> Margin:
+    def of(cls, name: str, given: Any) -> Marginal:
         from scipy import stats
 
-        if isinstance(given, Margin):
+        if isinstance(given, Marginal):
             return given
         if isinstance(given, list | tuple) and given:
             given = dict.fromkeys(given, 1 / len(set(given)))
@@ -98,12 +98,12 @@ def _discrete_quantiles(law: Any, levels: np.ndarray) -> np.ndarray:
     return values[law.cdf(values[:-1]).searchsorted(levels)]
 
 
-def read_features(given: Any) -> int | dict[str, Margin] | pd.DataFrame:
+def read_features(given: Any) -> int | dict[str, Marginal] | pd.DataFrame:
     """A `features` argument, checked, and as data that is the same in every process."""
     if is_frame(given):
         return given.set_axis(names_of(given), axis=1).reset_index(drop=True)
     if isinstance(given, Mapping) and given:
-        return {str(name): Margin.of(name, law) for name, law in given.items()}
+        return {str(name): Marginal.of(name, law) for name, law in given.items()}
     if not isinstance(given, Real):
         raise SpecificationError(
             "features must be a number, a dict of name → SciPy distribution, or a DataFrame, not "
@@ -135,7 +135,7 @@ def read_correlation(given: Any, names: tuple[str, ...]) -> float | np.ndarray:
 class Copula:
     """Features whose normal scores have a given correlation."""
 
-    def __init__(self, features: int | dict[str, Margin], correlation: Any) -> None:
+    def __init__(self, features: int | dict[str, Marginal], correlation: Any) -> None:
         self._margins = None if isinstance(features, int) else features
         self.columns = feature_names(features) if isinstance(features, int) else tuple(features)
         self.correlation = read_correlation(correlation, self.columns)
@@ -163,7 +163,9 @@ class Copula:
 
     def normal_form(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean of normal features, and a root of their covariance."""
-        margins = list((self._margins or dict.fromkeys(self.columns, Margin("norm", {}))).values())
+        margins = list(
+            (self._margins or dict.fromkeys(self.columns, Marginal("norm", {}))).values()
+        )
         mean = np.array([margin.parameters.get("loc", 0.0) for margin in margins], dtype=float)
         scale = np.array([margin.parameters.get("scale", 1.0) for margin in margins], dtype=float)
         return mean, scale[:, None] * (np.eye(len(mean)) if self._root is None else self._root)

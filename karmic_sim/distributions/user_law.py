@@ -59,7 +59,7 @@ class UserLaw(Adapter, LawBase):
             return self.sample(n, stream.generator())
 
     def sample(self, n: int, rng: np.random.Generator) -> tuple[Any, np.ndarray]:
-        features, labels = self._checked_sample(n, rng)
+        features, labels = self.checked_sample(n, rng)
         if not self._trial.is_ordered:
             return features, labels
         order = rng.permutation(n)
@@ -96,7 +96,7 @@ class UserLaw(Adapter, LawBase):
     def _own(self) -> "UserLaw":
         return UserLaw(self.private_copy())
 
-    def _checked_sample(self, n: int, rng: np.random.Generator) -> tuple[Any, np.ndarray]:
+    def checked_sample(self, n: int, rng: np.random.Generator) -> tuple[Any, np.ndarray]:
         drawn = self._own.declared.sample(n, rng)
         if not isinstance(drawn, tuple | list) or len(drawn) != 2:
             raise self._broken("sample(n, rng) must return the pair (X, y)")
@@ -111,7 +111,7 @@ class UserLaw(Adapter, LawBase):
 
     @cached_property
     def _trial(self) -> "_Trial":
-        features, labels = self._checked_sample(_TRIAL_ROWS, np.random.default_rng(0))
+        features, labels = self.checked_sample(_TRIAL_ROWS, np.random.default_rng(0))
         if is_frame(features):
             columns = tuple(features.columns)
             if "y" in columns:
@@ -127,7 +127,7 @@ class UserLaw(Adapter, LawBase):
         return _Trial(columns, _shows_order(features, labels, eta))
 
     def _check_sampler(self, labels: np.ndarray, eta: np.ndarray) -> None:
-        again, same = self._checked_sample(len(labels), np.random.default_rng(0))
+        again, same = self.checked_sample(len(labels), np.random.default_rng(0))
         if not (np.array_equal(labels, same) and np.array_equal(eta, self.eta(again))):
             raise self._broken("sample(n, rng) must draw all its random numbers from rng")
         for weight in (1.0, eta - eta.mean()):

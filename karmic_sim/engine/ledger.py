@@ -12,6 +12,7 @@ from karmic_sim.engine.messages import Job
 from karmic_sim.engine.schedule import Batch
 from karmic_sim.errors import RunError
 from karmic_sim.results.outcomes import Outcomes, Status
+from karmic_sim.results.rounds import Rounds
 from karmic_sim.store.folder import StoreWriter
 from karmic_sim.store.provenance import this_run
 from karmic_sim.store.shards import Shard
@@ -28,8 +29,9 @@ class Ledger:
         seeds: int,
         store: StoreWriter | None,
         retry: bool,
+        rounds: Rounds | None,
     ) -> None:
-        self.jobs, self.keys, self.store = jobs, keys, store
+        self.jobs, self.keys, self.store, self._rounds = jobs, keys, store, rounds
         self._starts = np.cumsum([0, *(len(job.keys) for job in jobs)])
         self.outcomes, self.runs = (
             store.read(self.keys, seeds) if store else (Outcomes.not_run(len(self.keys), seeds), [])
@@ -43,10 +45,28 @@ class Ledger:
         self._tried = 0
         self._first_error = ""
         self._unsaved: list[Shard] = []
+        self.done = int(np.count_nonzero(status != Status.NOT_RUN))
         self.failed = int(np.count_nonzero(status > Status.NOT_RUN))
 
-    def missing(self) -> list[np.ndarray]:
-        return np.split(self.outcomes.status == Status.NOT_RUN, self._starts[1:-1])
+    def missing(self, job: int) -> np.ndarray:
+        """By cell and seed, what a job lacks; with `precision`, of its present round."""
+        rows = slice(*self._starts[job : job + 2])
+        if self._rounds is None:
+            return self.outcomes.status[rows] == Status.NOT_RUN
+        self._rounds.advance(self.outcomes, rows)
+        return self._lacking(rows, self._rounds.seeds(rows))
+
+    def to_come(self, job: int) -> int:
+        """How many more results its later rounds are likely to need."""
+        if self._rounds is None:
+            return 0
+        rows = slice(*self._starts[job : job + 2])
+        now, in_the_end = self._rounds.seeds(rows), self._rounds.likely_seeds(rows)
+        return int(self._lacking(rows, in_the_end).sum() - self._lacking(rows, now).sum())
+
+    def _lacking(self, rows: slice, seeds: np.ndarray) -> np.ndarray:
+        status = self.outcomes.status[rows, : seeds.max()]
+        return (status == Status.NOT_RUN) & (np.arange(seeds.max()) < seeds[:, None])
 
     def begin(self, circumstances: Callable[[], dict[str, Any]]) -> None:
         """`circumstances` adds to the provenance. It is asked anew, because workers join late."""
@@ -68,6 +88,7 @@ class Ledger:
         self.outcomes.values[place] = new.values
         self.outcomes.status[place] = new.status
         self.outcomes.message[place] = codes[new.message]
+        self.done += batch.size
         self.failed += int(np.count_nonzero(new.status > Status.NOT_RUN))
         if self.store:
             keys = [self.keys[row] for row in rows]

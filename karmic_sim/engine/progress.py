@@ -7,14 +7,16 @@ import sys
 import time
 from typing import Any
 
+from karmic_sim.engine.schedule import Outlook
+
 _FIRST_LINE, _LONGEST_GAP = 5.0, 300.0
 
 
 class Progress:
     """The schedule gives the time left. A bar would take all results to cost the same."""
 
-    def __init__(self, name: str, total: int, stored: int, shown: bool | None) -> None:
-        self.name, self.total, self.stored = name, total, stored
+    def __init__(self, name: str, stored: int, outlook: Outlook, shown: bool | None) -> None:
+        self.name = name
         self._start = self._last = time.monotonic()
         self._bar: Any = None
         notebook = "ipykernel" in sys.modules
@@ -27,17 +29,18 @@ class Progress:
             size = shutil.get_terminal_size()
             self._bar = tqdm(
                 desc=name,
-                total=total,
+                total=stored + outlook.results,
                 initial=stored,
                 ncols=size.columns - 1,
                 nrows=size.lines,
                 bar_format="{desc}: {percentage:3.0f}%|{bar}| {n:,}/{total:,} [{elapsed}{postfix}]",
             )
         elif self._lines:
-            self._print(f"{total - stored:,} results to compute, {stored:,} already stored")
+            bound = "at most " * outlook.is_bound
+            self._print(f"{bound}{outlook.results:,} results to compute, {stored:,} already stored")
 
-    def update(self, left: int, failed: int, seconds_left: float | None, threads: int) -> None:
-        now = time.monotonic()
+    def update(self, done: int, failed: int, outlook: Outlook, threads: int) -> None:
+        now, left = time.monotonic(), outlook.results
         elapsed = now - self._start
         gap = 0.1 if self._bar is not None else min(_FIRST_LINE + elapsed / 4, _LONGEST_GAP)
         if (self._bar is None and not self._lines) or (left and now - self._last < gap):
@@ -48,13 +51,14 @@ class Progress:
         notes = [f"{failed:,} failed"] if failed else []
         if left and not threads:
             notes.insert(0, "waiting for workers")
-        elif left and seconds_left is not None:
-            notes.insert(0, f"{tqdm.format_interval(seconds_left)} left")
+        elif left and outlook.seconds is not None:
+            bound = "at most " * outlook.is_bound
+            notes.insert(0, f"{bound}{tqdm.format_interval(outlook.seconds)} left")
         if self._bar is not None:
-            self._bar.n = self.total - left
+            self._bar.n, self._bar.total = done, done + left
             self._bar.set_postfix_str(", ".join(notes))
         else:
-            count = f"{self.total - left:,}/{self.total:,} after {tqdm.format_interval(elapsed)}"
+            count = f"{done:,}/{done + left:,} after {tqdm.format_interval(elapsed)}"
             self._print(", ".join([count, *notes]))
 
     def close(self) -> None:

@@ -16,6 +16,7 @@ from karmic_sim.engine.schedule import Schedule
 from karmic_sim.engine.venue import Venue, compute
 from karmic_sim.identity.editions import Source
 from karmic_sim.results.layout import assemble, cell_keys
+from karmic_sim.results.rounds import Rounds
 from karmic_sim.store.folder import open_for_run
 from karmic_sim.store.provenance import with_provenance
 
@@ -39,10 +40,12 @@ def run(
     with nullcontext() if store is None else open_for_run(store) as writer:
         if writer and sources:
             layout = in_current_editions(jobs, layout, sources, writer, venue)
-        ledger = Ledger(jobs, cell_keys(layout), layout.sizes["seed"], writer, venue.options.retry)
+        rounds = Rounds(layout) if "precision" in layout.attrs else None
+        keys, seeds = cell_keys(layout), layout.sizes["seed"]
+        ledger = Ledger(jobs, keys, seeds, writer, venue.options.retry, rounds)
         if writer:
             writer.declare(layout)
-        schedule = Schedule(jobs, ledger.missing())
+        schedule = Schedule(jobs, [ledger.missing(job) for job in range(len(jobs))])
         if schedule.left:
             _fill(ledger, schedule, venue, str(layout.attrs.get("name", "study")))
     return with_provenance(assemble(layout, ledger.outcomes), ledger.runs)
@@ -52,16 +55,20 @@ def _fill(ledger: Ledger, schedule: Schedule, venue: Venue, name: str) -> None:
     with ExitStack() as stack:
         executor = stack.enter_context(closing(venue.executor(schedule.needed)))
         ledger.begin(executor.provenance)
-        total, saved = ledger.outcomes.status.size, time.monotonic()
-        bar = Progress(name, total, total - schedule.left, venue.options.progress)
+        for job in schedule.needed:
+            schedule.foresee(job, ledger.to_come(job))
+        saved = time.monotonic()
+        bar = Progress(name, ledger.done, schedule.outlook(), venue.options.progress)
         stack.callback(bar.close)
         stack.callback(ledger.save, at_end=True)
         for _ in compute(schedule, executor, ledger.record):
+            for job in schedule.finished_jobs():
+                schedule.add(job, ledger.missing(job))
+                schedule.foresee(job, ledger.to_come(job))
             ledger.stop_if_hopeless(finished=not schedule.left)
-            work, threads = schedule.work_left(), executor.threads
-            seconds_left = work / threads if work is not None and threads else None
-            bar.update(schedule.left, ledger.failed, seconds_left, threads)
+            outlook = schedule.outlook(executor.threads)
+            bar.update(ledger.done, ledger.failed, outlook, executor.threads)
             if ledger.store and time.monotonic() - saved > SAVE_SECONDS:
                 ledger.save()
-                ledger.store.note_time_left(seconds_left)
+                ledger.store.note_time_left(outlook.seconds)
                 saved = time.monotonic()

@@ -5,9 +5,10 @@ from __future__ import annotations
 import heapq
 import itertools
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -47,6 +48,16 @@ class Batch:
         return Request(self.job, seeds, self.cells)
 
 
+class Outlook(NamedTuple):
+    """What is left of a run, with the rounds that are likely to come."""
+
+    results: int
+    seconds: float | None
+    """None until the time can be told without a guess."""
+    is_bound: bool
+    """Whether some cells count up to the cap, because their first round has not ended."""
+
+
 class Schedule:
     """First a little of each job, which measures it; then the slow ones; then the rest in order."""
 
@@ -67,8 +78,38 @@ class Schedule:
         self._seconds = np.zeros(len(self._left))
         self._timed = np.zeros(len(self._left))
         self._alike: dict[tuple[float, int], float] = {}
-        self._estimate: tuple[float, float | None] = (-np.inf, None)
+        self._costs_known: tuple[float, np.ndarray | None] = (-np.inf, None)
         self.left = int(self._left.sum())
+
+        # A job's first batch also pays for what is done once, so one more seed is timed after it.
+        self._second_tries: dict[int, Batch] = {}
+        self._is_cold = np.ones(len(self._left), dtype=bool)
+        self._all_sizes_timed = False
+
+        self._group_of = {work.job: work.group for work in self._untried}
+        self._left_of = Counter({job: int(missing[job].sum()) for job in self.needed})
+        self._finished: list[int] = []
+        self._to_come = np.zeros(len(self._left))
+        self._in_first_round = set(self.needed)
+
+    def finished_jobs(self) -> list[int]:
+        """Those that have run out of work since the last call."""
+        finished, self._finished = self._finished, []
+        return finished
+
+    def add(self, job: int, missing: np.ndarray) -> None:
+        """Another round of a finished job, if its mask holds any."""
+        self._in_first_round.discard(job)
+        for cells, seeds in _rectangles(missing):
+            work = Batch(job, cells, seeds, self._group_of[job])
+            self.left += work.size
+            self._left[work.group] += work.size
+            self._left_of[job] += work.size
+            self.put(work)
+
+    def foresee(self, job: int, results: int) -> None:
+        """Take note of how many results the job's later rounds are likely to add."""
+        self._to_come[self._group_of[job]] = results
 
     def take(self, threads: int, *, idle: bool) -> Batch | None:
         """The next batch, if any can start. `idle` says that none is in flight."""
@@ -86,7 +127,10 @@ class Schedule:
         # The cost of another job of the same shape is a guess, to be relied on less.
         cost = self._cost(work) or 4 * self._alike.get(self._shape(work), np.inf)
         count = max(1, int(min(seconds / cost, MOST_RESULTS / len(work.cells))))
-        self.put(replace(work, seeds=work.seeds[count:]))
+        rest = work.seeds[count:]
+        if self._is_cold[work.group] and len(rest) and work.group not in self._second_tries:
+            self._second_tries[work.group], rest = replace(work, seeds=rest[:1]), rest[1:]
+        self.put(replace(work, seeds=rest))
         return replace(work, seeds=work.seeds[:count])
 
     def put(self, work: Batch) -> None:
@@ -96,15 +140,24 @@ class Schedule:
             cost = self._cost(work)
             # Work that is being timed waits, since it could only be cut into single seeds.
             rank = 1.0 if not cost else -cost if cost > BATCH_SECONDS else 0.0
+            # First rounds go before later ones, since they tell how much is to come.
+            rank = rank if work.job in self._in_first_round else 2.0
             heapq.heappush(self._queue, (rank, work.group, next(self._tickets), work))
 
     def finish(self, batch: Batch, seconds: float | None = None) -> None:
         self.left -= batch.size
         self._left[batch.group] -= batch.size
+        self._left_of[batch.job] -= batch.size
+        if not self._left_of[batch.job]:
+            self._finished.append(batch.job)
+        group, second_try = batch.group, self._second_tries.pop(batch.group, None)
+        if second_try:
+            self._untried.appendleft(second_try)
         if seconds is not None:
-            # The past counts for half, because a first batch also pays for what is done once.
-            self._seconds[batch.group] = self._seconds[batch.group] / 2 + max(seconds, 1e-6)
-            self._timed[batch.group] = self._timed[batch.group] / 2 + batch.size
+            past = 0.0 if self._is_cold[group] else 0.5
+            self._seconds[group] = past * self._seconds[group] + max(seconds, 1e-6)
+            self._timed[group] = past * self._timed[group] + batch.size
+            self._is_cold[group] = second_try is not None and self._is_cold[group]
             self._alike[self._shape(batch)] = self._cost(batch)
             self._rerank_once()
 
@@ -145,16 +198,29 @@ class Schedule:
         return None
 
     def work_left(self) -> float | None:
-        """Seconds on one thread, or None until something has been timed."""
-        when, estimate = self._estimate
-        if time.monotonic() - when > 0.1 and (timed := self._timed > 0).any():
+        """Seconds on one thread for the present rounds, or None until something has been timed."""
+        costs = self._costs()
+        return None if costs is None else float(costs @ self._left)
+
+    def outlook(self, threads: int = 0) -> Outlook:
+        """The time is held back until each size has been timed, as a guess can be hours out."""
+        costs, seconds = self._costs(), None
+        if costs is not None and threads and self._all_sizes_timed:
+            seconds = float(costs @ (self._left + self._to_come)) / threads
+        to_come = int(self._to_come.sum())
+        return Outlook(self.left + to_come, seconds, bool(to_come and self._in_first_round))
+
+    def _costs(self) -> np.ndarray | None:
+        """Seconds a result, by group. That of a group which has not been timed goes by its n."""
+        when, costs = self._costs_known
+        if time.monotonic() - when > 0.1 and (timed := ~self._is_cold).any():
             n, known = self._n[timed], self._seconds[timed] / self._timed[timed]
             order = np.argsort(n)
-            cost = np.interp(self._n, n[order], known[order]) * np.maximum(1, self._n / n.max())
-            cost[timed] = known
-            estimate = float((cost * self._left).sum())
-            self._estimate = time.monotonic(), estimate
-        return estimate
+            costs = np.interp(self._n, n[order], known[order]) * np.maximum(1, self._n / n.max())
+            costs[timed] = known
+            self._costs_known = time.monotonic(), costs
+            self._all_sizes_timed = bool(np.isin(self._n[self._left > 0], n).all())
+        return costs
 
     def _cost(self, work: Batch) -> float:
         """Seconds a seed, or 0 if not yet known."""

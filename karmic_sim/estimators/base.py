@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -82,9 +82,20 @@ class FitBase(Item, ABC):
         """The intercept, slopes and link, if the fit is linear in the raw columns."""
         return None
 
+    def terms(self, frame: ArrayFrame | pd.DataFrame) -> np.ndarray:
+        """The model matrix of some rows, if the estimator `has_terms`."""
+        raise NotImplementedError
+
+    def score_terms(self, eta: np.ndarray) -> np.ndarray:
+        """For each row that it was given, the weights of y − η in the score, were η the fit."""
+        raise NotImplementedError
+
 
 class EstimatorBase(Item, ABC):
     """What a study and the two-step procedure ask of an estimator."""
+
+    has_terms: ClassVar[bool] = False
+    """Whether its fit is linear in terms that no label affects, which control variates need."""
 
     @abstractmethod
     def train(self, data: ArrayFrame | pd.DataFrame, stream: Stream) -> FitBase:

@@ -50,7 +50,7 @@ def response_values(variable: expressions.Variable, frame: pd.DataFrame) -> Any:
     return values
 
 
-class ModelResponse(NamedTuple):
+class Outcome(NamedTuple):
     """The response in the fitted rows. See `ModelData` for the fields."""
 
     response: Response
@@ -59,7 +59,7 @@ class ModelResponse(NamedTuple):
     trials: np.ndarray | None = None
 
 
-def outcome_of(name: str, values: Any, weights: np.ndarray | None) -> ModelResponse:
+def outcome_of(name: str, values: Any, weights: np.ndarray | None) -> Outcome:
     """Labels, or shares of successes, from values and weights of which none is missing."""
     if values.ndim == 2:
         if (wrong := (values < 0) | np.isinf(values)).any():
@@ -69,11 +69,11 @@ def outcome_of(name: str, values: Any, weights: np.ndarray | None) -> ModelRespo
         trials = values.sum(axis=1)
         shares = np.divide(values[:, 0], trials, out=np.zeros(len(trials)), where=trials > 0)
         weights = trials if weights is None else weights * trials
-        found = ModelResponse(Response(name, _COUNTED), shares, weights, trials)
+        found = Outcome(Response(name, _COUNTED), shares, weights, trials)
     elif weights is not None and _are_proportions(values.remove_unused_categories().categories):
-        found = ModelResponse(Response(name, _COUNTED), np.asarray(values, dtype=float), weights)
+        found = Outcome(Response(name, _COUNTED), np.asarray(values, dtype=float), weights)
     else:
-        found = ModelResponse(*two_classes(name, values), weights)
+        found = Outcome(*two_classes(name, values), weights)
     if weights is not None:
         used = found.labels[weights > 0]
         if not len(used):

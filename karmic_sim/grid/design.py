@@ -22,6 +22,7 @@ from karmic_sim.metrics.base import Metric
 from karmic_sim.metrics.registry import MetricLike, metric
 from karmic_sim.results.variables import DIMENSIONS, LABELLED, OWN, RESERVED, RULE_VARIABLES
 from karmic_sim.simulation.arms import training_size
+from karmic_sim.simulation.controls import CONTROLS, Controls
 from karmic_sim.simulation.measures import Measure, measure
 from karmic_sim.simulation.methods import MethodBase, MethodLike, Own, as_method
 from karmic_sim.simulation.named_measures import PAPER_MEASURES, MeasureBase
@@ -52,6 +53,8 @@ class Declaration:
     split: float = 0.5
     root_seed: int = 0
     integration_points: int = DEFAULT_POINTS
+    variance_reduction: bool = False
+    precision: float | None = None
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,12 @@ class Design:
     split: float
     root_seed: int
     integration_points: int
+    variance_reduction: bool
+    precision: float | None
+
+    @property
+    def controls(self) -> dict[str, Controls]:
+        return CONTROLS if self.variance_reduction else {}
 
     def varied(self, owner: str) -> list[Varied]:
         return [varied for varied in self.vary if varied.owner == owner]
@@ -137,6 +146,11 @@ def read_design(
     points = whole_number("integration_points", declared.integration_points, least=256, most=2**24)
     if points & (points - 1):
         raise SpecificationError(f"integration_points must be a power of two, not {points}.")
+    if not isinstance(declared.variance_reduction, bool):
+        raise SpecificationError(
+            f"variance_reduction is True or False, not {declared.variance_reduction!r}."
+        )
+    precision = declared.precision
     design = Design(
         distributions=distributions,
         estimators=estimators,
@@ -155,6 +169,8 @@ def read_design(
         split=rounded(number_between("split", declared.split, 0, 1)),
         root_seed=whole_number("root_seed", declared.root_seed, least=0, most=2**63 - 1),
         integration_points=points,
+        variance_reduction=declared.variance_reduction,
+        precision=None if precision is None else number_between("precision", precision, 0, 1),
     )
     for split in design.splits if estimators else ():
         n, first = design.n[0], training_size(design.n[0], number_between("split", split, 0, 1))

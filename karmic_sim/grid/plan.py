@@ -19,6 +19,7 @@ from karmic_sim.identity.editions import Source, checksum
 from karmic_sim.identity.fingerprint import Identity, identify
 from karmic_sim.items import as_text
 from karmic_sim.results.variables import EstimatorFacts, LawFacts
+from karmic_sim.simulation.controls import CONTROLS, has_independent_rows
 from karmic_sim.simulation.job import Cell, SampleJob
 from karmic_sim.simulation.named_measures import MeasureBase
 from karmic_sim.simulation.replication import Replication
@@ -75,6 +76,7 @@ class Plan:
         self._jobs: dict[tuple[str, int], SampleJob] = {}
         self._arms: dict[tuple[str, int, str, int], int] = {}
         self._places: dict[str, tuple[SampleJob, int]] = {}
+        self._independent: dict[str, bool] = {}
         for indices, setting in self.settings.at.items():
             at = dict(zip(self.settings.dims, indices, strict=True))
             _put_all(self.facts, at, asdict(setting.facts))
@@ -119,6 +121,8 @@ class Plan:
             identity = self.identities["measure"][label]
             sources = [Source("measure", label, identity.key)] if identity.is_own_code else []
             yield _Output(label, item, item.reads_threshold, [identity.key], sources)
+        for label, item in self.design.controls.items():
+            yield _Output(label, item, item.reads_threshold, [identify(item).key], [])
 
     def _add_contender(self, setting: Setting, contender: Contender) -> None:
         points = [at for at in contender.points() if not self._excluded(setting, contender, at)]
@@ -156,6 +160,8 @@ class Plan:
         for output in self._outputs:
             for entry in entries:
                 ruled = output.reads_threshold
+                if output.variable in CONTROLS and not self._has_controls(setting, entry, ruled):
+                    continue
                 parts = [*stem, entry.rule_identity.key if ruled else "", *output.keys]
                 key = checksum(json.dumps(parts).encode())
                 _put_all(self.keys, entry.at, {output.variable: key})
@@ -169,6 +175,15 @@ class Plan:
                 )
                 if own or output.sources:
                     self.sources[key] = own + output.sources
+
+    def _has_controls(self, setting: Setting, entry: Entry, of_the_rule: bool) -> bool:
+        if not entry.arm.has_controls or (of_the_rule and not entry.rule.reads_sample):
+            return False
+        law = setting.law_identity
+        if law.is_own_code and law.key not in self._independent:
+            with globals_kept():
+                self._independent[law.key] = has_independent_rows(setting.law, self.design.n[0])
+        return self._independent.get(law.key, True)
 
     def _sources(self, at: Position, used: list[tuple[str, Identity]]) -> list[Source]:
         """The declared items, of those that became a user's own code in this cell."""
@@ -185,7 +200,9 @@ class Plan:
 
 def _require_few_cells(design: Design) -> None:
     points = math.prod(len(labels) for labels in design.coordinates.values())
-    cells = points + points * len(design.measures) // len(design.threshold_rules)
+    cells = points + points * (len(design.measures) + len(design.controls)) // len(
+        design.threshold_rules
+    )
     if cells > MAX_CELLS:
         raise SpecificationError(
             f"the grid is too large: it has {cells:,} cells, and the limit, which keeps its plan "

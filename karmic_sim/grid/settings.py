@@ -101,9 +101,9 @@ def _require_one_eta(law: LawBase, sizes: tuple[int, ...]) -> None:
     if not isinstance(law, UserLaw):
         return
     law, rng = UserLaw(law.private_copy()), np.random.default_rng(0)
-    rows, _ = law._checked_sample(min(sizes[0], _TRIAL_ROWS), rng)
+    rows, _ = law.checked_sample(min(sizes[0], _TRIAL_ROWS), rng)
     eta = law.eta(rows)
-    law._checked_sample(max(2 * len(rows), min(sizes[-1], 10 * _TRIAL_ROWS)), rng)
+    law.checked_sample(max(2 * len(rows), min(sizes[-1], 10 * _TRIAL_ROWS)), rng)
     try:
         is_same = np.array_equal(eta, law.eta(rows))
     except (ValueError, IndexError):

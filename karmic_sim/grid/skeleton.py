@@ -56,6 +56,12 @@ def layout_of(plan: Plan) -> xr.Dataset:
             variables[f"{label}_error"] = index(
                 label, column=1, role="error", reads_threshold=ruled, long_name=about
             )
+    for label, controls in design.controls.items():
+        ruled = int(controls.reads_threshold)
+        for column, (name, long_name) in enumerate(controls.variables.items()):
+            variables[name] = index(
+                label, column=column, role="control", reads_threshold=ruled, long_name=long_name
+            )
     for name, fact in (plan.facts | _design_facts(design)).items():
         variables[name] = xr.Variable(fact.dims, fact.values.copy(), {"long_name": FACTS[name]})
 
@@ -73,6 +79,8 @@ def layout_of(plan: Plan) -> xr.Dataset:
     }
     if not design.varied("split"):
         attrs["split"] = design.split
+    if design.variance_reduction:
+        attrs["variance_reduction"] = 1
     coordinates = {
         dim: (
             dim,

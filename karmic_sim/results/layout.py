@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from karmic_sim.results.outcomes import Outcomes, Status
+from karmic_sim.results.rounds import Rounds
 from karmic_sim.results.variables import LABELLED
 
 if TYPE_CHECKING:
@@ -34,6 +35,12 @@ def cell_keys(layout: xr.Dataset) -> list[str]:
     return [str(key) for key in layout["cell_key"].values]
 
 
+def drop_unneeded(layout: xr.Dataset, outcomes: Outcomes) -> None:
+    """Take out of the design the seeds that the layout's `precision` does not need."""
+    if "precision" in layout.attrs:
+        Rounds(layout).drop_unneeded(outcomes)
+
+
 def assemble(layout: xr.Dataset, outcomes: Outcomes) -> xr.Dataset:
     """The results, from outcomes with a row a cell and a column for each seed of the layout."""
     import xarray as xr
@@ -43,6 +50,7 @@ def assemble(layout: xr.Dataset, outcomes: Outcomes) -> xr.Dataset:
         values[index.values < 0] = absent
         return xr.Variable((*index.dims, "seed"), values)
 
+    drop_unneeded(layout, outcomes)
     simulated = {
         str(name): item.variable for name, item in layout.items() if "column" in item.attrs
     }

@@ -7,14 +7,16 @@ import pandas as pd
 import xarray as xr
 
 from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.results.means import estimate, moments
 from karmic_sim.results.selection import (
     Results,
+    controls_of,
     expected,
     in_design,
     simulated,
     with_all_dimensions,
 )
-from karmic_sim.results.summaries import by_study, joined, moments, rows_of
+from karmic_sim.results.summaries import by_study, joined, rows_of
 
 
 def performance(
@@ -61,11 +63,14 @@ def performance(
             results, lambda it: performance(it, variable, truth=truth, low=low, high=high)
         )
     results = with_all_dimensions(results)
-    table, (estimate, true, *limits) = estimates(results, variable, truth, low, high)
-    bias, bias_se, used = moments(estimate - true)
-    mse, mse_se, _ = moments((estimate - true) ** 2)
+    table, (found, true, *limits) = estimates(results, variable, truth, low, high)
+    kept = in_design(results, variable).values.any(axis=-1)
+    planned = expected(results, variable).values[kept]
+    controls = [control.values[kept] for control in controls_of(results, variable)]
+    bias, bias_se, used, *_ = estimate(found - true, controls, planned)
+    mse, mse_se, *_ = estimate((found - true) ** 2, controls, planned)
     with np.errstate(all="ignore"):
-        spread, rmse = moments(estimate)[1] * np.sqrt(used), np.sqrt(mse)
+        spread, rmse = moments(found)[1] * np.sqrt(used), np.sqrt(mse)
         statistics = {
             "bias": bias,
             "bias_se": bias_se,
@@ -77,8 +82,7 @@ def performance(
         if limits:
             share = ((limits[0] <= true) & (true <= limits[1])).sum(axis=1) / used
             statistics |= {"coverage": share, "coverage_se": np.sqrt(share * (1 - share) / used)}
-    wanted = rows_of(expected(results, variable), in_design(results, variable))[1].sum(axis=1)
-    return joined(table, statistics | {"n_used": used, "n_failed": wanted.astype(int) - used})
+    return joined(table, statistics | {"n_used": used, "n_failed": planned.sum(axis=1) - used})
 
 
 def estimates(

@@ -8,7 +8,7 @@ import xarray as xr
 from karmic_sim.errors import SpecificationError, unknown
 from karmic_sim.items import as_text
 from karmic_sim.results.outcomes import Status, is_lost
-from karmic_sim.results.variables import DIMENSIONS, OWN, RULE_VARIABLES
+from karmic_sim.results.variables import CONTROL, DIMENSIONS, OWN, RULE_VARIABLES
 from karmic_sim.validation import as_list
 
 Results = xr.Dataset | dict[str, xr.Dataset]
@@ -44,16 +44,32 @@ def cell_dimensions(results: xr.Dataset) -> list[str]:
 
 def simulated_names(results: xr.Dataset) -> list[str]:
     names = (str(name) for name, item in results.items() if "seed" in item.dims)
-    return [name for name in names if name not in ("status", "message")]
+    apart = {"status", "message", *control_names(results)}
+    return [name for name in names if name not in apart]
+
+
+def control_names(results: xr.Dataset, variable: str = "excess") -> list[str]:
+    """The controls that can adjust a variable. The excess has them all, and a control has none."""
+    if variable.startswith(CONTROL):
+        return []
+    found = {str(k): item for k, item in results.variables.items() if str(k).startswith(CONTROL)}
+    return [name for name, item in found.items() if {*item.dims} <= {*results[variable].dims}]
 
 
 def simulated(results: xr.Dataset, variable: str) -> xr.DataArray:
     """A variable, with n and seed as its last dimensions."""
-    if variable not in simulated_names(results):
+    if variable not in (*simulated_names(results), *control_names(results)):
         raise unknown("variable", variable, simulated_names(results))
     return results[variable].transpose(
         *cell_dimensions(results), "n", "seed", missing_dims="ignore"
     )
+
+
+def controls_of(results: xr.Dataset, variable: str) -> list[xr.DataArray]:
+    """Those controls, with the axes of `simulated`."""
+    values = simulated(results, variable)
+    found = (results.variables[name] for name in control_names(results, variable))
+    return [values.copy(data=control.set_dims(values.sizes).values) for control in found]
 
 
 def in_design(results: xr.Dataset, variable: str = "excess") -> xr.DataArray:
@@ -73,6 +89,11 @@ def expected(results: xr.Dataset, variable: str = "excess") -> xr.DataArray:
     lacking = _like(is_own & (results["status"] < Status.NOT_RUN), values)
     lacking &= ~values.notnull().any("seed") & ~_like(is_lost(results["status"]), values)
     return inside & ~lacking
+
+
+def was_run(results: xr.Dataset, variable: str) -> xr.DataArray:
+    """By cell and size, whether no seed is still to be computed."""
+    return ~_like(results["status"] == Status.NOT_RUN, simulated(results, variable)).any("seed")
 
 
 def _like(flags: xr.DataArray, values: xr.DataArray) -> xr.DataArray:

@@ -1,5 +1,6 @@
 """Tidy tables of the results: means with their Monte Carlo errors, and paired differences."""
 
+import json
 import operator
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -12,20 +13,44 @@ from scipy import special
 
 from karmic_sim.errors import SpecificationError, unknown
 from karmic_sim.results.contenders import as_contenders, contenders, mixes_methods_and_rules
+from karmic_sim.results.means import Means, estimate, estimate_ratio, moments
+from karmic_sim.results.rounds import is_precise
 from karmic_sim.results.selection import (
     Results,
+    control_names,
+    controls_of,
     expected,
     in_design,
     position,
     simulated,
+    was_run,
     with_all_dimensions,
 )
 from karmic_sim.results.variables import OWN
+from karmic_sim.validation import number_between
 
 _QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 
 
-def summarize(results: Results, variable: str = "excess") -> pd.DataFrame:
+def means(results: xr.Dataset, variable: str = "excess") -> xr.Dataset:
+    """By cell and size: `mean`, `se`, the count `used`, the `gain`, and `plain_because`."""
+    values = simulated(results, variable)
+    names = ("mean", "se", "used", "gain", "plain_because")
+    found = zip(names, _estimate(results, variable), strict=True)
+    labels = values.isel(seed=0, drop=True).coords
+    return xr.Dataset({name: (values.dims[:-1], array) for name, array in found}, labels)
+
+
+def _estimate(results: xr.Dataset, variable: str) -> Means:
+    controls = [control.values for control in controls_of(results, variable)]
+    return estimate(
+        simulated(results, variable).values, controls, expected(results, variable).values
+    )
+
+
+def summarize(
+    results: Results, variable: str = "excess", *, precision: float | None = None
+) -> pd.DataFrame:
     """Summarize the replications of each cell and size.
 
     Parameters
@@ -34,6 +59,8 @@ def summarize(results: Results, variable: str = "excess") -> pd.DataFrame:
         What a study's or a suite's `run` returned. A suite's give a `study` column.
     variable
         The outcome to summarize.
+    precision
+        Adds `seeds_needed`: the seeds at which `se` would be this share of the mean.
 
     Returns
     -------
@@ -41,6 +68,10 @@ def summarize(results: Results, variable: str = "excess") -> pd.DataFrame:
         The mean, its standard error `se`, `sd` and quantiles. `n_used` replications have a value.
         The other `n_failed` failed or were not run, and are left out. A cell that is not part of
         the design has no row.
+
+        With `variance_reduction` the mean and `se` are adjusted. `gain` is the variance of the
+        plain mean over theirs, and `plain_because` says why a mean was left plain. With the
+        study's `precision`, `at_cap` marks the cells that ran all the seeds and missed it.
 
     Examples
     --------
@@ -53,14 +84,15 @@ def summarize(results: Results, variable: str = "excess") -> pd.DataFrame:
     [[200, 10], [800, 10]]
     """
     if isinstance(results, dict):
-        return by_study(results, lambda part: summarize(part, variable))
+        return by_study(results, lambda part: summarize(part, variable, precision=precision))
     results = with_all_dimensions(results)
     inside = in_design(results, variable)
     table, values = rows_of(simulated(results, variable), inside)
-    wanted = rows_of(expected(results, variable), inside)[1].sum(axis=1).astype(int)
-    mean, error, used = moments(values)
+    kept = inside.values.any(axis=-1)
+    found = Means(*(array[kept] for array in _estimate(results, variable)))
+    wanted, used = expected(results, variable).values.sum(axis=-1)[kept], found.used
     ordered, rows = np.sort(values, axis=1), np.arange(len(values))
-    statistics = {"mean": mean, "se": error, "sd": error * np.sqrt(used)}
+    statistics = {"mean": found.mean, "se": found.error, "sd": moments(values)[1] * np.sqrt(used)}
     for name, level in _QUANTILES.items():
         at = level * np.maximum(used - 1, 0)
         below, above = (
@@ -68,7 +100,31 @@ def summarize(results: Results, variable: str = "excess") -> pd.DataFrame:
             ordered[rows, np.ceil(at).astype(int)],
         )
         statistics[name] = below + (at % 1) * (above - below)
-    return joined(table, statistics | {"n_used": used, "n_failed": wanted - used})
+    statistics |= {"n_used": used, "n_failed": wanted - used}
+    if control_names(results):
+        statistics |= {"gain": found.gain, "plain_because": found.plain_because}
+    if "precision" in results.attrs:
+        ran_all = (wanted == results.sizes["seed"]) & was_run(results, variable).values[kept]
+        statistics["at_cap"] = ran_all & ~is_precise(found, results.attrs["precision"])
+    if precision is not None:
+        with_value = found.seeds_needed(number_between("precision", precision, 0, 1))
+        statistics["seeds_needed"] = np.ceil(with_value * wanted / np.maximum(used, 1))
+    return joined(table, statistics)
+
+
+def at_the_cap(results: xr.Dataset) -> pd.DataFrame:
+    """The cells that ran all the seeds and missed the `precision`, with what they `reached`."""
+    tables = []
+    for name in json.loads(results.attrs.get("watched", "[]")):
+        if name in results:
+            table = summarize(results, name, precision=results.attrs["precision"])
+            with np.errstate(all="ignore"):
+                table["reached"] = table["se"] / table["mean"].abs()
+            columns = [*table.loc[:, :"n"], "variable", "reached", "seeds_needed"]
+            tables.append(table.assign(variable=name).loc[table["at_cap"], columns])
+    if not tables:
+        return pd.DataFrame(columns=["n", "variable", "reached", "seeds_needed"])
+    return pd.concat(tables, ignore_index=True)[list(max(tables, key=lambda it: it.shape[1]))]
 
 
 def compare(
@@ -131,16 +187,16 @@ def compare(
 
     inside = operator.and_(*sides(in_design(results, variable)))
     (table, values), (_, base) = (rows_of(side, inside) for side in sides(array))
-    wanted = rows_of(operator.and_(*sides(expected(results, variable))), inside)[1].sum(axis=1)
-    paired = np.isfinite(values - base)
-    values, base = np.where(paired, values, np.nan), np.where(paired, base, np.nan)
-    difference, error, used = moments(values - base)
-    top, bottom = moments(values)[0], moments(base)[0]
+    kept = inside.values.any(axis=-1)
+    planned = operator.and_(*sides(expected(results, variable))).values[kept]
+    # A difference is adjusted as such, or one side's adjustment could undo the pairing.
+    controls = [side.values[kept] for it in controls_of(results, variable) for side in sides(it)]
+    difference, error, used, *_ = estimate(values - base, controls, planned)
+    ratio, log_error = estimate_ratio(values, base, controls, planned)
     with np.errstate(all="ignore"):
         quantile = special.stdtrit(used - 1.0, 0.975)
         statistic = np.where((difference == 0) & (error == 0), 0, np.abs(difference) / error)
-        ratio = np.where((top > 0) & (bottom > 0), top / bottom, np.nan)
-        spread = np.exp(quantile * moments(values / top[:, None] - base / bottom[:, None])[1])
+        spread = np.exp(quantile * log_error)
     statistics = {
         "baseline": array[dimension].values[at],
         "difference": difference,
@@ -152,7 +208,7 @@ def compare(
         "ratio_low": ratio / spread,
         "ratio_high": ratio * spread,
     }
-    return joined(table, statistics | {"n_used": used, "n_failed": wanted.astype(int) - used})
+    return joined(table, statistics | {"n_used": used, "n_failed": planned.sum(axis=1) - used})
 
 
 def _compare_contenders(results: xr.Dataset, baseline: Any, variable: str) -> pd.DataFrame:
@@ -171,23 +227,13 @@ def _compare_contenders(results: xr.Dataset, baseline: Any, variable: str) -> pd
     return pd.concat(tables, ignore_index=True)
 
 
-def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean, its standard error and the count of the finite values along the last axis."""
-    valid = np.isfinite(values)
-    used = valid.sum(axis=-1)
-    with np.errstate(all="ignore"):
-        mean = np.where(valid, values, 0).sum(axis=-1) / used
-        squares = (np.where(valid, values - mean[..., None], 0) ** 2).sum(axis=-1)
-        return mean, np.where(used > 1, np.sqrt(squares / (used * (used - 1.0))), np.nan), used
-
-
 def rows_of(array: xr.DataArray, inside: xr.DataArray) -> tuple[pd.DataFrame, np.ndarray]:
     """The labels and the values by seed of each cell that has a seed `inside` the design."""
     dims = array.dims[:-1]
     index = pd.MultiIndex.from_product([array[dim].values for dim in dims], names=dims)
     kept = inside.values.any(axis=-1).ravel()
-    values = array.values.reshape(len(index), array.sizes["seed"])[kept]
-    return index[kept].to_frame(index=False), np.where(np.isfinite(values), values, np.nan)
+    values = np.where(inside.values & np.isfinite(array.values), array.values, np.nan)
+    return index[kept].to_frame(index=False), values.reshape(len(index), -1)[kept]
 
 
 def joined(labels: pd.DataFrame, statistics: dict[str, Any]) -> pd.DataFrame:

@@ -11,6 +11,8 @@ DIMENSIONS = ("distribution", "estimator", "threshold_rule", "n", "alpha", "metr
 LABELLED = ("distribution", "estimator", "threshold_rule", "metric")
 OWN = "own"
 """The label and the kind of the rule of a whole method, which makes its own decisions."""
+CONTROL = "control__"
+"""How the names of the control variates begin."""
 RULE_VARIABLES = {
     "excess": "excess: the Bayes utility less the utility",
     "utility": "value of the metric under the true law",

@@ -28,6 +28,11 @@ class Arm(ABC):
         """Whether every fit is known to be linear in its terms."""
         return False
 
+    @property
+    def has_controls(self) -> bool:
+        """Whether its fits have control variates."""
+        return False
+
     def load_libraries(self) -> None:  # noqa: B027
         """Import what `fit` will need, so that no time limit counts the import."""
 
@@ -57,6 +62,10 @@ class EstimatorArm(Arm):
     @property
     def is_linear(self) -> bool:
         return bool(self.estimator.linear_link())
+
+    @property
+    def has_controls(self) -> bool:
+        return self.estimator.has_terms
 
     def load_libraries(self) -> None:
         self.estimator.load_libraries()

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,14 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+class Noise(NamedTuple):
+    """By row: η, the label less η, and the variance of that."""
+
+    eta: np.ndarray
+    residual: np.ndarray
+    variance: np.ndarray
+
+
 class Draw:
     """The rows of one law, size and seed, which every estimator shares."""
 
@@ -24,6 +32,11 @@ class Draw:
         self.population = population_of(law.scoring_law)
         self.stream = partial(ReplicationStream, root_seed, n, seed)
         self.X, self.labels = law.draw(n, self.stream(Purpose.DATA))
+
+    @cached_property
+    def noise(self) -> Noise:
+        eta = self.law.eta(self.X)
+        return Noise(eta, self.labels - eta, eta - eta * eta)
 
     def labelled(self, which: slice | np.ndarray) -> ArrayFrame | pd.DataFrame:
         return self.named(take(self.X, which), self.labels[which])

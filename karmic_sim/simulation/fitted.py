@@ -49,7 +49,7 @@ class Score(NamedTuple):
     excess_error: float
 
 
-class Decision(NamedTuple):
+class Labeller(NamedTuple):
     """The classifier that calls a row positive where the estimate in `comparison` passes `cut`."""
 
     comparison: Comparison
@@ -68,7 +68,7 @@ class Fitted(ABC):
         self._points, self._scores = points, scores
 
     @abstractmethod
-    def decide(self, target: Target, rule: RuleBase) -> Decision: ...
+    def decide(self, target: Target, rule: RuleBase) -> Labeller: ...
 
     @property
     def scores(self) -> FitBase:
@@ -87,7 +87,7 @@ class Fitted(ABC):
         return step(self, target, rule)
 
     @shared
-    def decision(self, target: Target, rule: RuleBase) -> Decision:
+    def decision(self, target: Target, rule: RuleBase) -> Labeller:
         """`decide`, for several measures to share."""
         return self.decide(target, rule)
 
@@ -128,9 +128,9 @@ class FittedSteps(Fitted):
         super().__init__(draw, n_train, points, procedure.fit, procedure.fit)
         self._procedure, self._rule_stream = procedure, draw.stream(Purpose.RULE)
 
-    def decide(self, target: Target, rule: RuleBase) -> Decision:
+    def decide(self, target: Target, rule: RuleBase) -> Labeller:
         threshold = self._procedure.threshold(rule, target.metric, self._rule_stream)
-        return Decision(self.comparison(), threshold, threshold)
+        return Labeller(self.comparison(), threshold, threshold)
 
 
 def _predict(fit: FitBase, draw: Draw, X: Any) -> np.ndarray:

@@ -15,7 +15,7 @@ from karmic_sim.formulas.array_frame import ArrayFrame, as_frame
 from karmic_sim.links import LINKS, LinearIndex
 from karmic_sim.sharing import shared
 from karmic_sim.simulation.draw import Draw
-from karmic_sim.simulation.fitted import Decision, Fitted, Target
+from karmic_sim.simulation.fitted import Fitted, Labeller, Target
 from karmic_sim.streams import Stream
 from karmic_sim.thresholds.rules import RuleBase
 
@@ -34,12 +34,12 @@ class FittedMethod(Fitted):
         scores = UserFit(_Probabilities(fit), data, stream) if has_scores else None
         super().__init__(draw, draw.n, points, self._calls, scores)
 
-    def decide(self, target: Target, rule: RuleBase) -> Decision:
+    def decide(self, target: Target, rule: RuleBase) -> Labeller:
         return self._own_decision()
 
     @shared
-    def _own_decision(self) -> Decision:
-        return Decision(self._compared(self._calls), 0.5, self._calls.threshold)
+    def _own_decision(self) -> Labeller:
+        return Labeller(self._compared(self._calls), 0.5, self._calls.threshold)
 
 
 class _Probabilities:

@@ -43,3 +43,21 @@ def test_on_a_simulated_clock_batches_are_few_and_workers_finish_together(
     assert now < 1.02 * ideal
     assert estimate == pytest.approx(ideal, rel=0.1)
     assert next(count) < threads * (ideal + 25)
+
+
+def test_the_first_estimate_does_not_multiply_what_is_done_once(monkeypatch):
+    now = 0.0
+    monkeypatch.setattr(scheduling, "time", SimpleNamespace(monotonic=lambda: now))
+    jobs = [SimpleNamespace(n=2**k) for k in range(8, 17)] * 3
+    schedule = Schedule(jobs, [np.ones((2, 1000), dtype=bool)] * len(jobs))
+    warm, estimates = set(), []
+    while batch := schedule.take(1, idle=True):
+        law = batch.job // 9
+        seconds = (5e-3 + 2e-7 * jobs[batch.job].n) * len(batch.seeds) + (law not in warm)
+        warm.add(law)
+        now += seconds
+        schedule.finish(batch, seconds)
+        if (left := schedule.outlook(1).seconds) is not None:
+            estimates.append((now, now + left))
+    assert estimates[0][0] < now / 50
+    assert [total for _, total in estimates] == pytest.approx([now] * len(estimates), rel=0.25)

@@ -293,7 +293,8 @@ class ThresholdRate(RuleRate):
 
     def series(self, cell: CellView) -> LogMeans:
         oracle = cell.with_rule(rule_positions(cell.results, "oracle")[0])
-        return cell.series("excess", values=np.abs(cell.values("excess") - oracle.values("excess")))
+        change = np.abs(cell.values("excess") - oracle.values("excess"))
+        return cell.series("excess", values=change, beside=oracle)
 
     def cells(self, results: xr.Dataset) -> Iterator[CellView]:
         return cells(results, "excess", self.rules if rule_positions(results, "oracle") else ())

@@ -11,6 +11,7 @@ from scipy import linalg, special
 from karmic_sim.errors import SpecificationError
 from karmic_sim.estimators.base import FitBase
 from karmic_sim.estimators.glm.cases import Cases
+from karmic_sim.estimators.glm.losses import expected_information
 from karmic_sim.estimators.glm.scaling import rescale, triangular_factor
 from karmic_sim.estimators.summary import Summary
 from karmic_sim.formulas.columns import listing, pandas_frame
@@ -81,6 +82,23 @@ class GLMFit(FitBase):
         return LinearIndex(
             intercept, dict(zip(encoder.plain, slopes, strict=True)), self._model.link
         )
+
+    def terms(self, frame: pd.DataFrame | ArrayFrame) -> np.ndarray:
+        """The model matrix of some rows, with 0 for what is missing."""
+        matrix = self._data.encoder.transform(frame)
+        return np.where(np.isnan(matrix), 0.0, matrix)
+
+    def score_terms(self, eta: np.ndarray) -> np.ndarray:
+        """For each row that it was given, the weights of y − η in the score, were η the fit."""
+        terms, link = self._data.matrix, self._model.link
+        if self._data.kept is not None:
+            terms = np.zeros((len(eta), terms.shape[1]))
+            terms[self._data.kept] = self._data.matrix
+        if link == "logit":
+            return terms
+        eta = np.clip(eta, 1e-6, 1 - 1e-6)
+        information = expected_information(LINKS[link].to_index(eta), link)
+        return terms * np.sqrt(information / (eta * (1 - eta)))[:, None]
 
     def to_statsmodels(self, **options: Any) -> Any:
         """statsmodels' `GLMResults` of this fit, for robust errors, marginal effects and the rest.

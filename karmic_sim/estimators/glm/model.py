@@ -78,6 +78,7 @@ class GLM(FormulaEstimator):
     weights: str | None = None
 
     revision: ClassVar[int] = 1
+    has_terms: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         self.parsed_formula()

@@ -1,0 +1,162 @@
+"""Means over seeds with their Monte Carlo errors. Every table, figure and verdict gets them here.
+
+Seeds lie along the last axis. A *control* is a number of each replication whose mean is known to
+be zero, so any multiple of it can be taken from the values without changing their expectation.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+FOLDS = 10
+LEAST_SEEDS = 20
+"""For an adjusted mean."""
+_SEEDS_PER_CONTROL = 5
+_SEEDS_TO_FIT = 2_000
+"""More would improve the slopes by under 1% of the variance."""
+_WORTHWHILE = 0.85
+"""The share of the variance that the controls must get below."""
+_ALLOWANCE = 0.75
+"""How much of the slopes' own variance is added to that of the adjusted values.
+
+They hold some of it already. The share was set by the coverage at 100 seeds, in a pilot."""
+_IMPLAUSIBLE = 6.0
+"""An adjustment of so many plain standard errors shows that the seeds were not a fair sample."""
+
+NO_CONTROLS = "no controls for this estimator or law"
+INCOMPLETE = "some replications have no value"
+TOO_FEW = "too few seeds"
+NO_HELP = "the controls do not help"
+
+
+class Means(NamedTuple):
+    mean: np.ndarray
+    error: np.ndarray
+    used: np.ndarray
+    gain: np.ndarray
+    """The variance of the plain mean over that of this one."""
+    plain_because: np.ndarray
+    """Empty where the mean is adjusted."""
+
+    def seeds_needed(self, precision: float) -> np.ndarray:
+        """Those with a value at which the standard error would be this share of the mean."""
+        with np.errstate(all="ignore"):
+            return np.maximum(np.ceil(self.used * (self.error / (precision * self.mean)) ** 2), 2)
+
+
+def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The plain mean, its standard error and the count of the finite values."""
+    valid = np.isfinite(values)
+    used = valid.sum(axis=-1)
+    with np.errstate(all="ignore"):
+        mean = np.where(valid, values, 0).sum(axis=-1) / used
+        squares = (np.where(valid, values - mean[..., None], 0) ** 2).sum(axis=-1)
+        return mean, np.where(used > 1, np.sqrt(squares / (used * (used - 1.0))), np.nan), used
+
+
+def estimate(
+    values: np.ndarray, controls: Sequence[np.ndarray] = (), planned: np.ndarray | bool = True
+) -> Means:
+    """The mean of the finite values at the `planned` seeds, adjusted wherever that is sound.
+
+    The controls have the shape of the values. Their means are zero over all replications, and not
+    over those that succeed, so one planned seed without a value leaves the mean plain.
+    """
+    planned = np.broadcast_to(planned, values.shape)
+    mean, error, used = map(np.array, moments(np.where(planned, values, np.nan)))
+    gain, reasons = np.ones(used.shape), np.full(used.shape, NO_CONTROLS, dtype=object)
+    for cell in np.ndindex(used.shape) if controls else ():
+        seeds = planned[cell]
+        table = np.array([control[cell][seeds] for control in controls])
+        if not np.isfinite(table).any():
+            continue
+        if used[cell] < table.shape[1]:
+            reasons[cell] = INCOMPLETE
+        elif used[cell] < LEAST_SEEDS:
+            reasons[cell] = TOO_FEW
+        else:
+            better, its_error = _adjusted(values[cell][seeds], table)
+            if its_error < error[cell] and abs(better - mean[cell]) < _IMPLAUSIBLE * error[cell]:
+                gain[cell], reasons[cell] = (error[cell] / its_error) ** 2, ""
+                mean[cell], error[cell] = better, its_error
+            else:
+                reasons[cell] = NO_HELP
+    return Means(mean, error, used, gain, reasons)
+
+
+def estimate_ratio(
+    top: np.ndarray,
+    bottom: np.ndarray,
+    controls: Sequence[np.ndarray] = (),
+    planned: np.ndarray | bool = True,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ratio of two means over the same seeds, and the standard error of its logarithm.
+
+    That is the delta method's. The ratio is NaN unless both means are positive.
+    """
+    paired = np.isfinite(top) & np.isfinite(bottom)
+    top, bottom = np.where(paired, top, np.nan), np.where(paired, bottom, np.nan)
+    base = estimate(bottom, controls, planned).mean
+    with np.errstate(all="ignore"):
+        plain = moments(np.where(planned, top, np.nan))[0]
+        plain = plain / moments(np.where(planned, bottom, np.nan))[0]
+        # The gap has the ratio's own noise, so the controls are chosen for that.
+        gap = estimate(top - plain[..., None] * bottom, controls, planned)
+        ratio = plain + np.where(gap.gain > 1, gap.mean / base, 0)
+        ratio = np.where((ratio > 0) & (base > 0), ratio, np.nan)
+        return ratio, gap.error / (ratio * base)
+
+
+def _adjusted(values: np.ndarray, controls: np.ndarray) -> tuple[float, float]:
+    """The mean and its standard error; NaN if no control helps.
+
+    Each seed is adjusted with slopes that were fitted without its fold. They are then independent
+    of its controls, and so the mean is unbiased.
+    """
+    controls = controls[np.isfinite(controls).all(axis=1)]
+    controls = controls[np.ptp(controls, axis=1) > 0]
+    if not len(controls) or not np.ptp(values):
+        return np.nan, np.nan
+    controls = controls / np.abs(controls).max(axis=1, keepdims=True)
+    slopes = _slopes(values[:_SEEDS_TO_FIT], controls[:, :_SEEDS_TO_FIT])
+    if not slopes.any():
+        return np.nan, np.nan
+    count = len(values)
+    adjusted = values - np.einsum("sc,cs->s", slopes[np.arange(count) % FOLDS], controls)
+    variance = adjusted.var(ddof=1) / count
+    # Where the seeds lack the rare large values, their spread is too small and the controls' means
+    # are far from zero. The jackknife variance of the adjustment is large just then.
+    of_slopes = (FOLDS - 1) * (slopes @ controls.mean(axis=1)).var()
+    return adjusted.mean(), np.sqrt(variance + min(_ALLOWANCE * of_slopes, variance / 2))
+
+
+def _slopes(values: np.ndarray, controls: np.ndarray) -> np.ndarray:
+    """By fold, the least squares slopes on the other folds, with 0 for the controls not chosen.
+
+    Controls enter in the order of their correlation with the values. As many are kept as give the
+    least error of prediction when each seed in turn is left out.
+    """
+    inside = (np.arange(len(values)) % FOLDS != np.arange(FOLDS)[:, None])[:, None, :]
+    count = inside.sum(axis=-1, keepdims=True)
+    y, x = (
+        (part - (part * inside).sum(axis=-1, keepdims=True) / count) * inside
+        for part in (values, controls)
+    )
+    lengths = np.maximum(np.sqrt((x * x).sum(axis=-1)), 1e-8)
+    order = np.argsort(-np.abs((x @ y.mT)[..., 0]) / lengths, axis=-1, kind="stable")
+    chosen = np.arange(FOLDS)[:, None], order[:, : len(values) // _SEEDS_PER_CONTROL]
+    x = x[chosen] / lengths[chosen][..., None]
+
+    # On orthonormal controls, the fit with the first few of them is a partial sum.
+    whitening = np.linalg.inv(np.linalg.cholesky(x @ x.mT + 1e-9 * np.eye(x.shape[1])))
+    basis = whitening @ x
+    effects, first_few = basis @ y.mT, np.tri(x.shape[1])
+    residuals = y - first_few @ (effects * basis)
+    room = np.maximum(1 - 1 / count - first_few @ basis**2, 1e-6)
+    errors = ((residuals / room) ** 2).sum(axis=-1)
+    plain = ((y / (1 - 1 / count)) ** 2).sum(axis=-1)
+    kept = first_few[errors.argmin(axis=-1)] * (errors.min(axis=-1)[:, None] < _WORTHWHILE * plain)
+    slopes = np.zeros(lengths.shape)
+    slopes[chosen] = (whitening.mT @ (effects * kept[..., None]))[..., 0] / lengths[chosen]
+    return slopes
