@@ -96,7 +96,7 @@ def audit(session: nox.Session) -> None:
     """Run the audit of the paper, and put its verdicts in reports/README.md."""
     install(session)
     session.run("karmic-sim", "run", "paper_audit", *session.posargs)
-    shutil.copyfile("reports/paper_audit/verdicts.md", "reports/README.md")
+    shutil.copyfile("reports/paper_audit/summary.md", "reports/README.md")
 
 
 @nox.session(reuse_venv=False)

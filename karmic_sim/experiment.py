@@ -28,6 +28,7 @@ class Experiment(ABC, Generic[R]):
     """One or more studies, whose results are of the type R."""
 
     name: str
+    title: str
     description: str
     is_suite: ClassVar[bool] = False
 
@@ -106,7 +107,9 @@ class Experiment(ABC, Generic[R]):
         findings, verdicts = self._judged(apart)
         parts = tuple(map(PlannedStudy.part, self.members, apart, findings))
         source = self._source(apart)
-        return Subject(self.name, self.description, parts, verdicts, self.is_suite, source, command)
+        return Subject(
+            self.name, self.title, self.description, parts, verdicts, self.is_suite, source, command
+        )
 
     @abstractmethod
     def _apart(self, results: R) -> list[xr.Dataset]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from itertools import chain
 from pathlib import Path
 
 import xarray as xr
@@ -17,6 +18,7 @@ from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.skeleton import layout_of
 from karmic_sim.identity.fingerprint import fingerprint
 from karmic_sim.items import default_label
+from karmic_sim.reporting.display import read_names
 from karmic_sim.reporting.subject import Part
 from karmic_sim.results.variables import RULE_VARIABLES
 from karmic_sim.source import declaring_source
@@ -25,9 +27,18 @@ from karmic_sim.store.loading import require_room_for_results
 
 class PlannedStudy:
     def __init__(
-        self, name: str, description: str, design: Design, claims: tuple[Claim, ...]
+        self,
+        name: str,
+        description: str,
+        design: Design,
+        claims: tuple[Claim, ...],
+        title: str,
+        names: object,
     ) -> None:
         self.name, self.description, self.design, self.claims = name, description, design, claims
+        own_claims = [claim.id for claim in claims if claim.text.plain]
+        labels = [name, *chain(*design.items.values()), *design.coordinates, *design.measures]
+        self.title, self.names = title, read_names(names, [*labels, *own_claims])
         self.source = declaring_source()
         self._key, self.plan = fingerprint(design), Plan(design)
         for claim in claims:
@@ -61,4 +72,14 @@ class PlannedStudy:
 
     def part(self, results: xr.Dataset, findings: list[Finding]) -> Part:
         curves = utility_curves(self.plan, results)
-        return Part(self.name, self.description, results, self.claims, findings, curves)
+        return Part(
+            self.name,
+            self.description,
+            results,
+            self.claims,
+            findings,
+            curves,
+            self.title,
+            self.names,
+            self.design,
+        )

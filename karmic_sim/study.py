@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import html
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -77,8 +77,11 @@ class Study(Declaration, Experiment[xr.Dataset]):
         0.02. That must hold for each outcome, and for each measure that a claim reads.
     claims
         What to test: ids, `claim(...)` or `RateClaim(...)`.
-    description
-        A paragraph for the report.
+    title, description
+        The heading of the report, and a paragraph for it.
+    names
+        What the report calls things: a dict from a label, a measure, a varied parameter or your
+        own claim to its name, or to its name and a sentence for the methods paragraph.
 
     Examples
     --------
@@ -95,12 +98,15 @@ class Study(Declaration, Experiment[xr.Dataset]):
     name: str
     _: KW_ONLY
     claims: str | Claim | Iterable[str | Claim] = ()
+    title: str = ""
     description: str = ""
+    names: Mapping[str, str | tuple[str, str]] = field(default_factory=dict)
 
     _planned: PlannedStudy = field(init=False)
 
     def __post_init__(self) -> None:
         one_line("name", self.name)
+        one_line("title", self.title or self.name)
         for argument in dataclasses.fields(self):
             if isinstance(given := getattr(self, argument.name, None), Iterator):
                 # It could be read only once, and `replace` reads it again.
@@ -114,7 +120,7 @@ class Study(Declaration, Experiment[xr.Dataset]):
             needed_rules=[rule for claim in claims for rule in claim.needed_rules],
             needed_measures=[item for claim in claims for item in claim.measures],
         )
-        planned = PlannedStudy(self.name, self.description, design, claims)
+        planned = PlannedStudy(self.name, self.description, design, claims, self.title, self.names)
         object.__setattr__(self, "_planned", planned)
 
     def _trials(self) -> Iterator[Replication]:

@@ -35,8 +35,8 @@ class Suite(Experiment[dict[str, xr.Dataset]]):
         Names the report and its folder.
     studies
         Studies with different names.
-    description
-        A paragraph for the report.
+    title, description
+        The heading of the report, and a paragraph for it.
 
     Examples
     --------
@@ -53,6 +53,7 @@ class Suite(Experiment[dict[str, xr.Dataset]]):
     name: str
     studies: Sequence[Study]
     _: KW_ONLY
+    title: str = ""
     description: str = ""
 
     is_suite = True
@@ -60,6 +61,7 @@ class Suite(Experiment[dict[str, xr.Dataset]]):
 
     def __post_init__(self) -> None:
         one_line("name", self.name)
+        one_line("title", self.title or self.name)
         studies = tuple(as_list("studies", self.studies))
         if not studies:
             raise SpecificationError("studies is empty: give at least one.")

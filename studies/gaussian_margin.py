@@ -4,6 +4,7 @@ import karmic_sim as km
 
 study = km.Study(
     name="gaussian_margin",
+    title="How fast does a tuned logistic classifier approach the best one?",
     distributions=[km.GaussianMargin(separation=2.0, prior=0.3, dim=5)],
     estimators=[km.GLM("y ~ .")],
     threshold_rules=["bisection", "oracle"],

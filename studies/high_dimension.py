@@ -19,6 +19,15 @@ inflation.target = 1
 
 study = km.Study(
     name="high_dimension",
+    title="Does logistic regression overstate its coefficients when there are many features?",
+    names={
+        "dim = n/10": "one feature for every ten rows",
+        "dim = 25": "25 features",
+        "inflation": (
+            "inflation of the coefficients",
+            "The inflation is the slope of the fitted coefficients on the true ones.",
+        ),
+    },
     description="With a fixed number of features the MLE's bias fades as n grows. With a feature "
     "for every ten rows it does not: the coefficients stay too large by a constant factor, and the "
     "predictions stay too extreme.",

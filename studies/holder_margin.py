@@ -4,6 +4,8 @@ import karmic_sim as km
 
 study = km.Study(
     name="holder_margin",
+    title="How fast does a tuned kernel classifier approach the best one?",
+    names={"dim": "dimension"},
     distributions=[km.HolderMargin()],
     estimators=[
         km.NadarayaWatson("y ~ .", bandwidth="theory"),

@@ -26,6 +26,7 @@ calibration = ["calibration_intercept", "calibration_slope"]
 law = km.FormulaLaw("y ~ .", [0.6, 0.5, 0.4, 0.3, 0.2, 0.1], features=6, correlation=0.2)
 study = km.Study(
     name="imbalance",
+    title="Do corrections for class imbalance improve a logistic risk model?",
     description="A logistic model of all the rows, cut at 0.5, with each correction and with none.",
     distributions=[law],
     methods={how: km.TwoStep(Logistic(how), cv=2, threshold_rule=0.5) for how in corrections},

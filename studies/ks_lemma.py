@@ -4,6 +4,7 @@ import karmic_sim as km
 
 study = km.Study(
     name="ks_lemma",
+    title="Does a small error in the scores mean a small error in their distribution?",
     description="Lemma C.6 bounds the KS distance between the laws of η and of its estimate by a "
     "constant times their L1 distance. This study follows the ratio as n grows, for three "
     "estimators, and as a narrow bump on η shrinks.",

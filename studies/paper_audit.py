@@ -53,6 +53,13 @@ class ThreeRiskGroups:
 
 population = km.Study(
     name="population",
+    names={
+        "three_risk_groups": (
+            "three risk groups",
+            "In the law of three risk groups the one feature is η itself, which is near 0.05, 0.4 "
+            "or 0.95.",
+        )
+    },
     description="The claims that need no sampling, by quadrature.",
     distributions=[km.Gaussian(separation=2.0, prior=0.3), ThreeRiskGroups()],
     estimators=[km.GLM("y ~ .")],
@@ -74,6 +81,7 @@ logistic = km.Study(
     distributions=[GAUSSIAN],
     estimators=[km.GLM("y ~ .")],
     metrics=METRICS,
+    names={"g_mean_squared": "squared G-mean"},
     n=[2**k for k in range(8, 17)],
     alpha=[0.5, 1, 2],
     seeds=1000,
@@ -95,6 +103,7 @@ kernels = km.Study(
         km.LocalPolynomial("y ~ x1", degree=1, bandwidth="theory"),
     ],
     metrics=METRICS,
+    names={"g_mean_squared": "squared G-mean"},
     n=[2**k for k in range(9, 18)],
     alpha=[0.5, 1, 2],
     seeds=500,
@@ -134,6 +143,7 @@ controls = km.Study(
 study = km.Suite(
     "paper_audit",
     [population, logistic, kernels, constant, controls],
+    title="Do the theorems of Yan, Koyejo, Zhong and Ravikumar (2018) hold?",
     description="Each claim in the supplement of Yan, Koyejo, Zhong and Ravikumar, Binary "
     "Classification with Karmic, Threshold-Quasi-Concave Metrics (ICML 2018), put to a test.",
 )

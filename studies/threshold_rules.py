@@ -57,6 +57,15 @@ def tuner(metric):
 
 study = km.Study(
     name="threshold_rules",
+    title="Which way of tuning a classifier to a metric works best?",
+    names={
+        "prior": "share of positives",
+        "weighted ERM": (
+            "weighted ERM",
+            "It fits logistic regressions with 12 pairs of class costs to half of the rows, and "
+            "keeps the one that does best on the other half.",
+        ),
+    },
     description="Six ways from n rows to a classifier, each built on logistic regression and given "
     "the same samples: the plug-in rule with two ways to cut, cross-fitting with the smooth rule, "
     "scikit-learn's tuner, a cost-weighted fit, and balanced class weights with no tuning.",

@@ -13,8 +13,6 @@ import pandas as pd
 
 from karmic_sim.cli import study_files
 from karmic_sim.names import file_name
-from karmic_sim.results.layout import failures
-from karmic_sim.results.outcomes import Status, is_lost
 from karmic_sim.store.loading import last_sources
 from karmic_sim.study import Study
 from karmic_sim.suite import Suite
@@ -37,11 +35,12 @@ class Session:
     def studies(self) -> Sequence[Study]:
         return self.study.studies if isinstance(self.study, Suite) else (self.study,)
 
-    def resized(self, seeds: int | None) -> Study | Suite:
-        """The study with the sizes and seeds of `--quick` and `--seeds`."""
+    def resized(self, seeds: int | None, precision: float | None = None) -> Study | Suite:
+        """The study with the sizes and seeds of `--quick`, `--seeds` and `--precision`."""
         studies = []
         for study in self.studies:
             changes: dict[str, Any] = {} if seeds is None else {"seeds": seeds}
+            changes |= {} if precision is None else {"precision": precision}
             if self.quick:
                 changes = {
                     "n": study.members[0].design.n[:QUICK_SIZES],
@@ -59,25 +58,18 @@ class Session:
             )
 
     def report(self, results: Any) -> pd.DataFrame:
-        """Write the report, print the verdicts and its path, and return the verdicts."""
-        from karmic_sim.reporting.report import write_listing, write_report
+        """Write the report, print its findings and its path, and return the verdicts."""
+        from karmic_sim.reporting.page.contents import Contents
+        from karmic_sim.reporting.report import write_contents, write_listing
+        from karmic_sim.reporting.terminal import findings
 
-        subject = self.study.subject(results, self._command(results))
-        page = write_report(subject, self.out)
+        contents = Contents(self.study.subject(results, self._command(results)))
+        page = write_contents(contents, self.out)
         if self.out.resolve().parent.name == "reports":
             write_listing(self.out.resolve().parent)
-        click.echo(verdicts_as_text(subject.verdicts))
-        statuses = [part.results["status"] for part in subject.parts]
-        if absent := sum(int(is_lost(status).sum()) for status in statuses):
-            total = sum(int((status != Status.NOT_IN_DESIGN).sum()) for status in statuses)
-            click.echo(f"{absent:,} of {total:,} results failed or were not run; see the report.")
-        errors = failures({part.name: part.results for part in subject.parts}).query(
-            f"status >= {Status.EXCEPTION}"
-        )
-        for label, message in errors.groupby("estimator", sort=False)["message"].first().items():
-            click.echo(f"  {label}: {message}")
+        click.echo(findings(contents))
         click.echo(f"Report: {page}")
-        return subject.verdicts
+        return contents.subject.verdicts
 
     def _command(self, results: Any) -> str:
         """The command that computes results of this shape."""
@@ -94,32 +86,9 @@ class Session:
         }
         target = Path(self.target).name if Path(self.target).is_absolute() else self.target
         flags = ["--quick"] * quick + (["--seeds", str(max(other_seeds))] if other_seeds else [])
+        for study in self.studies:
+            precision = parts[study.name].attrs.get("precision") if study.name in parts else None
+            if precision and precision != getattr(study, "precision", None):
+                flags += ["--precision", f"{precision:g}"]
+                break
         return shlex.join(["karmic-sim", "run", target, *flags])
-
-
-def verdicts_as_text(verdicts: pd.DataFrame) -> str:
-    """The table for a terminal, without the columns that are alike in every row."""
-    if verdicts.empty:
-        return "No claims to judge."
-    labels = verdicts.loc[:, :"predicted"].iloc[:, :-1]
-    shown = labels.loc[:, (labels.nunique() > 1) | (labels.columns == "claim")]
-    table = shown.map(
-        lambda label: "" if pd.isna(label) else f"{label:g}" if isinstance(label, float) else label
-    )
-    for name in ("predicted", "estimate", "low", "high"):
-        table[name] = [f"{value:.3f}" if pd.notna(value) else "" for value in verdicts[name]]
-    table["verdict"] = verdicts["verdict"]
-    table["assumptions"] = ["met" if met else "not met" for met in verdicts["assumptions_met"]]
-    counts = verdicts["verdict"].value_counts()
-    inside = int((verdicts["assumptions_met"] & (verdicts["verdict"] == "violated")).sum())
-    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
-    note = f" ({inside} of the violations inside the assumptions)" if "violated" in counts else ""
-    lines = [table.to_string(index=False), "", f"Verdicts: {tally}{note}."]
-    undecided = verdicts[verdicts["verdict"] == "inconclusive"]
-    if len(needed := undecided["seeds_needed"].dropna()):
-        lines.append(
-            f"  {len(needed)} inconclusive for want of seeds, typically {needed.median():,.0f}."
-        )
-    reasons = undecided.loc[undecided["seeds_needed"].isna(), "reason"].value_counts()
-    lines += [f"  {count} inconclusive: {reason}" for reason, count in reasons.head(3).items()]
-    return "\n".join(lines)

@@ -9,26 +9,17 @@ import xarray as xr
 
 from karmic_sim.claims.decisions import FAMILY_LEVEL, MIN_SEEDS, holm
 from karmic_sim.names import file_name
-from karmic_sim.reporting.estimates import labels_of
-from karmic_sim.reporting.markup import literal
+from karmic_sim.reporting.columns import numbers, with_errors
+from karmic_sim.reporting.estimates import labels_of, left_out_column
 from karmic_sim.reporting.outcome import Outcome
 from karmic_sim.reporting.tables import MAX_ROWS, Table, labelled_table
-from karmic_sim.reporting.wording import (
-    Labels,
-    Sentence,
-    cell_name,
-    counted,
-    label,
-    left_out,
-    listed,
-    number,
-    varying,
-    where,
-    with_error,
-)
+from karmic_sim.reporting.wording import dimension_name, label
 from karmic_sim.results.contenders import as_contenders
 from karmic_sim.results.summaries import compare, summarize
 from karmic_sim.results.variables import OWN
+
+_MOST_COLUMNS = 6
+"""With more methods than this, a table gives each a row."""
 
 
 def baselines(results: xr.Dataset, variable: str = "excess") -> dict[str, int]:
@@ -69,89 +60,92 @@ class Contest:
     For an outcome that has no better way, it is the label with the lower mean.
     """
 
-    def sentences(self) -> Iterator[Sentence]:
-        """One for each rival, for the excess; and one for them all, for any other outcome."""
-        if not self.outcome.is_excess:
-            yield self._in_brief()
-            return
-        for rival, pairs in self.pairs.groupby(self.dim, sort=False):
-            cells = labels_of(pairs)
-            parts = [
-                _wins(cells, pairs["better"] == name, literal(name), pairs["ratio"] ** power)
-                for name, power in ((self.baseline, 1), (rival, -1))
-                if (pairs["better"] != "").any()
-            ]
-            few = int((pairs["n_used"] < MIN_SEEDS).sum())
-            if unclear := int((pairs["better"] == "").sum()) - few:
-                parts.append(f"There is no clear difference in {unclear:,}.")
-            if few:
-                parts.append(f"In {few:,} there are under {MIN_SEEDS} pairs, too few to tell.")
-            lead = f"{literal(self.baseline)} against {literal(rival)}"
-            text = " ".join(parts) + _failed(pairs)
-            yield Sentence(f"{lead}, in {counted(len(pairs), 'setting')}.", text)
+    @property
+    def baseline_name(self) -> str:
+        return label(self.baseline, self.dim)
 
-    def _in_brief(self) -> Sentence:
-        outcome, parts = self.outcome, []
-        good, bad = ("better", "worse") if outcome.aim else ("lower", "higher")
-        for rival, pairs in self.pairs.groupby(self.dim, sort=False):
-            found = []
-            for word, winner in ((good, rival), (bad, self.baseline)):
-                if (won := pairs["better"] == winner).any():
-                    gaps = pairs.loc[won, "difference"].abs()
-                    ends = dict.fromkeys(number(gap, 2) for gap in (gaps.min(), gaps.max()))
-                    found.append(f"{word} in {int(won.sum()):,} (by {' to '.join(ends)})")
-            few = int((pairs["n_used"] < MIN_SEEDS).sum())
-            if unclear := int((pairs["better"] == "").sum()) - few:
-                found.append(f"not clearly different in {unclear:,}")
-            if few:
-                found.append(f"untested in {few:,}, with under {MIN_SEEDS} pairs")
-            parts.append(
-                f"Of {counted(len(pairs), 'setting')}, {literal(rival)} is {listed(found)}."
-            )
-        lead = f"Mean {outcome.contested}, against {literal(self.baseline)}"
-        lead += f" ({outcome.aim})" * bool(outcome.goal.better)
-        return Sentence(f"{lead}.", " ".join(parts) + _failed(self.pairs))
+    @property
+    def words(self) -> tuple[str, str]:
+        """For a rival that wins, and for one that loses."""
+        return ("better", "worse") if self.outcome.aim else ("lower", "higher")
+
+    def scores(self) -> pd.DataFrame:
+        """A row for each rival, the best first: its settings by result, and its median gap."""
+        pairs = self.pairs
+        rivals = pairs.assign(
+            settings=1,
+            wins=pairs["better"] == pairs[self.dim],
+            losses=pairs["better"] == self.baseline,
+            untested=pairs["n_used"] < MIN_SEEDS,
+        ).groupby(self.dim, sort=False)
+        scores = rivals[["settings", "wins", "losses", "untested"]].sum()
+        scores = scores.join(rivals[["ratio", "difference"]].median())
+        gap = (
+            scores["ratio"] if self.outcome.is_excess else self.outcome.sign * scores["difference"]
+        )
+        net = (scores["losses"] - scores["wins"]) / scores["settings"]
+        return scores.iloc[np.lexsort([gap, net])]
+
+    def grid(self) -> Table:
+        """Who wins where: a column for each sample size, and a row for each rival and setting."""
+        pairs, size = self.pairs, "ratio" if self.outcome.is_excess else "difference"
+        dims = [self.dim, *(dim for dim in pairs.loc[:, :"n"] if dim not in (self.dim, "n"))]
+        pairs = pairs.iloc[np.argsort(pd.factorize(pairs[self.dim])[0], kind="stable")]
+        rows = pairs.groupby(dims, sort=False, dropna=False).ngroup().to_numpy()
+        sizes, places = np.unique(pairs["n"], return_inverse=True)
+        gaps = np.full((rows.max() + 1, len(sizes)), np.nan)
+        gaps[rows, places] = pairs[size]
+        signs = np.zeros(gaps.shape, int)
+        signs[rows, places] = np.sign(pairs["difference"]).where(pairs["better"] != "", 0)
+        marks = {-1: "↓\u00a0", 0: "", 1: "↑\u00a0"}
+        columns = {
+            f"{dimension_name('n')} = " * (at == 0) + f"{n:,}": [
+                marks[sign] + text
+                for sign, text in zip(signs[:, at], numbers(gaps[:, at]), strict=True)
+            ]
+            for at, n in enumerate(sizes)
+        }
+        relation = "over" if self.outcome.is_excess else "less"
+        caption = (
+            f"Mean {self.outcome.contested} {relation} that of {self.baseline_name}, at each "
+            "sample size. An arrow marks a mean that is clearly lower (↓) or higher (↑), by the "
+            f"paired $t$ test at {FAMILY_LEVEL:.0%} with Holm's correction over the table."
+        )
+        if self.outcome.aim:
+            caption += f" {'Lower' if self.outcome.sign > 0 else 'Higher'} is better."
+        if (pairs["n_used"] < MIN_SEEDS).any():
+            caption += f" Fewer than {MIN_SEEDS} pairs are not tested."
+        caption += " A pair with a failure is left out." * bool(pairs["n_failed"].any())
+        cells = labels_of(pairs[[*dims, "n"]].drop_duplicates(dims))
+        cells = [{dim: at for dim, at in cell.items() if dim != "n"} for cell in cells]
+        table = labelled_table(self._name("grid"), caption, cells, columns, pairs)
+        first = len(table.header) - len(columns)
+        tones = {
+            (row, first + at): "better" if self.outcome.sign * signs[row, at] < 0 else "worse"
+            for row, at in np.argwhere(signs * bool(self.outcome.aim)).tolist()
+        }
+        return replace(table, tones=tones)
 
     def table(self) -> Table:
-        outcome, shown, name = self.outcome, self.pairs.head(MAX_ROWS), literal(self.baseline)
-        word = "better" if outcome.aim else "lower"
+        shown, word = self.pairs.head(MAX_ROWS), self.words[0]
         columns = {
-            "difference (s.e.)": list(map(with_error, shown["difference"], shown["se"])),
-            "ratio": list(map(number, shown["ratio"])),
-            "left out": [f"{count:,}" for count in shown["n_failed"]],
-            word: list(map(label, shown["better"])),
+            "difference (s.e.)": with_errors(shown["difference"], shown["se"]),
+            "ratio": numbers(shown["ratio"]),
+            **left_out_column(shown["n_failed"]),
+            word: [label(winner, self.dim) for winner in shown["better"]],
         }
         caption = (
-            f"Mean {outcome.contested} less that of {name}, paired by seed, and the ratio of the "
-            f"means. A method is called {word} by the paired $t$ test at {FAMILY_LEVEL:.0%}, with "
-            "Holm's correction over the table."
+            f"Mean {self.outcome.contested} less that of {self.baseline_name}, paired by seed, and "
+            f"the ratio of the means. A method is called {word} by the paired $t$ test at "
+            f"{FAMILY_LEVEL:.0%}, with Holm's correction over the table."
         )
-        name = f"paired-{self.dim}" + f"-{file_name(outcome.name)}" * (not outcome.is_excess)
         data = self.pairs.rename(columns={"better": word})
-        return labelled_table(name, caption, labels_of(self.pairs), columns, data, words=1)
+        cells = labels_of(self.pairs)
+        return labelled_table(self._name("paired"), caption, cells, columns, data, words=1)
 
-
-def _failed(pairs: pd.DataFrame) -> str:
-    failed = int(pairs["n_failed"].sum())
-    return f" Left out for a failure on either side: {counted(failed, 'pair')}." * bool(failed)
-
-
-def _wins(cells: list[Labels], won: pd.Series, name: str, factors: pd.Series) -> str:
-    if not won.any():
-        return f"In none is {name} clearly the better."
-    chosen = [cell for cell, it in zip(cells, won, strict=True) if it]
-    place = where(chosen, [cell for cell, it in zip(cells, won, strict=True) if not it])
-    text = f"In {len(chosen):,}, {name} has the lower mean excess" + f" ({place})" * bool(place)
-    factors = factors[won].reset_index(drop=True).dropna()
-    if factors.empty:
-        return text + "."
-    if len(factors) == 1:
-        return f"{text}, by a factor of {number(factors.max())}."
-    largest = cell_name(chosen[factors.idxmax()], varying(cells))
-    return (
-        f"{text}, by a median factor of {number(factors.median())}, and at most "
-        f"{number(factors.max())} ({largest})."
-    )
+    def _name(self, kind: str) -> str:
+        suffix = "" if self.outcome.is_excess else f"-{file_name(self.outcome.name)}"
+        return f"{kind}-{self.dim}{suffix}"
 
 
 def ranking(results: xr.Dataset, outcome: Outcome) -> Table | None:
@@ -174,13 +168,14 @@ def ranking(results: xr.Dataset, outcome: Outcome) -> Table | None:
     places, names = pd.factorize(summary[dim])
     means, errors = np.full((2, len(settings), len(names)), np.nan)
     means[rows, places], errors[rows, places] = summary["mean"], summary["se"]
-    columns = {
-        literal(name): list(map(with_error, means[:MAX_ROWS, at], errors[:MAX_ROWS, at]))
-        for at, name in enumerate(names)
-    }
+    incomplete = np.zeros(means.shape, bool)
+    incomplete[rows, places] = summary["n_failed"] > 0
+    texts = np.reshape(with_errors(means.ravel(), errors.ravel()), means.shape).astype(object)
+    texts[incomplete] = "†\u00a0" + texts[incomplete]
 
     target = outcome.goal.target
     losses = np.abs(means - target) if isinstance(target, float) else outcome.sign * means
+    losses[incomplete] = np.nan
     is_oracle = results["rule_kind"] == "oracle"
     if dim in is_oracle.dims and "threshold_rule" in summary:
         oracles = is_oracle.all([other for other in is_oracle.dims if other != dim])
@@ -191,14 +186,18 @@ def ranking(results: xr.Dataset, outcome: Outcome) -> Table | None:
     aside = ", leaving aside any oracle" * ("threshold_rule" in summary)
     caption = (
         f"Mean {outcome.words} at the largest size, with its Monte Carlo standard error."
-        + f" {best} of each row is bold{aside}." * bool(contested.any())
-        + left_out(int(summary["n_failed"].sum()))
+        + f" {best} in each setting is bold{aside}." * bool(contested.any())
+        + " A mean with † leaves out failed replications, which may flatter it, and is never bold."
+        * bool(incomplete.any())
     )
-    table = labelled_table(file_name(outcome.name), caption, labels_of(settings), columns, summary)
+    bold = np.zeros(means.shape, bool)
+    bold[contested] = losses[contested] == np.nanmin(losses[contested], axis=1, keepdims=True)
+    if len(names) > _MOST_COLUMNS:
+        cells, columns = labels_of(summary), {"mean (s.e.)": list(texts[rows, places])}
+        bold = bold[rows, places, None]
+    else:
+        cells = labels_of(settings)
+        columns = {label(name, dim): list(texts[:, at]) for at, name in enumerate(names)}
+    table = labelled_table(file_name(outcome.name), caption, cells, columns, summary)
     first = len(table.header) - len(columns)
-    bold = {
-        (int(row), first + int(column))
-        for row in np.flatnonzero(contested)
-        for column in np.flatnonzero(losses[row] == np.nanmin(losses[row]))
-    }
-    return replace(table, bold=bold)
+    return replace(table, bold={(row, first + at) for row, at in np.argwhere(bold).tolist()})

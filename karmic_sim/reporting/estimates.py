@@ -1,14 +1,15 @@
 """The tables of means."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import pandas as pd
 import xarray as xr
 
 from karmic_sim.names import file_name
-from karmic_sim.reporting.markup import literal
+from karmic_sim.reporting.columns import numbers, with_errors
+from karmic_sim.reporting.display import shown
 from karmic_sim.reporting.tables import MAX_ROWS, Table, labelled_table
-from karmic_sim.reporting.wording import Labels, number, with_error
+from karmic_sim.reporting.wording import Labels, capitalized
 from karmic_sim.results.selection import simulated_names
 from karmic_sim.results.summaries import summarize
 from karmic_sim.results.variables import OWN
@@ -26,6 +27,11 @@ def without_own_rule(cells: list[Labels]) -> list[Labels]:
     return [{dim: at for dim, at in cell.items() if dim != "threshold_rule"} for cell in cells]
 
 
+def left_out_column(counts: Collection[int]) -> dict[str, list[str]]:
+    """Only where some row has left replications out."""
+    return {"left out": [f"{count:,}" for count in counts]} if any(counts) else {}
+
+
 def mean_tables(results: xr.Dataset) -> Iterator[Table]:
     """One for the excess, the threshold and each measure."""
     for name in simulated_names(results):
@@ -35,18 +41,23 @@ def mean_tables(results: xr.Dataset) -> Iterator[Table]:
         if not (applies := summary["n_used"] + summary["n_failed"] > 0).any():
             continue
         summary = summary[applies]
-        shown = summary.head(MAX_ROWS)
+        head = summary.head(MAX_ROWS)
         columns = {
-            "mean (s.e.)": list(map(with_error, shown["mean"], shown["se"])),
-            "5%": list(map(number, shown["q05"])),
-            "median": list(map(number, shown["median"])),
-            "95%": list(map(number, shown["q95"])),
-            "left out": [f"{count:,}" for count in shown["n_failed"]],
+            "mean (s.e.)": with_errors(head["mean"], head["se"]),
+            "5%": numbers(head["q05"]),
+            "median": numbers(head["median"]),
+            "95%": numbers(head["q95"]),
         }
-        meaning = literal(results[name].attrs.get("long_name", name))
+        if "gain" in summary:
+            columns["gain"] = numbers(head["gain"], 1)
+        if results.attrs.get("precision"):
+            columns["seeds"] = [f"{count:,}" for count in head["n_used"]]
+        columns |= left_out_column(head["n_failed"])
         caption = (
-            f"{literal(name)} ({meaning.removeprefix('excess: ')}): the mean over "
-            f"{results.sizes['seed']:,} seeds with its Monte Carlo standard error, and quantiles."
+            f"{capitalized(shown('variable', name))}: the mean with its Monte Carlo standard "
+            "error, and quantiles."
+            + " The gain is the factor by which control variates cut the mean's variance."
+            * ("gain" in summary)
         )
         yield labelled_table(
             f"mean-{file_name(name)}", caption, labels_of(summary), columns, summary

@@ -39,6 +39,9 @@ _LATEX = (
             "≥": r"\ge",
             "≈": r"\approx",
             "→": r"\to",
+            "↑": r"\uparrow",
+            "↓": r"\downarrow",
+            "†": r"\dagger",
             "∞": r"\infty",
             "′": "'",
             "ε": r"\varepsilon",
@@ -81,13 +84,22 @@ def to_latex(text: str) -> str:
 def to_markdown(text: str) -> str:
     def escape(words: str) -> str:
         escaped = re.sub(r"[\\`*|$~]|(?<=\])\(|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", words)
-        return html.escape(escaped, quote=False).replace("\n", " ").replace("\u00a0", " ")
+        return html.escape(escaped, quote=False)
 
-    return _convert(text, escape, lambda tex: "$" + tex.replace("|", r"\vert ") + "$")
+    def mathematics(tex: str) -> str:
+        return "$" + tex.replace(r"\|", r"\Vert ").replace("|", r"\vert ") + "$"
+
+    line = " ".join(_convert(text, escape, mathematics).split())
+    # At the start of a line these would make a heading, a list, a rule or a link's definition.
+    return re.sub(r"^(\d+(?=[.)](?: |$))|(?=[#+=\[-]))", r"\1\\", line)
 
 
 def to_figure(text: str) -> str:
-    return text.replace(_DOLLAR, r"\$")
+    def raised(power: re.Match[str]) -> str:
+        return f"$^{{{power[0].translate(str.maketrans(_RAISED, _LEVEL)).replace('−', '-')}}}$"
+
+    # The figures' font has no raised minus.
+    return re.sub(f"(?<=10)[{_RAISED}]+", raised, text).replace(_DOLLAR, r"\$")
 
 
 def to_plain(text: str) -> str:

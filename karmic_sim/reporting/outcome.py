@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from karmic_sim.reporting.markup import literal
+from karmic_sim.reporting.display import shown
 from karmic_sim.reporting.wording import label, left_out
 from karmic_sim.results.performance import beside
 from karmic_sim.results.selection import expected, simulated
-from karmic_sim.results.variables import RULE_GOALS, Goal
+from karmic_sim.results.variables import FACTS, RULE_GOALS, Goal
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Outcome:
         if name in RULE_GOALS:
             return cls(name, name, RULE_GOALS[name])
         goal = Goal(attrs.get("better"), attrs.get("target"))
-        return cls(name, literal(attrs.get("long_name", name)), goal)
+        return cls(name, shown("variable", name), goal)
 
     @property
     def is_excess(self) -> bool:
@@ -36,7 +36,9 @@ class Outcome:
     def target(self) -> str:
         """In words; empty if it has none."""
         target = self.goal.target
-        return "" if target is None else label(target if isinstance(target, str) else float(target))
+        if isinstance(target, str):
+            return f"the {FACTS.get(target) or label(target)}"
+        return "" if target is None else label(float(target))
 
     @property
     def aim(self) -> str:
@@ -71,6 +73,6 @@ def outcomes_of(results: xr.Dataset) -> list[Outcome]:
 
 
 def absent(results: xr.Dataset, name: str = "excess") -> str:
-    """The sentence of a caption that counts the results which should have a value, and lack it."""
+    """The sentence of a caption for results which should have a value, and lack it."""
     lacking = expected(results, name).values & ~np.isfinite(simulated(results, name).values)
     return left_out(int(lacking.sum()))

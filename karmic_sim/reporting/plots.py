@@ -8,14 +8,18 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from karmic_sim.claims.decisions import control_false_violations
+from karmic_sim.claims.findings import Finding
 from karmic_sim.claims.registry import CLAIMS, claim, judge_each
 from karmic_sim.claims.view import cells
 from karmic_sim.errors import SpecificationError, unknown
 from karmic_sim.reporting.charts import claims, distances, excess, outcomes, thresholds
 from karmic_sim.reporting.charts.model import MAX_PANELS, Chart
+from karmic_sim.reporting.charts.repeats import without_repeats
 from karmic_sim.reporting.contests import baselines
+from karmic_sim.reporting.display import using_names
 from karmic_sim.reporting.drawing.panels import draw
 from karmic_sim.reporting.outcome import outcomes_of
+from karmic_sim.reporting.page.verdicts import in_words, short_source
 from karmic_sim.reporting.subject import Part
 from karmic_sim.results.contenders import as_contenders
 from karmic_sim.results.selection import Results, select
@@ -34,12 +38,12 @@ class Kind:
     options: tuple[str, ...] = ()
 
 
-def _of_slopes(part: Part, charts: Callable[..., Iterable[Chart]], **unjudged: Any) -> Any:
-    """Of the claims' slopes, or where there are none, of each rule's slopes of the excess."""
+def _slopes(part: Part) -> tuple[list[Finding], dict[str, str]]:
+    """The claims' slopes and their names, or failing those, each rule's slopes of the excess."""
     if claims.slopes_in_n(part.findings):
-        return charts(part.findings)
+        return part.findings, {claim.id: short_source(in_words(claim)) for claim in part.claims}
     rates = map(excess.excess_rate, cells(part.results, "excess"))
-    return charts([replace(rate, claim=rate.cell["threshold_rule"]) for rate in rates], **unjudged)
+    return [replace(rate, claim=rate.cell["threshold_rule"]) for rate in rates], {}
 
 
 def _comparisons(part: Part) -> Iterable[Chart]:
@@ -66,9 +70,9 @@ KINDS = {
     "rates": Kind(_of_contenders(excess.rates), "a positive mean excess"),
     "local_slopes": Kind(_of_contenders(excess.local_slopes), "three sizes"),
     "exponents": Kind(
-        lambda part: _of_slopes(part, claims.exponents), f"two values of alpha, and {_TWO_SIZES}"
+        lambda part: claims.exponents(*_slopes(part)), f"two values of alpha, and {_TWO_SIZES}"
     ),
-    "forest": Kind(lambda part: _of_slopes(part, claims.forest, judged=False), _TWO_SIZES),
+    "forest": Kind(lambda part: claims.forest(*_slopes(part)), _TWO_SIZES),
     "distribution": Kind(_of_contenders(excess.distribution), "two seeds, and a positive excess"),
     "decomposition": Kind(_of_results(excess.decomposition), "the oracle rule and another"),
     "utility": Kind(
@@ -156,10 +160,12 @@ def plot(
         if study
         else Part("", "", results, (), findings, None)
     )
-    charts = (
-        KINDS[name].charts(part, **chosen) if name in KINDS else claims.evidence(name, "", findings)
-    )
-    drawable = list(islice((chart for chart in charts if chart.panels), int(ordinal or 1)))
+    with using_names([(results, part.names)]):
+        if name in KINDS:
+            charts = KINDS[name].charts(part, **chosen)
+        else:
+            charts = claims.evidence(name, "", findings)
+        drawable = list(islice((chart for chart in charts if chart.panels), int(ordinal or 1)))
     if not drawable:
         needs = KINDS[name].needs if name in KINDS else "cells to which it applies, with values"
         raise SpecificationError(f"there is nothing to draw: {name!r} needs {needs}.")
@@ -170,7 +176,8 @@ def plot(
             f"the figure would have more than {MAX_PANELS} panels. Select labels, such as "
             f"metric={results['metric'].values.tolist()[0]!r}."
         )
-    return draw(drawable[-1])
+    is_evidence = name == "ks" or name not in KINDS
+    return draw(without_repeats(drawable[-1]) if is_evidence else drawable[-1])
 
 
 def _one_study(results: Any, study: Any) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 
 from karmic_sim.errors import StoreError
 from karmic_sim.identity.editions import checksum
+from karmic_sim.store.files import write_whole
 
 MANIFEST = "karmic-report.json"
 PAGE = "index.html"
@@ -56,9 +57,13 @@ def publish(folder: Path, files: dict[str, bytes], about: dict[str, Any]) -> Non
     try:
         _replace_all(folder, steps)
         for name, digest in stale.items():
-            with suppress(FileNotFoundError):
+            try:
                 if checksum((folder / name).read_bytes()) == digest:  # Else the user has edited it.
                     (folder / name).unlink()
+            except FileNotFoundError:
+                pass
+            except PermissionError:  # It is open elsewhere, and stays listed for the next rebuild.
+                digests[name] = digest
         _replace_all(folder, [(MANIFEST, manifest(digests))])
     except OSError as error:
         raise StoreError(
@@ -76,8 +81,7 @@ def _replace_all(folder: Path, contents: list[tuple[str, bytes]]) -> None:
         for (draft, _), (_, content) in zip(moves, contents, strict=True):
             draft.write_bytes(content)
         try:
-            for draft, name in moves:
-                draft.replace(folder / name)
+            _rename_or_restore(folder, moves)
         except KeyboardInterrupt:
             # The renames take a moment, and stopping among them would mix two reports.
             for draft, name in moves:
@@ -88,3 +92,24 @@ def _replace_all(folder: Path, contents: list[tuple[str, bytes]]) -> None:
         for parent in parents:
             for draft in parent.glob(_DRAFT + "*"):
                 draft.unlink(missing_ok=True)
+
+
+def _rename_or_restore(folder: Path, moves: list[tuple[Path, str]]) -> None:
+    """Windows refuses to replace a file that is open elsewhere. The earlier files then go back."""
+    replaced: dict[Path, bytes | None] = {}
+    for draft, name in moves:
+        path = folder / name
+        try:
+            earlier = path.read_bytes() if path.exists() else None
+            draft.replace(path)
+        except OSError as error:
+            for done, content in replaced.items():
+                if content is None:
+                    done.unlink()
+                else:
+                    write_whole(done, content)
+            raise StoreError(
+                f"cannot replace {path}: {error.strerror or error}. If it is open in another "
+                "program, close it and run again. The earlier report is as it was."
+            ) from error
+        replaced[path] = earlier

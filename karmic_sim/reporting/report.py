@@ -5,6 +5,7 @@ from pathlib import Path
 from karmic_sim.names import file_name
 from karmic_sim.reporting.drawing.formats import figure_files
 from karmic_sim.reporting.drawing.panels import draw
+from karmic_sim.reporting.markup import to_plain
 from karmic_sim.reporting.page import documents
 from karmic_sim.reporting.page.contents import Contents
 from karmic_sim.reporting.publishing import PAGE, publish, read_manifest
@@ -18,19 +19,25 @@ _LISTING_MARK = b'<meta name="generator" content="karmic_sim listing">'
 
 def write_report(subject: Subject, folder: str | Path) -> Path:
     """The path of the page."""
-    contents, svgs, sizes = Contents(subject), {}, {}
+    return write_contents(Contents(subject), folder)
+
+
+def write_contents(contents: Contents, folder: str | Path) -> Path:
+    subject, svgs, sizes = contents.subject, {}, {}
     files: dict[str, bytes] = {}
     for name, chart in contents.figures.items():
         figure = draw(chart)
         saved = figure_files(figure)
         files |= {f"figures/{name}.{extension}": content for extension, content in saved.items()}
         svgs[name], sizes[name] = saved["svg"], (figure.get_figwidth(), figure.get_figheight())
-    texts = {
-        PAGE: documents.page(contents, svgs, sizes),
-        "verdicts.md": documents.markdown(contents),
-        "tables/methods.tex": documents.latex_methods(contents),
-        "tables/article.tex": documents.latex_article(contents, sizes),
-    }
+    with contents.naming():
+        texts = {
+            PAGE: documents.page(contents, svgs, sizes),
+            "summary.md": documents.markdown_summary(contents),
+            "verdicts.md": documents.markdown(contents),
+            "tables/methods.tex": documents.latex_methods(contents),
+            "tables/article.tex": documents.latex_article(contents, sizes),
+        }
     for name, table in contents.tables.items():
         texts[f"tables/{name}.tex"] = to_booktabs(table, documents.latex_key(subject, name))
         files[f"tables/{name}.csv"] = to_csv(table.data)
@@ -39,7 +46,7 @@ def write_report(subject: Subject, folder: str | Path) -> Path:
 
     about = {"name": subject.name, "description": subject.description}
     folder = Path(folder).expanduser()
-    publish(folder, files, about | {"summary": documents.summary(subject)})
+    publish(folder, files, about | {"summary": to_plain(contents.opening.conclusion)})
     return folder / PAGE
 
 

@@ -1,12 +1,14 @@
 """What a report is about."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 import xarray as xr
 
 from karmic_sim.claims.base import Claim
 from karmic_sim.claims.findings import Finding
+from karmic_sim.grid.design import Design
+from karmic_sim.reporting.display import Names
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,9 @@ class Part:
     findings: list[Finding]
     utility_curves: xr.DataArray | None
     """V on the dimensions of `bayes_utility` and `delta`; None if the results are of other laws."""
+    title: str = ""
+    names: Names = field(default_factory=dict)
+    design: Design | None = None
     mismatch: str = ""
     """How the results differ from what the study declares, if they do."""
 
@@ -29,6 +34,7 @@ class Subject:
     """A study, which is a single part, or a suite."""
 
     name: str
+    title: str
     description: str
     parts: tuple[Part, ...]
     verdicts: pd.DataFrame

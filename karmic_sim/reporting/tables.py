@@ -29,6 +29,12 @@ class Table:
     numeric: range
     """The columns that are set flush right."""
     bold: set[tuple[int, int]] = field(default_factory=set)
+    tones: Mapping[tuple[int, int], str] = field(default_factory=dict)
+    """The colours of some entries in the page, each of which its text says too."""
+    links: list[str] = field(default_factory=list)
+    """For each row, the place in the page to which its first entry leads."""
+    prose: int | None = None
+    """The column that holds whole sentences, and is wrapped."""
 
 
 def labelled_table(
@@ -46,7 +52,7 @@ def labelled_table(
     if len(cells) > MAX_ROWS:
         caption += f" These are the first {MAX_ROWS} of {len(cells):,} rows; the CSV has them all."
     rows = [
-        [*(label(cell.get(dim)) for dim in dims), *values]
+        [*(label(cell.get(dim), dim) for dim in dims), *values]
         for cell, *values in zip(cells[:MAX_ROWS], *columns.values(), strict=False)
     ]
     header = [*map(dimension_name, dims), *columns]
@@ -55,7 +61,10 @@ def labelled_table(
 
 
 def to_csv(data: pd.DataFrame) -> bytes:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    """With the byte-order mark by which Excel knows UTF-8.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe in front.
+    """
 
     def inert(value: object) -> object:
         risky = isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value)
@@ -65,7 +74,7 @@ def to_csv(data: pd.DataFrame) -> bytes:
     safe = data.copy()
     for name, column in texts.items():
         safe[name] = column
-    return safe.rename(columns=inert).to_csv(index=False, lineterminator="\n").encode()
+    return safe.rename(columns=inert).to_csv(index=False, lineterminator="\n").encode("utf-8-sig")
 
 
 def float_count(table: Table) -> int:
@@ -74,10 +83,17 @@ def float_count(table: Table) -> int:
 
 def to_booktabs(table: Table, key: str) -> str:
     """Floats of at most a page each, since longtable cannot be set in two columns."""
-    header = " & ".join(_entry(name) for name in table.header)
-    align = "".join("r" if at in table.numeric else "l" for at in range(len(table.header)))
+    header = " & ".join(_entry(_shortened(name)) for name in table.header)
+    align = "".join(
+        "r" if at in table.numeric else "p{2.9in}" if at == table.prose else "l"
+        for at in range(len(table.header))
+    )
     lines = [
-        " & ".join(_entry(text, (row, at) in table.bold) for at, text in enumerate(texts)) + r" \\"
+        " & ".join(
+            _entry(text if at == table.prose else _shortened(text), (row, at) in table.bold)
+            for at, text in enumerate(texts)
+        )
+        + r" \\"
         for row, texts in enumerate(table.rows)
     ]
     letters = sum(
@@ -107,9 +123,13 @@ def to_booktabs(table: Table, key: str) -> str:
     return "\n".join(floats) + "\n"
 
 
+def _shortened(text: str) -> str:
+    if len(text) <= _LONGEST_TEXT or "$" in text:
+        return text
+    return f"{text[: _LONGEST_TEXT // 2]}…{text[-_LONGEST_TEXT // 2 :]}"
+
+
 def _entry(text: str, bold: bool = False) -> str:
-    if len(text) > _LONGEST_TEXT and "$" not in text:
-        text = f"{text[: _LONGEST_TEXT // 2]}…{text[-_LONGEST_TEXT // 2 :]}"
     # A bracket after a rule would be read as booktabs' trimming.
     latex = re.sub(r"^\(", "{(}", to_latex(text))
     return f"{{\\bfseries\\boldmath {latex}}}" if bold else latex

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
+from karmic_sim.reporting.display import shown
 from karmic_sim.reporting.markup import literal, superscript
 
 Labels = dict[str, Any]
 
 ABSENT = "–"
-_SYMBOLS = {"alpha": "α", "threshold_rule": "rule"}
+_DIMENSIONS = {"alpha": "α", "threshold_rule": "rule", "distribution": "law", "n": "$n$"}
 _SELF_EVIDENT = (
     "study",
     "case",
@@ -43,32 +44,21 @@ def number(value: float, digits: int = 3) -> str:
     return mantissa.replace("-", "−") + _power(int(exponent or 0))
 
 
-def with_error(mean: float, error: float) -> str:
-    """The standard error to two digits in brackets, and the mean to the same place."""
-    if not (math.isfinite(mean) and error > 1e-12 * abs(mean)):
-        return number(mean) + ("" if math.isnan(mean) else " (0)" if error >= 0 else f" ({ABSENT})")
-    magnitude = math.floor(math.log10(max(abs(mean), error)))
-    power = 0 if -2 <= magnitude < 5 else magnitude
-    places = _places(error / 10.0**power)
-    return f"{_fixed(mean / 10.0**power, places)} ({_fixed(error / 10.0**power, places)})" + _power(
-        power
-    )
-
-
 def with_limits(value: float, low: float, high: float) -> tuple[str, str]:
     """An estimate and its interval, to the place of the second digit of its half width."""
     if not high - low > 2e-4 or math.isinf(high - low):
         limits = f"[{number(low, 4)}, {number(high, 4)}]" if math.isinf(high - low) else ABSENT
         return number(value, 4), limits
-    places = min(_places((high - low) / 2), 4)
-    return _fixed(value, places), f"[{_fixed(low, places)}, {_fixed(high, places)}]"
+    places = min(places_of((high - low) / 2), 4)
+    return fixed(value, places), f"[{fixed(low, places)}, {fixed(high, places)}]"
 
 
-def _places(error: float) -> int:
+def places_of(error: float) -> int:
+    """The decimal places that show two digits of it."""
     return 1 - int(f"{error:.1e}".partition("e")[2])
 
 
-def _fixed(value: float, places: int) -> str:
+def fixed(value: float, places: int) -> str:
     return f"{round(value, places) + 0.0:,.{max(places, 0)}f}".replace("-", "−")
 
 
@@ -85,19 +75,26 @@ def listed(items: Iterable[str], word: str = "and") -> str:
     return f"{', '.join(first)} {word} {last}" if first else last
 
 
+def capitalized(text: str) -> str:
+    """To start a sentence. A Greek letter stays the symbol that it is."""
+    return text[:1].upper() + text[1:] if text[:1].isascii() else text
+
+
 def dimension_name(dim: str) -> str:
-    return _SYMBOLS.get(dim, literal(dim))
+    return _DIMENSIONS.get(dim) or shown("dimension", dim)
 
 
-def label(value: Any) -> str:
+def label(value: Any, dim: str = "") -> str:
+    if isinstance(value, str):
+        return shown(dim, value)
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:.12g}"
     return "" if value is None else f"{value:,}" if type(value) is int else literal(value)
 
 
 def setting(dim: str, *values: Any) -> str:
-    """Such as "f1", or "α = 0.5 or 1"."""
-    labels = listed(map(label, values), "or")
+    """Such as "F1", or "α = 0.5 or 1"."""
+    labels = listed((label(value, dim) for value in values), "or")
     return labels if dim in _SELF_EVIDENT else f"{dimension_name(dim)}\u00a0=\u00a0{labels}"
 
 
@@ -151,7 +148,7 @@ def where(chosen: Sequence[Labels], others: Sequence[Labels], *, exactly: bool =
     own, every = levels(chosen), levels([*chosen, *others])
     narrowed = [dim for dim in own if len(own[dim]) < len(every[dim]) and dim != "n"]
     hull = [
-        f"{dimension_name(dim)} {listed(map(label, own[dim]), 'or')}"
+        f"{dimension_name(dim)} {listed((label(value, dim) for value in own[dim]), 'or')}"
         for dim in narrowed
         if all(dim in cell for cell in chosen)
     ]
@@ -175,11 +172,17 @@ def _merged(boxes: list[list[list[Any]]], dims: list[str]) -> list[dict[str, lis
 
 
 def left_out(count: int) -> str:
-    """The sentence that ends a caption."""
-    return f" Replications left out for having no value: {f'{count:,}' if count else 'none'}."
+    """The sentence that ends a caption. The count itself stands once, with the failures."""
+    return " Replications that have no value are left out." if count else ""
 
 
 def throughout(cells: Sequence[Labels]) -> str:
     """The sentence of a caption that gives the labels which all its cells share."""
-    shared = {dim: at[0] for dim, at in levels(cells).items() if len(at) == 1 and dim != "case"}
-    return f" Throughout: {cell_name(shared)}." if shared else ""
+    shared = [
+        f"the {dimension_name(dim)} is {label(at[0], dim)}"
+        if dim in _SELF_EVIDENT
+        else setting(dim, at[0])
+        for dim, at in levels(cells).items()
+        if len(at) == 1 and dim != "case" and (dim, at[0]) != ("alpha", 1)
+    ]
+    return f" Throughout, {listed(shared)}." if shared else ""

@@ -82,3 +82,32 @@ def audit(tmp_path_factory):
         name="a/b", distributions=[km.Gaussian()], n=[256], vary={"prior": [0.3, 0.5]}, **common
     )
     return reported(km.Suite("audit", [every, varied]), tmp_path_factory.mktemp("audit"))
+
+
+@pytest.fixture(scope="session")
+def varied(tmp_path_factory):
+    """Built-ins of every kind, under their default labels."""
+    gaussian = km.Gaussian(prior=0.3)
+    study = km.Study(
+        name="every_kind",
+        distributions=[
+            km.HolderMargin(),
+            km.LabelNoise(km.FormulaLaw("y ~ .", [1.5], 1, prevalence=0.4), rate=0.1),
+            km.Shifted(gaussian, km.Gaussian()),
+        ],
+        estimators=[
+            km.GLM(engine="newton"),
+            km.GLM(engine="newton", penalty="firth"),
+            km.LocalPolynomial(bandwidth=0.5),
+            km.by_n(lambda n: km.NadarayaWatson(bandwidth=n**-0.2)),
+        ],
+        threshold_rules=[0.4, "smooth"],
+        methods=[km.TwoStep(km.GLM(engine="newton"), cv=2)],
+        metrics=["cohen_kappa"],
+        outcomes=["log_loss", "excess"],
+        measures=["sup_error"],
+        n=[128, 256],
+        seeds=3,
+        integration_points=1024,
+    )
+    return reported(study, tmp_path_factory.mktemp("varied"))

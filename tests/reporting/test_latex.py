@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 
@@ -24,8 +25,14 @@ def test_everything_compiles_into_two_columns_and_fits(request, compiled, name):
     log, _ = compiled(report)
     assert "Overfull" not in log
     assert "too large" not in log
-    for path in [*report.folder.glob("figures/*.pdf"), *report.folder.glob("tables/*.tex")]:
-        assert path.name in log.replace("\n", "")
+    # The article has the page's figures and tables, in the order that gives them the same numbers.
+    page = report.page.read_text(encoding="utf-8")
+    article = (report.folder / "tables/article.tex").read_text(encoding="utf-8")
+    for kind, pattern in (("figure", r"figures/([\w-]+)\.pdf"), ("table", r"input\{([\w-]+)\.tex")):
+        found = re.findall(rf'id="{kind}-([\w-]+)".*?{kind.title()} (\d+)\.</strong>', page, re.S)
+        names, numbers = zip(*found, strict=True)
+        assert list(names) == re.findall(pattern, article)
+        assert list(map(int, numbers)) == list(range(1, len(names) + 1))
 
 
 def test_odd_labels_are_printed_as_they_are(odd, compiled, program):

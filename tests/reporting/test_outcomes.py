@@ -36,12 +36,19 @@ def results(study):
 
 def test_the_findings_are_about_the_outcomes_and_know_which_way_is_better(study, results):
     contents = Contents(study.subject(results))
-    auc, calibration, sensitivity = contents.headlines[:3]
-    assert auc.lead == "Mean AUC, against right (higher is better)."
-    assert "Of 4 settings, noise is worse in 4" in auc.text and "Of 3 settings, crossed" in auc.text
-    assert "distance of the calibration slope from 1" in calibration.lead
-    assert "noise is worse" in calibration.text
-    assert "against right + bisection" in sensitivity.lead
+    conclusion = contents.opening.conclusion
+    assert conclusion.startswith("Noise and crossed are compared with right.")
+    auc, calibration, sensitivity = (
+        contents.tables[f"grid-estimator-{name}"]
+        for name in ("auc", "calibration_slope", "sensitivity")
+    )
+    assert "Higher is better" in auc.caption
+    assert "distance of the calibration slope from 1" in calibration.caption
+    for grid in (auc, calibration):
+        of_noise = {it for (row, _), it in grid.tones.items() if grid.rows[row][0] == "noise"}
+        assert of_noise == {"worse"}
+    assert list(auc.tones.values()).count("worse") == 4
+    assert "less that of right + bisection" in sensitivity.caption
     table = contents.tables["auc"]
     assert {table.header[column] for _, column in table.bold} <= {"right", "crossed"}
     assert table.rows[0][-1] == "–"
@@ -68,7 +75,7 @@ def test_a_nested_loop_has_a_step_for_each_scenario(results):
     (axes,) = km.plot(results, "nested_loop", variable="auc").axes
     means = results["auc"].mean("seed").squeeze().transpose("estimator", "prior", "n")
     assert_allclose([line.get_ydata()[::2] for line in axes.lines[:3]], means.values.reshape(3, 4))
-    assert [text.get_text() for text in axes.texts] == ["prior: 0.2; 0.4", "n: 256; 512"]
+    assert [text.get_text() for text in axes.texts] == ["prior: 0.2; 0.4", "$n$: 256; 512"]
 
 
 @pytest.fixture(scope="module")
@@ -150,7 +157,7 @@ def test_a_zipper_puts_the_intervals_that_miss_on_top(intervals):
 def test_a_report_says_that_results_are_of_another_study(declare, intervals, changes, said):
     with pytest.warns(UserWarning, match=f"do not match the study.*{said}"):
         subject = declare(**changes).subject(intervals)
-    headline = Contents(subject).headlines[0]
+    headline = Contents(subject).opening.alerts[0]
     assert "do not match" in headline.lead and said in html.unescape(headline.text)
 
 

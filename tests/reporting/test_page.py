@@ -46,7 +46,8 @@ def test_the_page_stands_alone_and_fits_the_screen(request, tab, name):
     assert page.stat().st_size < 3e6
 
     loaded = tab.evaluate("Promise.all([...document.images].map(it => it.decode().then(() => 1)))")
-    assert len(loaded) == len(list(page.parent.glob("figures/*.svg"))) > 3
+    offered = tab.evaluate("[...document.links].filter(it => it.text == 'SVG').length")
+    assert offered == len(list(page.parent.glob("figures/*.svg"))) >= len(loaded) > 3
     ids = tab.evaluate("[...document.querySelectorAll('[id]')].map(it => it.id)")
     assert len(ids) == len(set(ids))
     for link in map(urlparse, tab.evaluate("[...document.links].map(it => it.href)")):
@@ -64,7 +65,7 @@ def test_every_claim_has_its_section_with_no_raw_tex(audit, tab):
     tab.goto(audit.page.as_uri())
     assert not re.findall(r"\$|\\[A-Za-z|,;]|[_^]\{", prose(tab))
     for name in CLAIMS:
-        assert tab.locator(f"#claim-{name} ~ .statement math").first.bounding_box()["width"] > 0
+        assert tab.locator(f"#claim-{name} .statement math").first.bounding_box()["width"] > 0
         assert tab.locator(f"td a[href='#claim-{name}']").count() >= 1
         assert (audit.folder / "figures" / f"every-{name}.pdf").exists()
 
@@ -78,19 +79,46 @@ def test_each_lemma_has_its_own_verdict_and_a_false_one_is_not_upheld(audit):
     assert set(table.loc[true, "verdict"]) == {"upheld"}
 
 
+@pytest.mark.parametrize("name", ["margin", "audit"])
+def test_the_first_screen_has_the_conclusion_a_figure_and_the_verdicts(request, tab, name):
+    tab.set_viewport_size({"width": 1280, "height": 800})
+    tab.goto(request.getfixturevalue(name).page.as_uri())
+    for part in ("h1", ".conclusion", "img", "table"):
+        box = tab.locator(f"header {part}").bounding_box()
+        assert box["y"] + box["height"] <= 800, part
+    conclusion = tab.inner_text(".conclusion")
+    assert 2 <= len(re.findall(r"\.(?: |$)", conclusion)) <= 3
+    assert not re.search(r"[α-ω]|\bn\b", conclusion)
+    assert tab.locator(".conclusion math").count() == 0
+    assert tab.locator("img:not(details img)").count() <= 20
+
+
 def test_the_page_opens_with_the_violation_inside_the_assumptions(margin, tab):
     tab.goto(margin.page.as_uri())
+    conclusion, terms = tab.inner_text(".conclusion"), tab.inner_text("header .terms")
+    assert conclusion.startswith("Lemma C.6, that the error")
+    assert "fails on a counterexample: the error leaves a gap in a proof" in conclusion
+    assert "The KS distance is" in terms and "error is the mean absolute" in terms
+    assert tab.locator("header #figure-ks_bound-counterexample").count() == 1
     text = prose(tab)
-    first, *_, last = (
-        t.replace("\u00a0", " ") for t in tab.locator("#found + ul li").all_inner_texts()
-    )
-    assert first.startswith("Violated: “The KS distance")
-    assert "(counterexample)" in first
-    assert "What is true is" in first and "Consequence: a gap in a proof" in first
-    assert last.startswith("Outside the assumptions of Lemma C.6")
-    assert "(α = 0.5)" in last
+    assert "Fails outside its assumptions in 1 of 3 checks (α = 0.5)" in text
     assert "the main paper may state more" in text
     assert "Root seed: 0" in text
+
+
+@pytest.mark.parametrize("name", ["margin", "audit", "varied"])
+def test_no_name_from_code_and_no_repr_reaches_the_reader(request, tab, name):
+    report = request.getfixturevalue(name)
+    tab.goto(report.page.as_uri())
+    tab.evaluate("document.querySelectorAll('code, math').forEach(it => it.remove())")
+    # matplotlib leaves each text of a figure in a comment of its SVG.
+    figures = (path.read_text("utf-8") for path in report.folder.glob("figures/*.svg"))
+    drawn = [text for svg in figures for text in re.findall("<!-- (.*) -->", svg)]
+    assert "sample size $n$" in drawn
+    text = " ".join([prose(tab), *(re.sub(r"\$.*?\$", "", each) for each in drawn)])
+    # Advice names the arguments to change.
+    text = re.sub(r"min_n=\d+|integration_points|from_uniform", "", text)
+    assert not re.findall(r"\w+_\w+|\w+\(\w*=|\w+\(\)|\w+\('|\bNone\b|\bnan\b", text)
 
 
 def test_odd_labels_stay_text(odd, tab):

@@ -4,6 +4,7 @@ import itertools
 import matplotlib as mpl
 import numpy as np
 import pytest
+import xarray as xr
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import karmic_sim as km
@@ -29,7 +30,8 @@ def assert_legible(figure):
 
 
 def series(axes, marker="o"):
-    return next(line for line in axes.lines if line.get_marker() == marker)
+    marked = (line for line in axes.lines if line.get_marker() == marker)
+    return next(line for line in marked if line.get_transform() == axes.transData)
 
 
 @pytest.mark.parametrize(
@@ -62,16 +64,41 @@ def test_local_slopes_are_those_between_neighbouring_sizes(margin):
     np.testing.assert_allclose(series(axes).get_ydata(), np.diff(np.log(means)) / np.log(4))
 
 
-def test_the_two_parts_add_up_to_the_excess(margin):
-    (axes,) = km.plot(margin.results, "decomposition", alpha=1).axes
-    signs = {"o": 1, "s": 1, "^": -1}
-    total = sum(
-        signs.get(line.get_marker(), 0) * np.nan_to_num(line.get_ydata())
-        for line in axes.lines
-        if line.get_marker() in signs
-    )
-    expected = margin.results["excess"].sel(alpha=1, threshold_rule="bisection").mean("seed")
-    np.testing.assert_allclose(total, expected.squeeze())
+def test_the_thresholds_share_of_the_excess_keeps_its_sign(margin):
+    results = margin.results.sel(alpha=[1]).copy(deep=True)
+    total = results["excess"].sel(threshold_rule="bisection")
+    factors = xr.DataArray([0.25, 0.5, 1.0, 1.5], coords={"n": results["n"]})
+    results["excess"].loc[{"threshold_rule": "oracle"}] = total * factors
+    (axes,) = km.plot(results, "decomposition").axes
+    np.testing.assert_allclose(series(axes).get_ydata(), [0.75, 0.5, 0, -0.5], atol=1e-12)
+    assert axes.get_yscale() == "linear"
+
+
+def test_a_guide_has_its_curves_colour_and_the_slope_is_printed(margin):
+    (axes,) = km.plot(margin.results, "rates", threshold_rule="bisection").axes
+    for alpha, marker, text in zip((0.5, 1), "os", reversed(axes.texts), strict=True):
+        points = series(axes, marker)
+        guides = [line for line in axes.lines if line.get_marker() == "None"]
+        assert points.get_color() in [line.get_color() for line in guides]
+        means = margin.results["excess"].sel(alpha=alpha, threshold_rule="bisection").mean("seed")
+        slope = np.polyfit(np.log(means["n"]), np.log(means.values.ravel()), 1)[0]
+        assert text.get_text() == f"{slope:.2f} ({-(1 + alpha) / 2:.2f})".replace("-", "−")
+
+
+def test_the_legend_has_the_hollow_markers_and_the_axis_has_the_baseline(margin):
+    legend = km.plot(margin.results, "utility", study=margin.study).legends[0]
+    keys = dict(zip((it.get_text() for it in legend.get_texts()), legend.get_lines(), strict=True))
+    assert keys["the same at $n$ = 256"].get_markerfacecolor() == "white"
+    assert keys["bisection, $n$ = 16,384"].get_markerfacecolor() != "white"
+    assert km.plot(margin.results, "comparison").get_supylabel() == "excess relative to bisection"
+
+
+def test_a_panel_that_repeats_another_is_not_drawn(margin):
+    results = margin.results.isel(metric=[0, 0, 0], alpha=[0, 1, 1])
+    results = results.assign_coords(metric=["a", "b", "c"], alpha=[0.5, 1, 2])
+    results["ks"] = results["ks"] * xr.DataArray([1, 1.01, 3], dims="metric")
+    results = results.drop_vars([name for name in results if "__" in name])
+    assert [axes.get_title() for axes in km.plot(results, "ks").axes] == ["a (b alike)", "c"]
 
 
 def test_the_counterexample_lies_between_the_two_bounds(margin):
@@ -103,8 +130,9 @@ def test_the_users_settings_neither_change_nor_show(margin):
 
 def test_a_large_grid_is_split_and_says_what_it_leaves_out(margin):
     names = [f"m{at}" for at in range(20)]
-    results = margin.results.isel(metric=[0] * 20).assign_coords(metric=names)
-    figures = Contents(margin.study.subject(results)).figures
+    results = margin.results.isel(distribution=[0] * 20).assign_coords(distribution=names)
+    with pytest.warns(UserWarning, match="do not match"):
+        figures = Contents(margin.study.subject(results)).figures
     pages = [chart for name, chart in figures.items() if name.startswith("rates")]
     assert [len(page.panels) for page in pages] == [12, 12, 12]
     assert f"Not shown: {40 - MAX_PANELS} more panels" in pages[-1].caption

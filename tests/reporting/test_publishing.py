@@ -74,6 +74,22 @@ def test_an_interruption_among_the_renames_does_not_mix_two_reports(folder, monk
     assert held(folder) == NEW | USERS
 
 
+@pytest.mark.parametrize("name", ["figures/a.pdf", "index.html"])
+def test_a_file_that_is_open_elsewhere_is_named_and_the_old_report_stays(folder, monkeypatch, name):
+    real, manifest = Path.replace, (folder / MANIFEST).read_bytes()
+
+    def as_on_windows(source, target):
+        if target == folder / name:
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return real(source, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    with pytest.raises(StoreError, match=f"{name}: Access is denied. If it is open"):
+        publish(folder, NEW, {})
+    assert held(folder) == OLD | USERS
+    assert (folder / MANIFEST).read_bytes() == manifest
+
+
 def test_a_manifest_cannot_remove_what_lies_outside_the_report(folder):
     (folder.parent / "outside.txt").write_bytes(b"old")
     manifest = json.loads((folder / MANIFEST).read_text())

@@ -60,7 +60,7 @@ def test_odd_labels_stay_text_in_names_figures_and_csv(odd):
     fields = set()
     for path in odd.folder.rglob("*.csv"):
         fields |= {
-            field for row in csv.reader(path.read_text("utf-8").splitlines()) for field in row
+            field for row in csv.reader(path.read_text("utf-8-sig").splitlines()) for field in row
         }
     assert {"'=1+1", "<b>a&b</b>", "50%_x$", "../x", "Größe α"} <= fields
     assert not any(field.startswith("=") or "\ue000" in field for field in fields)
@@ -79,11 +79,14 @@ def test_a_study_without_claims_says_where_each_rule_wins(tmp_path):
         metrics=["balanced_accuracy"],
         n=[2000],
     )
-    (found,) = Contents(study.subject(study.run())).headlines
-    text = found.text.replace("\u00a0", " ")
+    contents = Contents(study.subject(study.run()))
+    assert "clearly better than cut at 0.5 in 1 of 2 settings and worse in 1" in (
+        contents.opening.conclusion
+    )
     # The Bayes threshold of balanced accuracy is the prior.
-    assert "fixed_0.5 has the lower mean excess (prior = 0.5)" in text
-    assert "fixed_0.1 has the lower mean excess (prior = 0.1)" in text
+    grid = contents.tables["grid-threshold_rule"]
+    assert [(prior, entry[0]) for prior, entry in grid.rows] == [("0.5", "↑"), ("0.1", "↓")]
+    assert grid.tones == {(0, 1): "worse", (1, 1): "better"}
 
 
 @pytest.mark.filterwarnings("error")
@@ -92,7 +95,7 @@ def test_one_size_and_one_seed_still_make_a_page(tmp_path, claims):
     study = smallest(claims=claims)
     results = study.run()
     text = study.report(results, tmp_path).read_text(encoding="utf-8")
-    assert ("Inconclusive: “The excess" if claims else "The mean excess") in text
+    assert ("is inconclusive" if claims else "With 300 rows the mean shortfall") in text
     assert not re.search(r"\bnan\b", re.sub(r"<pre>.*?</pre>|<img.*?>", "", text, flags=re.S))
     assert "(–)" in text
 
@@ -104,9 +107,9 @@ def test_values_that_are_absent_or_not_positive_leave_no_empty_panel(margin, val
     results["excess"].loc[{"threshold_rule": "oracle"}] = value
     contents = Contents(margin.study.subject(results))
     assert "plug_in_rate" not in contents.figures
-    assert "having nothing to draw: 2 series" in contents.figures["distribution"].caption
+    assert "having nothing to draw: 2 series" in contents.figures["rates"].caption
     if np.isnan(value):
-        assert "having no value: 120." in contents.tables["excess"].caption
+        assert "leaves out failed replications" in contents.tables["excess"].caption
 
 
 @pytest.mark.filterwarnings("error")
@@ -116,8 +119,8 @@ def test_results_in_which_everything_failed_are_reported(margin, tmp_path):
         results[name][...] = np.nan
     results["status"][...] = 4
     text = margin.study.report(results, tmp_path).read_text(encoding="utf-8")
-    assert "480 of 480 results have no value" in text
-    assert pd.read_csv(tmp_path / "tables/failures.csv")["separation"].tolist() == [60] * 8
+    assert "240 of 240 fits failed" in text
+    assert pd.read_csv(tmp_path / "tables/failures.csv")["separation"].tolist() == [60] * 4
 
 
 def test_a_rebuild_that_is_interrupted_while_drawing_changes_nothing(margin, tmp_path, monkeypatch):

@@ -6,8 +6,9 @@ import pytest
 from statsmodels.stats.multitest import multipletests
 
 from karmic_sim.claims.decisions import holm
+from karmic_sim.reporting.columns import numbers, with_errors
 from karmic_sim.reporting.markup import literal, to_html, to_latex, to_markdown
-from karmic_sim.reporting.wording import where, with_error, with_limits
+from karmic_sim.reporting.wording import where, with_limits
 
 GRID = [
     {"metric": metric, "alpha": alpha, "n": n}
@@ -16,20 +17,38 @@ GRID = [
 
 
 @pytest.mark.parametrize(
-    ("mean", "error", "text"),
+    ("means", "errors", "texts"),
     [
-        (6.6312e-5, 2.14e-6, "6.63 (0.21)×10⁻⁵"),
-        (0.123456, 0.000996, "0.1235 (0.0010)"),
-        (-1.2e-6, 3.4e-5, "−0.1 (3.4)×10⁻⁵"),
-        (12345.6, 271.0, "12,350 (270)"),
-        (0.5, 0.0, "0.5 (0)"),
-        (0.0, 0.0, "0 (0)"),
-        (0.25, math.nan, "0.25 (–)"),
-        (math.nan, math.nan, "–"),
+        ([6.6312e-5, 0.0123], [2.14e-6, 4e-4], ["6.63 (0.21)×10⁻⁵", "1.23 (0.04)×10⁻²"]),
+        ([0.123456, 0.5], [0.000996, 0.0], ["0.1235 (0.0010)", "0.5000 (0.0000)"]),
+        ([1.217, 1.0076], [0.019, 0.0032], ["1.217 (0.019)", "1.008 (0.003)"]),
+        ([-1.2e-6], [3.4e-7], ["−1.20 (0.34)×10⁻⁶"]),
+        ([12345.6], [271.0], ["12,346 (271)"]),
+        ([0.25, math.nan], [math.nan, math.nan], ["0.250 (–)", "–"]),
     ],
 )
-def test_a_mean_has_the_digits_that_its_error_supports(mean, error, text):
-    assert with_error(mean, error) == text
+def test_the_means_of_a_column_share_a_format_that_shows_each_error(means, errors, texts):
+    assert with_errors(means, errors) == texts
+
+
+def test_the_numbers_of_a_column_share_a_format():
+    assert numbers([0.49, 13.24, math.nan]) == ["0.49", "13.24", "–"]
+    assert numbers([0.02, -3e-7]) == ["2.00×10⁻²", "−3.00×10⁻⁷"]
+
+
+@pytest.mark.parametrize(
+    ("text", "escaped"),
+    [
+        ("# one", r"\# one"),
+        ("- one\n\n    two", r"\- one two"),
+        ("1. one", r"1\. one"),
+        ("1.5 times", "1.5 times"),
+        ("[a]: b", r"\[a]: b"),
+        ("> [a](b)", r"&gt; [a]\(b)"),
+    ],
+)
+def test_a_description_stays_one_paragraph_of_text_in_markdown(text, escaped):
+    assert to_markdown(text) == escaped
 
 
 def test_limits_end_at_the_estimates_place():
@@ -42,7 +61,7 @@ def test_limits_end_at_the_estimates_place():
     [
         (lambda metric, alpha, n: alpha > 0.5, "α = 1 or 2"),
         (lambda metric, alpha, n: metric == "mcc" and alpha == 1, "mcc, α = 1"),
-        (lambda metric, alpha, n: metric == "f1" or n == 80, "f1; also n = 80"),
+        (lambda metric, alpha, n: metric == "f1" or n == 80, "f1; also $n$ = 80"),
         (lambda metric, alpha, n: True, ""),
     ],
 )

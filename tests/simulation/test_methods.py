@@ -252,14 +252,14 @@ def test_a_rate_claim_judges_methods(declare):
 
 
 def test_the_methods_paragraph_says_what_each_method_does(study, results):
-    from karmic_sim.reporting.page.methods import ademp
+    from karmic_sim.reporting.page.contents import Contents
 
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        said = {s.lead: s.text for s in ademp(study.subject(results).parts[0])}
+        said = {s.lead: s.text for s in Contents(study.subject(results)).design[0].sentences}
     halves, whole = said["Methods."].split("The method", 1)
     assert "50%" in halves and "svm" not in halves and "own" not in halves
-    assert "the rule smooth chooses its threshold from the held-out scores of 3 stratified" in whole
+    assert "“smooth” chooses its threshold from the held-out scores of 3 stratified" in whole
     assert whole.count("its own predictions decide") == 3
-    assert "No replication failed" in said["Performance measures."]
+    assert "No fit failed" in said["Replications."]
     assert "leaves out" not in said["Data."]

@@ -1,7 +1,7 @@
 """The charts of findings: a claim's evidence, the forest of slopes, and the exponents over α."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,38 +9,58 @@ import numpy as np
 from karmic_sim.claims.findings import Finding
 from karmic_sim.names import file_name
 from karmic_sim.reporting.charts.model import MAX_PANELS, Chart, Panel, Trace, faceted
-from karmic_sim.reporting.markup import from_tex, literal
-from karmic_sim.reporting.wording import cell_name, label, left_out, levels, varying
+from karmic_sim.reporting.display import shown
+from karmic_sim.reporting.markup import from_tex, to_plain
+from karmic_sim.reporting.wording import cell_name, fixed, label, left_out, levels, varying
 
 _VERDICT_STYLES = {"tight": 0, "holds": 2, "loose": 3, "inconclusive": 1, "violated": 4}
 _FOREST_ROWS = 40
+OUTSIDE = "outside the assumptions"
+GUIDES = (
+    " A dashed line is the predicted rate for the points of its colour. The numbers are the "
+    "fitted slopes, with the predicted powers of $n$ in brackets."
+)
+ASYMPTOTE = (
+    " A dotted line is the theory's asymptote, with nothing fitted. It replaces a dashed line that "
+    "it would cover."
+)
+_CASES = {
+    "counterexample": " The counterexample adds an ever narrower bump to the true probability. A "
+    "linear bound is drawn through its first point, on the right.",
+    "shift": r" Here the estimate is $\eta - t$, and the ratio is computed by quadrature.",
+}
 
 
-def evidence(claim: str, title: str, findings: Sequence[Finding]) -> Iterator[Chart]:
+def evidence(
+    claim: str,
+    title: str,
+    findings: Sequence[Finding],
+    hue: Sequence[str] = ("alpha", "estimator", "threshold_rule"),
+) -> Iterator[Chart]:
     """One chart for each pair of axes that the claim's findings use."""
     groups: dict[tuple[str, str, bool, bool], list[Finding]] = {}
     for finding in findings:
-        if finding.claim == claim and (shown := finding.evidence):
-            axes = (shown.x_label, shown.y_label, shown.x_log, shown.y_log)
+        if finding.claim == claim and (it := finding.evidence):
+            axes = (it.x_label, it.y_label, it.x_log, it.y_log)
             groups.setdefault(axes, []).append(finding)
     for at, ((x_label, y_label, x_log, y_log), group) in enumerate(groups.items()):
         curves = [curve for found in group if found.evidence for curve in found.evidence.curves]
         case = group[0].case
-        caption = title + (f" ({case})." if len(groups) > 1 else ".")
+        is_guided = any(curve.role == "predicted" for curve in curves)
+        caption = title + _CASES.get(case, "") * (is_guided or case != "counterexample")
         if any(curve.low is not None for curve in curves):
             caption += " Bands are 95% Monte Carlo limits."
-        if group[0].quantity.startswith("slope") and any(c.role == "predicted" for c in curves):
-            caption += " A dashed line has the claimed slope; its height is not predicted."
+        caption += GUIDES * any(map(_slope_remark, group))
         if any(curve.role == "constant" for curve in curves):
-            caption += " A dotted line is the theory's asymptote, with nothing fitted."
+            caption += ASYMPTOTE
         if case == "simulated":
             caption += left_out(sum(found.decision.n_failed for found in group))
         name = file_name(claim) + (f"-{file_name(case)}" if at else "")
         yield faceted(
-            Chart(name, caption, from_tex(x_label), from_tex(y_label), []),
+            Chart(name, caption, from_tex(x_label), _axis_name(y_label), [], hollow=OUTSIDE),
             [(found.cell, found) for found in group],
             traces_of,
-            hue=("alpha", "estimator", "threshold_rule"),
+            hue=hue,
             among=(found.cell for found in findings),
             overlay=sum(curve.role == "measured" for curve in curves) <= len(group),
             x_log=x_log,
@@ -48,11 +68,32 @@ def evidence(claim: str, title: str, findings: Sequence[Finding]) -> Iterator[Ch
         )
 
 
+def _axis_name(text: str) -> str:
+    """A user's claim names its variable as the code does."""
+    kind, _, variable = text.partition(" ")
+    if kind == "mean" and variable.isidentifier():
+        return f"mean {shown('variable', variable)}"
+    return "KS distance" if text == "KS" else from_tex(text)
+
+
+def _slope_remark(finding: Finding) -> str:
+    it = finding.decision
+    if finding.quantity != "slope" or not slopes_in_n([finding]):
+        return ""
+    return fixed(it.estimate, 2) + f" ({fixed(it.predicted, 2)})" * math.isfinite(it.predicted)
+
+
 def traces_of(finding: Finding) -> Iterator[Trace]:
     curves = finding.evidence.curves if finding.evidence else ()
+    if finding.decision.verdict == "tight" and any(curve.role == "constant" for curve in curves):
+        # The asymptote would lie on top of the line that is fitted in height.
+        curves = tuple(curve for curve in curves if curve.role != "predicted")
     measured = 0
     for curve in curves:
         trace = replace(Trace.of(curve), style=measured if curve.role == "measured" else None)
+        if curve.role == "measured":
+            verdict, remark = finding.decision.verdict, _slope_remark(finding)
+            trace = replace(trace, hollow=bool(finding.unmet), verdict=verdict, remark=remark)
         measured += curve.role == "measured"
         if (
             curve.role == "predicted"
@@ -75,8 +116,9 @@ def slopes_in_n(findings: Sequence[Finding]) -> list[Finding]:
     ]
 
 
-def forest(findings: Sequence[Finding], *, judged: bool = True) -> Iterator[Chart]:
-    """A panel for each claim and a row for each cell."""
+def forest(findings: Sequence[Finding], titles: Mapping[str, str]) -> Iterator[Chart]:
+    """A panel for each claim and a row for each cell. Without `titles`, no claim judges them."""
+    judged = bool(titles)
     claims: dict[str, list[Finding]] = {}
     for found in slopes_in_n(findings):
         claims.setdefault(found.claim, []).append(found)
@@ -87,8 +129,7 @@ def forest(findings: Sequence[Finding], *, judged: bool = True) -> Iterator[Char
         layouts.setdefault(tuple(own), []).append(claim)
     caption = "Slopes in $n$ on log-log axes, with 95% limits."
     if judged:
-        caption += " Grey bars span the slopes that agree with the claim. A hollow point is"
-        caption += " outside the claim's assumptions."
+        caption += " Grey bars span the slopes that agree with the claim."
     for dims, members in layouts.items():
         group = [found for claim in members for found in claims[claim]]
         names = list(dict.fromkeys(cell_name(found.cell, dims) for found in group))
@@ -97,7 +138,12 @@ def forest(findings: Sequence[Finding], *, judged: bool = True) -> Iterator[Char
         for start in range(0, len(names), size):
             rows = names[start : start + size]
             panels = [
-                Panel(literal(claim), _intervals(claims[claim], dims, rows, judged), False, False)
+                Panel(
+                    titles.get(claim) or label(claim, "threshold_rule"),
+                    _intervals(claims[claim], dims, rows, judged),
+                    False,
+                    False,
+                )
                 for claim in members
             ]
             panels = [panel for panel in panels if not panel.is_empty]
@@ -110,6 +156,7 @@ def forest(findings: Sequence[Finding], *, judged: bool = True) -> Iterator[Char
                 columns=2 if len(panels) == 4 else 3,
                 share_x=not judged,
                 rows=tuple(rows),
+                hollow=OUTSIDE,
                 unshown=len(panels[MAX_PANELS:]),
             )
 
@@ -139,7 +186,7 @@ def _intervals(
     return traces
 
 
-def exponents(findings: Sequence[Finding]) -> Iterator[Chart]:
+def exponents(findings: Sequence[Finding], titles: Mapping[str, str]) -> Iterator[Chart]:
     series: dict[tuple[object, ...], list[Finding]] = {}
     rates = [found for found in slopes_in_n(findings) if found.quantity == "slope"]
     for found in rates:
@@ -149,7 +196,7 @@ def exponents(findings: Sequence[Finding]) -> Iterator[Chart]:
     for group in series.values():
         # A rule that is a claim's only one tells nothing more than the claim's name.
         rules = varying(found.cell for found in rates if found.claim == group[0].claim)
-        cell = {"case": group[0].claim} | {
+        cell = {"case": to_plain(titles.get(group[0].claim, group[0].claim))} | {
             dim: value
             for dim, value in group[0].cell.items()
             if dim != "alpha" and (dim != "threshold_rule" or dim in rules)

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy import special
 
@@ -12,14 +14,15 @@ from karmic_sim.claims.findings import Finding
 from karmic_sim.claims.log_means import LogMeans
 from karmic_sim.claims.paper.rates import PlugInRate, Rate, TwoStepRate
 from karmic_sim.claims.view import CellView, cells, rule_positions
-from karmic_sim.reporting.charts.claims import traces_of
-from karmic_sim.reporting.charts.model import N_LABEL, Chart, Trace, faceted
+from karmic_sim.reporting.charts.claims import ASYMPTOTE, GUIDES, traces_of
+from karmic_sim.reporting.charts.model import N_LABEL, STYLES, Chart, Trace, faceted
 from karmic_sim.reporting.estimates import without_own_rule
 from karmic_sim.reporting.outcome import absent
 from karmic_sim.reporting.wording import Labels, label
 from karmic_sim.results.summaries import moments
 from karmic_sim.results.variables import OWN
 
+_MOST_LISTED = 48
 _THEORY = {"oracle": PlugInRate(), "bisection": TwoStepRate()}
 
 
@@ -74,10 +77,8 @@ def rates(results: xr.Dataset) -> Iterator[Chart]:
     )
     chart = faceted(chart, labelled_cells(results), traces)
     roles = {t.role for panel in chart.panels for t in panel.traces if np.isfinite(t.y).any()}
-    note = " A dashed line has the paper's slope; its height is not predicted." * (
-        "predicted" in roles
-    )
-    note += " A dotted line is the asymptote, with nothing fitted." * ("constant" in roles)
+    note = GUIDES * ("predicted" in roles)
+    note += ASYMPTOTE * ("constant" in roles)
     if hidden := int((moments(results["excess"].transpose(..., "seed").values)[0] <= 0).sum()):
         note += f" Means that are not positive, and so not drawn: {hidden:,}."
     yield replace(chart, caption=chart.caption + note + absent(results))
@@ -131,40 +132,70 @@ def decomposition(results: xr.Dataset) -> Iterator[Chart]:
         return
 
     def traces(cell: CellView) -> Iterator[Trace]:
-        total, estimation = cell.values("excess"), cell.with_rule(oracles[0]).values("excess")
-        paired = np.where(np.isfinite(total), estimation, np.nan)
-        yield mean_trace("estimation part", cell.sizes, paired, 0)
-        cost = mean_trace("threshold part: a cost", cell.sizes, total - estimation, 1)
-        yield replace(cost, role="points")
-        gain = mean_trace("threshold part: a gain", cell.sizes, estimation - total, 2)
-        yield replace(gain, role="points", hollow=True)
+        oracle = cell.with_rule(oracles[0])
+        rest = LogMeans.of(cell.sizes, oracle.values("excess"), cell.values("excess")).curve()
+        assert rest.low is not None and rest.high is not None
+        yield Trace("simulated", rest.x, 1 - rest.y, low=1 - rest.high, high=1 - rest.low)
+        yield Trace("no cost", rest.x, np.zeros(len(rest.x)), "bound")
 
     caption = (
-        "The mean excess in two parts, with 95% limits. The estimation part is the excess at δ*. "
-        "The threshold part is what the chosen threshold adds on the same data; it is a gain where "
-        f"that threshold makes up for an error of the estimate.{absent(results)}"
+        "The share of the mean excess that comes from choosing the threshold, with 95% limits. The "
+        "rest is the excess of the same estimate at δ*. Below 0, the chosen threshold makes up for "
+        f"an error of the estimate.{absent(results)}"
     )
-    chart = Chart("decomposition", caption, N_LABEL, "size of the part", [])
-    yield faceted(chart, items, traces, overlay=False)
+    chart = Chart("decomposition", caption, N_LABEL, "threshold's share of the excess", [])
+    yield faceted(chart, items, traces, y_log=False)
 
 
 def ratios(results: xr.Dataset, dim: str, baseline: int) -> Iterator[Chart]:
-    """Each method's mean excess over the baseline's."""
-    name = label(results[dim].values.tolist()[baseline])
+    """Each method's mean excess over the baseline's: along n, or for many methods, as a list."""
+    name = label(results[dim].values.tolist()[baseline], dim)
+    axis, equal = f"excess relative to {name}", f"equal to {name}"
+
+    def ratio(cell: CellView) -> Trace:
+        base = CellView(cell.results, cell.position | {dim: baseline}).values("excess")
+        return Trace.of(LogMeans.of(cell.sizes, cell.values("excess"), base).curve())
 
     def traces(cell: CellView) -> Iterator[Trace]:
-        base = CellView(results, cell.position | {dim: baseline}).values("excess")
-        yield Trace.of(LogMeans.of(cell.sizes, cell.values("excess"), base).curve())
-        yield Trace(f"equal to {name}", np.sort(cell.sizes), np.ones(len(cell.sizes)), "bound")
+        yield ratio(cell)
+        yield Trace(equal, np.sort(cell.sizes), np.ones(len(cell.sizes)), "bound")
 
+    is_list, size = STYLES < results.sizes[dim] <= _MOST_LISTED, ""
+    if is_list:
+        results, size = at_largest_n(results)
     every = labelled_cells(results)
     items = [item for item in every if item[1].position[dim] != baseline]
     if not items:
         return
-    rival = "each method" if results.sizes[dim] > 2 else label(items[0][0][dim])
+    rival = "each method" if results.sizes[dim] > 2 else label(items[0][0][dim], dim)
     caption = (
-        f"The mean excess of {rival} over that of {name}, on the same samples, with 95% limits. "
-        f"Above 1, {name} is the better.{absent(results)}"
+        f"The mean excess of {rival} over that of {name}, on the same samples"
+        f"{f' of {size}' * is_list}, with 95% limits. A ratio below 1 beats {name}."
+        f"{absent(results)}"
     )
-    chart = Chart(f"comparison-{dim}", caption, N_LABEL, f"excess relative to {name}", [])
-    yield faceted(chart, items, traces, hue=(dim, "alpha"), among=(cell for cell, _ in every))
+    if is_list:
+        chart = Chart(f"comparison-{dim}", caption, axis, "", [], wide=True)
+        yield _listed(chart, [(labels, ratio(cell)) for labels, cell in items], dim, equal)
+    else:
+        chart = Chart(f"comparison-{dim}", caption, N_LABEL, axis, [])
+        yield faceted(chart, items, traces, hue=(dim, "alpha"), among=(cell for cell, _ in every))
+
+
+def _listed(chart: Chart, items: list[tuple[Labels, Trace]], dim: str, equal: str) -> Chart:
+    """A row for each label of `dim`, in the order of its median ratio."""
+    ratios = pd.Series([trace.y[0] for _, trace in items], [labels[dim] for labels, _ in items])
+    order = ratios.groupby(level=0, sort=False).median().sort_values().index.tolist()
+    groups: dict[tuple[Any, ...], list[tuple[float, ...]]] = {}
+    for labels, it in items:
+        others = tuple(item for item in labels.items() if item[0] != dim)
+        point = (it.y[0], order.index(labels[dim]), it.low[0], it.high[0])
+        groups.setdefault(others, []).append(point)
+
+    def traces(points: list[tuple[float, ...]]) -> Iterator[Trace]:
+        x, y, low, high = np.transpose(points)
+        yield Trace("", x, y, "interval", low, high, style=0)
+        yield Trace(equal, [1.0, 1.0], [-1.0, len(order)], "predicted")
+
+    panels = [(dict(others), points) for others, points in groups.items()]
+    chart = faceted(chart, panels, traces, overlay=False, y_log=False)
+    return replace(chart, rows=tuple(label(name, dim) for name in order))

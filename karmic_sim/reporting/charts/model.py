@@ -8,7 +8,15 @@ import numpy as np
 
 from karmic_sim.claims.findings import Curve
 from karmic_sim.reporting.markup import from_tex
-from karmic_sim.reporting.wording import Labels, cell_name, counted, levels, setting, throughout
+from karmic_sim.reporting.wording import (
+    Labels,
+    cell_name,
+    counted,
+    label,
+    levels,
+    setting,
+    throughout,
+)
 
 STYLES = 6
 MAX_PANELS = 36
@@ -44,6 +52,9 @@ class Trace:
     hollow: bool = False
     bare: bool = False
     """Whether it has no markers."""
+    remark: str = ""
+    """A few characters to print in its colour, such as its slope."""
+    verdict: str = ""
 
     @classmethod
     def of(cls, curve: Curve) -> "Trace":
@@ -58,6 +69,8 @@ class Panel:
     y_log: bool = True
     floor: float | None = None
     """Below it, y only places things, and has no ticks."""
+    metric: str = ""
+    """The metric that its title names, if any."""
 
     def extent(self, axis: str) -> np.ndarray:
         """The values that the axis has to show."""
@@ -97,6 +110,8 @@ class Chart:
     """The panels past the cap."""
     wide: bool = False
     """Whether even one panel takes both columns of a page."""
+    hollow: str = ""
+    """What a hollow marker means, for the legend."""
 
 
 def faceted(
@@ -127,6 +142,11 @@ def faceted(
         key = tuple(found[dim].index(cell[dim]) if dim in cell else -1 for dim in facets)
         groups.setdefault(key, {}).setdefault(cell.get(coloured), (cell, item))
 
+    # A study's name is left out of the titles where the rest tells the panels apart.
+    titled = [dim for dim in facets if dim != "study"]
+    if len({tuple(map(cell.get, titled)) for cell in cells}) < len(groups):
+        titled = facets
+
     panels: list[Panel] = []
     empty = unshown = 0
     for at, key in enumerate(sorted(groups)):
@@ -146,8 +166,10 @@ def faceted(
                 elif trace.role == "measured" and trace.style is None:
                     trace = replace(trace, style=0)
                 drawn.append(trace)
-        title = cell_name(next(iter(groups[key].values()))[0], facets)
-        panel = Panel(title, _with_levels_joined(drawn), x_log, y_log)
+        labels = next(iter(groups[key].values()))[0]
+        metric = label(labels.get("metric"), "metric") if "metric" in facets else ""
+        title = cell_name(labels, titled)
+        panel = Panel(title, _with_levels_joined(drawn), x_log, y_log, metric=metric)
         panels += [panel] if drawn else []
 
     caption = chart.caption + throughout(cells)
@@ -155,9 +177,12 @@ def faceted(
         f" Left out for having nothing to draw: {counted(empty, 'series', 'series')}." * bool(empty)
     )
     columns = len(found[facets[-1]]) if facets else 1
-    if columns not in (3, 4):
-        columns = 4 if len(panels) % 4 == 0 and len(panels) > 4 else 2 if len(panels) == 4 else 3
+    columns = columns if columns in (3, 4) else columns_for(len(panels))
     return replace(chart, caption=caption, panels=panels, columns=columns, unshown=unshown)
+
+
+def columns_for(count: int) -> int:
+    return 2 if count == 4 else 4 if count % 4 == 0 else 3
 
 
 def _arrangement(

@@ -79,7 +79,9 @@ def against(
         N_LABEL if x == "n" else dimension_name(x),
         f"mean {outcome.words}",
         [],
-        x_ticks={} if x == "n" else dict(sorted((float(at), label(v)) for v, at in places.items())),
+        x_ticks={}
+        if x == "n"
+        else dict(sorted((float(at), label(v, x)) for v, at in places.items())),
     )
     yield faceted(
         chart,
@@ -133,7 +135,7 @@ def nested_loop(results: xr.Dataset, variable: str | None = None) -> Iterator[Ch
     for depth, dim in enumerate(loops):
         base, level = floor - step * (depth + 1.1), np.array([key[depth] for key in scenarios])
         guides.append(Trace("", x, np.repeat(base + 0.35 * step * level / level.max(), 2), "curve"))
-        text = f"{dimension_name(dim)}: {'; '.join(map(label, order[dim]))}"
+        text = f"{dimension_name(dim)}: {'; '.join(label(value, dim) for value in order[dim])}"
         guides.append(Trace(text, [0.5], [base + 0.42 * step], "note"))
     lines = [
         Trace(name or "simulated", x, np.repeat(row, 2), "curve", style=at % STYLES)

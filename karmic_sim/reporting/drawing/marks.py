@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
+from matplotlib.transforms import offset_copy
 
-from karmic_sim.reporting.charts.model import Panel, Trace
+from karmic_sim.reporting.charts.model import Chart, Panel, Trace
 from karmic_sim.reporting.drawing.scales import Scale
 from karmic_sim.reporting.drawing.style import COLOURS, DASHES, INK, MARKERS, TICK_SIZE
 from karmic_sim.reporting.markup import to_figure
@@ -19,6 +19,7 @@ _MOST_MARKERS = 18
 
 def draw_panel(axes: Axes, panel: Panel, x_scale: Scale, y_scale: Scale) -> None:
     middle = max(trace.style or 0 for trace in panel.traces) / 2
+    _print_remarks(axes, panel)
     for trace in panel.traces:
         x, y = _drawable(trace.x, x_scale), _drawable(trace.y, y_scale)
         shown = np.isfinite(x + y)
@@ -43,25 +44,39 @@ def draw_panel(axes: Axes, panel: Panel, x_scale: Scale, y_scale: Scale) -> None
             _draw_limits(axes, trace, x, y, np.where(shown, limits, np.nan), look["color"])
         if len(x) > _MOST_MARKERS and trace.role == "measured":
             look["markevery"] = (0.03 * (trace.style or 0), 0.18)
-        if trace.role == "measured" and shown.all():
-            sns.lineplot(x=x, y=y, estimator=None, sort=False, legend=False, ax=axes, **look)
-        elif trace.role != "band" and not trace.bare:
-            # seaborn would join the points on either side of a gap.
+        if trace.role != "band" and not trace.bare:
             axes.add_line(Line2D(x, y, **look))
 
 
-def legend_keys(panels: list[Panel]) -> dict[str, Line2D]:
-    """LogMeans first, in the order of their styles, then the lines from the theory."""
+def _print_remarks(axes: Axes, panel: Panel) -> None:
+    """In the lower left corner, which a decay leaves empty, each behind its series' marker."""
+    traces = [trace for trace in panel.traces if trace.remark]
+    for row, trace in enumerate(reversed(traces)):
+        style = (trace.style or 0) % len(COLOURS)
+        place = offset_copy(axes.transAxes, axes.figure, 11, 3 + 8.5 * row, units="points")  # type: ignore[arg-type]
+        text, colour = trace.remark, tuple(0.85 * np.array(COLOURS[style]))
+        axes.text(0, 0, text, transform=place, size=TICK_SIZE, color=colour)
+        beside = offset_copy(place, axes.figure, -5, 2.5, units="points")  # type: ignore[arg-type]
+        axes.add_artist(Line2D([0], [0], transform=beside, **_look(trace, lone=True)))
+
+
+def legend_keys(chart: Chart) -> dict[str, Line2D]:
+    """The series first, in the order of their styles, then the lines from the theory."""
     found: dict[str, tuple[int, Line2D]] = {}
-    for trace in (trace for panel in panels for trace in panel.traces):
-        y = np.asarray(trace.y, float)
-        drawn = np.isfinite(np.asarray(trace.x, float) + y) & ((y > 0) | (not panels[0].y_log))
-        if trace.label and trace.role != "note" and trace.label not in found and drawn.any():
-            guide = trace.role in (*DASHES, "mark")
-            look = _look(replace(trace, style=None) if guide else trace, lone=len(y) == 1)
-            if trace.role == "interval":
-                look["markerfacecolor"] = look["color"]
-            found[trace.label] = (100 if guide else trace.style or 0, Line2D([], [], **look))
+    for panel in chart.panels:
+        for trace in panel.traces:
+            y = np.asarray(trace.y, float)
+            drawn = np.isfinite(np.asarray(trace.x, float) + y) & ((y > 0) | (not panel.y_log))
+            if trace.role == "note" or not drawn.any():
+                continue
+            if trace.label and trace.label not in found:
+                guide = trace.role in (*DASHES, "mark")
+                key = replace(trace, hollow=False, style=None if guide else trace.style)
+                look = _look(key, lone=len(y) == 1)
+                found[trace.label] = (100 if guide else trace.style or 0, Line2D([], [], **look))
+            if trace.hollow and chart.hollow not in found:
+                hollow = {"marker": "o", "markerfacecolor": "white", "linestyle": "none"}
+                found[chart.hollow] = (99, Line2D([], [], color=INK, **hollow))  # type: ignore[arg-type]
     return {name: key for name, (_, key) in sorted(found.items(), key=lambda item: item[1][0])}
 
 
@@ -73,8 +88,8 @@ def _drawable(values: Any, scale: Scale) -> np.ndarray:
 def _look(trace: Trace, lone: bool) -> dict[str, Any]:
     colour = INK if trace.style is None else COLOURS[trace.style % len(COLOURS)]
     if trace.role in DASHES:
-        # Darker than the series, which it often covers.
-        look = {"color": tuple(0.5 * np.array(colour)), "zorder": 3, "linewidth": 0.8}
+        # Beneath its series, whose colour it has.
+        look = {"color": colour, "zorder": 1.95}
         if lone:
             return look | {"marker": "x", "markersize": 5, "linestyle": "none"}
         return look | {
@@ -91,7 +106,8 @@ def _look(trace: Trace, lone: bool) -> dict[str, Any]:
         "markeredgecolor": colour,
         "markeredgewidth": 0.7,
         "markerfacecolor": "white" if trace.hollow else colour,
-        "linestyle": "-" if trace.role == "measured" else "none",
+        # A series with a fitted slope is not joined up, so that it does not hide its guide.
+        "linestyle": "-" if trace.role == "measured" and "(" not in trace.remark else "none",
     }
 
 

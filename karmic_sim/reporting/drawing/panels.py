@@ -55,16 +55,19 @@ def _draw(chart: Chart) -> style.PaperFigure:
         if rows < 3
         else 1.2
     )
-    y_label = fitted(chart.y_label, rows * tall + 0.2, 2)
+    y_label = fitted(chart.y_label, rows * tall + 0.2, 3)
     left = _EDGE + ticks + (_height(y_label) + 0.05 if y_label else 0)
     between = _GAP + (0.08 * (not chart.share_x) if chart.share_y else ticks)
     wide = (width - left - _GAP - (columns - 1) * between) / columns
-    titles = [fitted(panel.title, wide + 0.08, 4) for panel in chart.panels]
+    titles = [
+        "\n".join(fitted(line, wide + 0.08, 4) for line in panel.title.split("\n"))
+        for panel in chart.panels
+    ]
     above = max(map(_height, titles)) + 0.08
     below = 0.06 + (0 if chart.share_x and not count % columns else _TICKS)
     x_label = fitted(chart.x_label, width - left - _GAP, 2)
 
-    keys = {fitted(name, width - 0.7): key for name, key in legend_keys(chart.panels).items()}
+    keys = {fitted(name, width - 0.7): key for name, key in legend_keys(chart).items()}
     keys = {} if list(keys) in (["simulated"], ["measured"]) else keys
     key_columns = _legend_columns(list(keys), width - 2 * _EDGE)
     legend = math.ceil(len(keys) / key_columns) * (LINE_HEIGHT + 0.035) + 0.06 * bool(keys)
@@ -103,17 +106,19 @@ def _scales(chart: Chart, axis: str, most: int) -> list[Scale]:
         names = {float(at): fitted(row, 3.2, size=TICK_SIZE) for at, row in enumerate(chart.rows)}
         return [Scale(False, (len(chart.rows) - 0.3, -0.7), names)] * len(chart.panels)
     extents = [panel.extent(axis) for panel in chart.panels]
-    log = getattr(chart.panels[0], f"{axis}_log")
+    logs = [getattr(panel, f"{axis}_log") for panel in chart.panels]
+    ticks = (chart.x_ticks or _few_sizes(chart, np.concatenate(extents))) if axis == "x" else {}
+    margin = 0.1 if ticks else 0.06  # The first and last labels need the room.
     if getattr(chart, f"share_{axis}"):
-        scales = [scale_for(np.concatenate(extents), log, most)] * len(extents)
+        scales = [scale_for(np.concatenate(extents), logs[0], most, margin)] * len(extents)
     else:
-        scales = [scale_for(extent, log, most) for extent in extents]
-    if axis == "x" and (ticks := chart.x_ticks or _few_sizes(chart, np.concatenate(extents))):
+        scales = [scale_for(*each, most, margin) for each in zip(extents, logs, strict=True)]
+    if ticks:
         names = {at: fitted(name, 0.6, size=TICK_SIZE) for at, name in ticks.items()}
         return [replace(scale, ticks=names) for scale in scales]
     for at, panel in enumerate(chart.panels):
         if axis == "y" and panel.floor is not None:
-            above = scale_for(extents[at][extents[at] >= panel.floor], log, most - 1)
+            above = scale_for(extents[at][extents[at] >= panel.floor], logs[at], most - 1)
             scales[at] = replace(scales[at], ticks=above.ticks)
     return scales
 
@@ -121,7 +126,7 @@ def _scales(chart: Chart, axis: str, most: int) -> list[Scale]:
 def _few_sizes(chart: Chart, x: np.ndarray) -> dict[float, str]:
     """A short grid of n is its own best set of ticks."""
     sizes = np.unique(x)
-    few = chart.x_label == N_LABEL and len(sizes) <= 3 and not (sizes % 1).any()
+    few = chart.x_label == N_LABEL and len(sizes) <= 5 and not (sizes % 1).any()
     return {size: f"{size:,.0f}" for size in sizes.tolist()} if few else {}
 
 

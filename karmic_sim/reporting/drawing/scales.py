@@ -22,12 +22,12 @@ class Scale:
         return float((at - low) / (high - low))
 
 
-def scale_for(values: np.ndarray, log: bool, most: int) -> Scale:
-    """With at most about `most` ticks. On a log axis they are plain text, which draws quickly."""
+def scale_for(values: np.ndarray, log: bool, most: int, margin: float = 0.06) -> Scale:
+    """With at most about `most` ticks. The `margin` is a share of the range."""
     ends = np.array([values.min(), values.max()])
     low, high = np.log10(ends) if log else ends
     least = 0.1 if log else 1e-3 * max(abs(low), abs(high)) or 1.0
-    room = max(0.06 * (high - low), (least - (high - low)) / 2)
+    room = max(margin * (high - low), (least - (high - low)) / 2)
     low, high = float(low - room), float(high + room)
     if not log:
         return Scale(False, (low, high), _even(low, high, most))

@@ -1,4 +1,4 @@
-"""The one style. LogMeans differ in marker as well as in colour, so they also read in grey."""
+"""The one style. Series differ in marker as well as in colour, so they also read in grey."""
 
 import io
 import logging
@@ -16,8 +16,11 @@ from karmic_sim.reporting.markup import to_figure
 
 ONE_COLUMN, TWO_COLUMNS = 3.25, 6.75
 """Widths in inches, those of ICML's page."""
-FONT_SIZE, TICK_SIZE = 8.0, 7.0
+FONT_SIZE, TICK_SIZE = 9.0, 8.0
 LINE_HEIGHT = 1.25 * FONT_SIZE / 72
+
+FONTS = ["STIXGeneral", "DejaVu Sans"]
+"""The first matches a paper's Times, and is four times quicker to embed. The second fills gaps."""
 
 INK = (0.13, 0.13, 0.13)
 COLOURS = [sns.color_palette("colorblind")[at] for at in (0, 1, 2, 4, 3, 9)]
@@ -36,7 +39,8 @@ _SETTINGS: dict[Any, Any] = {
     "ytick.major.pad": 2,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "font.family": "DejaVu Sans",
+    "font.family": FONTS,
+    "mathtext.fontset": "stix",
     "lines.linewidth": 1.0,
     "lines.markersize": 3.4,
     "lines.markeredgewidth": 0.7,
@@ -74,8 +78,9 @@ class PaperFigure(Figure):
 @cache
 def text_width(text: str, size: float = FONT_SIZE) -> float:
     """Of one line, in inches."""
-    font, mathematics = FontProperties(family=["DejaVu Sans"], size=size), "$" in text
-    shown = to_figure(text) if mathematics else to_figure(text).replace(r"\$", "$")
+    font, shown = FontProperties(family=FONTS, size=size, math_fontfamily="stix"), to_figure(text)
+    mathematics = "$" in shown.replace(r"\$", "")
+    shown = shown if mathematics else shown.replace(r"\$", "$")
     return text_to_path.get_text_width_height_descent(shown, font, mathematics)[0] * 1.03 / 72
 
 

@@ -3,7 +3,7 @@
 import base64
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -11,15 +11,15 @@ import jinja2
 
 from karmic_sim._version import __version__
 from karmic_sim.names import file_name
+from karmic_sim.reporting.charts.model import Chart
 from karmic_sim.reporting.drawing.formats import compact_svg
 from karmic_sim.reporting.drawing.style import ONE_COLUMN
 from karmic_sim.reporting.markup import literal, to_html, to_latex, to_markdown, to_plain
-from karmic_sim.reporting.page.contents import Contents
+from karmic_sim.reporting.page.contents import Contents, Exhibit
 from karmic_sim.reporting.page.verdicts import CAVEAT, tally
 from karmic_sim.reporting.subject import Subject
-from karmic_sim.reporting.tables import float_count
+from karmic_sim.reporting.tables import Table, float_count
 from karmic_sim.reporting.wording import counted, listed
-from karmic_sim.results.selection import in_design
 
 _MOST_WAITING_FLOATS = 40
 """LaTeX stops with an error at 52."""
@@ -37,8 +37,14 @@ def template(name: str) -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"typeset": to_html, "plain": to_plain, "listed": listed}
+    environment.filters |= {"typeset": to_html, "plain": to_plain, "listed": listed, "lead": _lead}
+    environment.tests["chart"] = lambda exhibit: isinstance(exhibit, Chart)
     return environment.get_template(name)
+
+
+def _lead(caption: str) -> str:
+    """Its first sentence, for the handle of a fold."""
+    return re.split(r"(?<=\.) (?=[A-Z])|, with 95%", caption)[0].removesuffix(".")
 
 
 def page(contents: Contents, svgs: dict[str, bytes], sizes: Sizes) -> str:
@@ -51,25 +57,37 @@ def page(contents: Contents, svgs: dict[str, bytes], sizes: Sizes) -> str:
     return template("report.html").render(
         subject=subject,
         contents=contents,
-        summary=summary(subject),
+        opening=contents.opening,
+        summary=summary(contents),
         caveat=_caveat(contents),
-        images={name: base64.b64encode(compact_svg(svg)).decode() for name, svg in svgs.items()},
+        image=lambda chart: base64.b64encode(compact_svg(svgs[chart.name])).decode(),
         sizes=sizes,
-        numbers={name: at for at, name in enumerate(contents.figures, 1)},
+        number=_numbering(contents),
         environments=_environments(runs),
         root_seeds=list(dict.fromkeys(p.results.attrs.get("root_seed") for p in subject.parts)),
         version=__version__,
     )
 
 
-def summary(subject: Subject) -> str:
-    results = counted(sum(int(in_design(part.results).sum()) for part in subject.parts), "result")
+def _numbering(contents: Contents) -> Callable[[Exhibit], int]:
+    """Figures and tables are each counted in the page's order, as LaTeX counts them too."""
+    numbers: dict[int, int] = {}
+    for kind in (Chart, Table):
+        own = (it for it in contents.exhibits() if isinstance(it, kind))
+        numbers |= {id(it): at for at, it in enumerate(own, 1)}
+    return lambda exhibit: numbers[id(exhibit)]
+
+
+def summary(contents: Contents) -> str:
+    """The counts of fits and of checks."""
+    subject = contents.subject
+    results = counted(sum(fits.total for fits in contents.fits.values()), "fit")
     if subject.is_suite:
-        results += f" of {counted(len(subject.parts), 'study', 'studies')}"
+        results += f" in {counted(len(subject.parts), 'study', 'studies')}"
     findings = [found for part in subject.parts for found in part.findings]
     if not findings:
-        return f"{results}, and no verdicts."
-    text = f"{results}. {counted(len(findings), 'verdict')}: {tally(findings)}."
+        return f"{results}."
+    text = f"{results}. {counted(len(findings), 'check')}: {tally(findings)}."
     if broken := [found for found in findings if found.decision.verdict == "violated"]:
         inside = sum(not found.unmet for found in broken)
         text += f" Violations inside the assumptions: {inside or 'none'}."
@@ -95,27 +113,40 @@ def _environments(runs: list[dict[str, Any]]) -> dict[str, list[str]]:
     return times
 
 
-def markdown(contents: Contents) -> str:
-    subject = contents.subject
-    blocks = [f"# {to_markdown(literal(subject.name))}", to_markdown(literal(subject.description))]
+def markdown_summary(contents: Contents) -> str:
+    """The conclusion and the verdict on each claim, short enough for a repository's front page."""
+    subject, opening = contents.subject, contents.opening
+    blocks = [f"# {to_markdown(opening.title)}", to_markdown(opening.conclusion)]
+    blocks += [f"**{to_markdown(it.lead)}** {to_markdown(it.text)}" for it in opening.alerts]
+    if table := contents.overview or opening.table:
+        blocks += [_markdown_table(table), to_markdown(table.caption)]
+    blocks += [
+        to_markdown(literal(subject.description)),
+        f"{summary(contents)} {_caveat(contents)}",
+    ]
     if subject.command:
         fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", subject.command)))
-        blocks.append(f"Written by:\n\n{fence}sh\n{subject.command}\n{fence}")
-    blocks += [summary(subject), _caveat(contents)]
-    if contents.overview:
-        blocks.append(_markdown_table(contents.overview.header, contents.overview.rows))
+        blocks.append(f"The whole report is written by:\n\n{fence}sh\n{subject.command}\n{fence}")
+    return "\n\n".join(block.strip() for block in blocks if block) + "\n"
+
+
+def markdown(contents: Contents) -> str:
+    """The summary, and then every check."""
+    blocks = [markdown_summary(contents).strip()]
     for claim, section in contents.claims:
-        blocks += [f"## {to_markdown(literal(claim.id))}", to_markdown(f"{claim.text.statement}.")]
+        blocks += [f"## {to_markdown(claim.name)}", to_markdown(f"{claim.text.statement}.")]
         lines = (f"- **{s.lead}** {to_markdown(s.text)}" for s in section.sentences)
         blocks += ["\n".join(lines), to_markdown(claim.text.remark)]
-        for table in section.tables:
-            blocks += [to_markdown(table.caption), _markdown_table(table.header, table.rows)]
+        for table in section.folded:
+            if isinstance(table, Table):
+                blocks += [to_markdown(table.caption), _markdown_table(table)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _markdown_table(header: list[str], rows: Iterable[list[str]]) -> str:
-    lines = (map(to_markdown, row) for row in (header, ["---"] * len(header), *rows))
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+def _markdown_table(table: Table) -> str:
+    header, *rows = ([*map(to_markdown, row)] for row in (table.header, *table.rows))
+    rule = ["--:" if at in table.numeric else "---" for at in range(len(header))]
+    return "\n".join(f"| {' | '.join(line)} |" for line in (header, rule, *rows))
 
 
 def latex_key(subject: Subject, name: str) -> str:
@@ -133,7 +164,8 @@ def latex_methods(contents: Contents) -> str:
 
 
 def latex_article(contents: Contents, sizes: Sizes) -> str:
-    """Every table and figure in two columns, to compile as it is or to copy from."""
+    """The page's tables and figures in two columns, to compile as it is or to copy from."""
+    opening = contents.opening
     lines = [
         "% Compile in this folder: pdflatex article",
         r"\documentclass[twocolumn]{article}",
@@ -141,22 +173,23 @@ def latex_article(contents: Contents, sizes: Sizes) -> str:
         r"\usepackage{amssymb, booktabs, graphicx}",
         r"\renewcommand{\dbltopfraction}{0.95}\renewcommand{\textfraction}{0.05}",
         r"\sloppy",
+        f"\\title{{{to_latex(opening.title)}}}\\author{{}}\\date{{}}",
         r"\begin{document}",
-        f"\\section*{{{to_latex(literal(contents.subject.name))}}}",
+        r"\maketitle",
+        f"\\begin{{abstract}}\n{to_latex(opening.conclusion)}\n\\end{{abstract}}",
+        *(
+            f"{to_latex(it.lead)} {to_latex(it.text)}"
+            for it in (*opening.terms, *contents.notation)
+        ),
+        "",
         r"\input{methods}",
     ]
-    floats = []
-    for name, chart in contents.figures.items():
-        kind = "figure*" if sizes[name][0] > ONE_COLUMN else "figure"
-        figure = [
-            f"\\begin{{{kind}}}[tp]",
-            f"\\centering\\includegraphics{{../figures/{name}.pdf}}",
-            f"\\caption{{{to_latex(chart.caption)}}}",
-            f"\\label{{fig:{latex_key(contents.subject, name)}}}",
-            f"\\end{{{kind}}}",
-        ]
-        floats.append(("\n".join(figure), 1))
-    floats += [(f"\\input{{{name}.tex}}", float_count(it)) for name, it in contents.tables.items()]
+    floats = [
+        (_latex_figure(it, contents.subject, sizes), 1)
+        if isinstance(it, Chart)
+        else (f"\\input{{{it.name}.tex}}", float_count(it))
+        for it in contents.exhibits()
+    ]
     waiting = 0
     for text, count in floats:
         if waiting + count > _MOST_WAITING_FLOATS:
@@ -165,3 +198,15 @@ def latex_article(contents: Contents, sizes: Sizes) -> str:
         lines.append(text)
         waiting += count
     return "\n".join([*lines, r"\end{document}", ""])
+
+
+def _latex_figure(chart: Chart, subject: Subject, sizes: Sizes) -> str:
+    kind = "figure*" if sizes[chart.name][0] > ONE_COLUMN else "figure"
+    lines = [
+        f"\\begin{{{kind}}}[tp]",
+        f"\\centering\\includegraphics{{../figures/{chart.name}.pdf}}",
+        f"\\caption{{{to_latex(chart.caption)}}}",
+        f"\\label{{fig:{latex_key(subject, chart.name)}}}",
+        f"\\end{{{kind}}}",
+    ]
+    return "\n".join(lines)

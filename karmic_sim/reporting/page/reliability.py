@@ -3,68 +3,85 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from karmic_sim.reporting.estimates import labels_of
 from karmic_sim.reporting.markup import literal
 from karmic_sim.reporting.outcome import outcomes_of
+from karmic_sim.reporting.page.fits import Fits
 from karmic_sim.reporting.tables import MAX_ROWS, Table, labelled_table
-from karmic_sim.reporting.wording import Sentence, cell_name, counted, listed, number, varying
-from karmic_sim.results.layout import failures
+from karmic_sim.reporting.wording import (
+    Sentence,
+    cell_name,
+    counted,
+    label,
+    listed,
+    number,
+    varying,
+)
 from karmic_sim.results.outcomes import Status
-from karmic_sim.results.selection import simulated
 from karmic_sim.results.summaries import summarize
 
 _MOST_MESSAGES = 8
+_CAUSES = {
+    Status.WARNED: "gave a warning",
+    Status.NOT_RUN: "did not run",
+    Status.ONE_CLASS: "had only one class",
+    Status.SEPARATION: "had perfectly separated classes",
+    Status.EXCEPTION: "raised an error",
+    Status.KILLED: "crashed",
+    Status.TIMED_OUT: "ran out of time",
+}
 _ERROR_THAT_MATTERS = 0.1
 _REMEDY = "integration_points, or give a law that has only a sampler from_uniform and confusion."
 
 
-def outcomes(results: xr.Dataset) -> Sentence:
-    status = results["status"].values
-    status = status[status != Status.NOT_IN_DESIGN]
-    counts = {code: int((status == code).sum()) for code in Status}
-    lost = {code: count for code, count in counts.items() if count and code >= Status.NOT_RUN}
-    warned = f" Kept with a warning: {counts[Status.WARNED]:,}." * bool(counts[Status.WARNED])
-    if not lost:
-        return Sentence("No failures.", f"All {status.size:,} results have a value.{warned}")
-    causes = listed(f"{code.label} ({count:,})" for code, count in lost.items())
+def failure_count(fits: Fits, estimators: int) -> Sentence:
+    """With the causes, and with the estimators at fault where there are several."""
+    failed, warned = fits.failed, len(fits.troubled) - len(fits.failed)
+    kept = f" {counted(warned, 'fit')} gave a warning, and {'is' if warned == 1 else 'are'} kept."
+    if failed.empty:
+        return Sentence(
+            "No failures.", f"All {fits.total:,} fits gave a result.{kept * bool(warned)}"
+        )
+    causes = failed["status"].value_counts()
+    text = listed(f"{count:,} {_CAUSES[Status(code)]}" for code, count in causes.items())
+    text = text if len(causes) > 1 else "each " + text.partition(" ")[2]
+    if len(names := failed["estimator"].unique()) <= min(3, estimators - 1):
+        text += f", all of them with {listed((label(name, 'estimator') for name in names), 'or')}"
+    verb = "have no result" if Status.NOT_RUN in causes else "failed"
     return Sentence(
-        f"{sum(lost.values()):,} of {status.size:,} results have no value:",
-        f"{causes}. They are left out of every mean, and the rest may not be typical.{warned}",
+        f"{len(failed):,} of {fits.total:,} fits {verb}:",
+        f"{text}. They are left out, so the rest may not be typical.{kept * bool(warned)}",
         tone="inconclusive",
     )
 
 
-def messages(results: xr.Dataset) -> list[Sentence]:
-    """The commonest warnings and errors."""
-    counts = failures(results).value_counts(["outcome", "message"])
-    shown = [
-        Sentence(f"{outcome}, {counted(count, 'time')}:", literal(message))
-        for (outcome, message), count in counts.head(_MOST_MESSAGES).items()
-    ]
-    if rest := len(counts) - len(shown):
-        shown.append(Sentence(f"{counted(rest, 'more message')}:", "km.failures(results) has all."))
-    return shown
+def causes(fits: Fits) -> Iterator[Sentence]:
+    """The commonest warnings and errors. Messages that differ only in numbers are one cause."""
+    kinds = fits.troubled["message"].str.replace(r"\d[\d.,e+-]*", "", regex=True)
+    groups = sorted(fits.troubled.groupby(["status", kinds]), key=lambda item: -len(item[1]))
+    for _, group in groups[:_MOST_MESSAGES]:
+        code, message = group[["status", "message"]].iloc[0]
+        text = literal(message) + " The others differ in their numbers." * (
+            group["message"].nunique() > 1
+        )
+        yield Sentence(f"{len(group):,} {_CAUSES[Status(code)]}{':' if text else '.'}", text)
+    if rest := len(groups[_MOST_MESSAGES:]):
+        yield Sentence(f"{counted(rest, 'more cause')}:", "km.failures(results) has all.")
 
 
-def failure_table(results: xr.Dataset) -> Table | None:
-    order = simulated(results, "excess").dims
-    status = results["status"].transpose(*order).values.reshape(-1, results.sizes["seed"])
-    status = status[(status != Status.NOT_IN_DESIGN).any(axis=1)]
-    ordinary = (Status.CLEAN, Status.NOT_IN_DESIGN)
-    troubled = ~np.isin(status, ordinary).all(axis=1)
-    if not troubled.any():
+def failure_table(fits: Fits) -> Table | None:
+    if fits.troubled.empty:
         return None
-    cells = summarize(results).loc[troubled, :"n"]
-    counts = {
-        code.label: (status[troubled] == code).sum(axis=1)
-        for code in Status
-        if code not in ordinary and (status == code).any()
-    }
-    columns = {name: [f"{x:,}" for x in column[:MAX_ROWS]] for name, column in counts.items()}
-    caption = f"Replications that did not end cleanly, of {results.sizes['seed']:,} a row."
-    return labelled_table("failures", caption, labels_of(cells), columns, cells.assign(**counts))
+    dims = [dim for dim in fits.dims if dim != "n"] + ["n"]
+    kinds = pd.get_dummies(fits.troubled["status"]).rename(columns=lambda code: Status(code).label)
+    counts = kinds.groupby([fits.troubled[dim] for dim in dims], sort=False).sum()
+    columns = {name: [f"{x:,}" for x in counts[name][:MAX_ROWS]] for name in counts}
+    cells = labels_of(counts.index.to_frame(index=False))
+    caption = "Fits that failed or gave a warning, by cause."
+    return labelled_table("failures", caption, cells, columns, counts.reset_index())
 
 
 def numerical_errors(results: xr.Dataset, has_claims: bool) -> Iterator[Sentence]:

@@ -2,18 +2,23 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import get_args
 
 import pandas as pd
 
-from karmic_sim.claims.base import Consequence, Text
+from karmic_sim.claims.base import Claim, Text
+from karmic_sim.claims.custom import RateClaim
 from karmic_sim.claims.findings import Decision, Finding, Verdict
 from karmic_sim.claims.registry import CLAIMS
 from karmic_sim.names import file_name
+from karmic_sim.reporting.columns import format_for
+from karmic_sim.reporting.display import shown
+from karmic_sim.reporting.estimates import left_out_column
 from karmic_sim.reporting.markup import literal
+from karmic_sim.reporting.page.gists import COSTS, GISTS, GISTS_BY_SOURCE, MAIN_CLAIM
 from karmic_sim.reporting.page.standing import PASSES, TONES, Standing, consequence, standing_of
 from karmic_sim.reporting.subject import Subject
 from karmic_sim.reporting.tables import MAX_ROWS, Table, labelled_table
@@ -21,9 +26,8 @@ from karmic_sim.reporting.wording import (
     ABSENT,
     Labels,
     Sentence,
+    capitalized,
     cell_name,
-    counted,
-    left_out,
     listed,
     number,
     varying,
@@ -36,7 +40,6 @@ CAVEAT = (
     f"The assumptions are reconstructed from the proofs in the supplement of {PAPER}; the main "
     "paper may state more. A violation outside them is no error of the paper's."
 )
-_MOST_SPELLED_OUT = 6
 
 Check = tuple[Labels, Finding]
 
@@ -74,6 +77,43 @@ class Docket:
     @property
     def name(self) -> str:
         return self.text.title if self.text.plain else f"{self.text.title} ({self.text.source})"
+
+    @property
+    def short_source(self) -> str:
+        return short_source(self.text)
+
+    @property
+    def called(self) -> str:
+        """As the subject of a sentence."""
+        if self.text.plain:
+            return f"the claim “{self.text.title}”"
+        if self.text.source.startswith("New"):
+            return "the new " + ("bound" if "bound" in self.id else "result")
+        return (
+            f"the main theorem ({self.text.source})" if self.id == MAIN_CLAIM else self.short_source
+        )
+
+    @property
+    def gist(self) -> str:
+        """What it says, as a clause."""
+        if self.text.plain:
+            return _continued(self.text.statement)
+        return GISTS_BY_SOURCE.get(self.text.source) or GISTS[self.id]
+
+    @property
+    def caption(self) -> str:
+        return f"{capitalized(self.called)} says that {self.gist}."
+
+    @property
+    def rank(self) -> tuple[int, int, bool]:
+        """Lower for what matters more. Only a false rate precedes the main theorem."""
+        tone = self.standing.tone
+        gravity = list(COSTS).index(self.consequence) if self.consequence else len(COSTS)
+        if tone == "violated" and self.consequence in ("a false rate", "not known"):
+            return 0, gravity, False
+        if self.id == MAIN_CLAIM and tone != "untested":
+            return 1, 0, False
+        return 2 + TONES.index(tone), gravity, not self.text.plain
 
     def among(self, *verdicts: str, inside: bool | None = None) -> list[Check]:
         return [
@@ -117,39 +157,10 @@ class Docket:
             reason = literal(reasons.most_common(1)[0][0])
             reason = reason if len(reasons) == 1 else f"For example, {_continued(reason)}"
             text = f"{self.place(undecided)}. {reason}"
+            text += _seeds_to_settle(undecided[0][1].decision) * (len(undecided) == 1)
             yield Sentence("Inconclusive", text, tone="inconclusive")
         if not self.checks:
             yield Sentence("Untested:", "these results have no cell to which it applies.")
-
-    def headline(self) -> Sentence:
-        inside, upheld = self.among(inside=True), self.among(*PASSES, inside=True)
-        within = " inside its assumptions" * bool(self.assumptions)
-        if broken := self.among("violated", inside=True):
-            text = f"It fails{within} {self._failure(broken)}"
-            text += f" It holds {self.place(upheld)}." if upheld else ""
-        elif not inside:
-            text = "No cell of these results is known to meet its assumptions."
-        else:
-            start = (
-                f"Its assumptions are met {self.place(inside)}. Of these"
-                if within and len(inside) < len(self.checks)
-                else "Of its checks"
-            )
-            text = f"{start}, {tally((found for _, found in inside), spoken=True)}."
-        if self.standing.caution:
-            text += f" {self.standing.caution}"
-        if self.standing.tone == "inconclusive":
-            undecided = self.among("inconclusive", inside=True)[0][1].decision
-            text += f" {literal(undecided.reason)}{_seeds_to_settle(undecided)}"
-        if self.text.flaw and not broken:
-            text += " It is false in general."
-        if self.consequence:
-            text += f" Consequence: {self.consequence}."
-        if self.text.remark and (self.text.flaw or self.standing.tone in ("violated", "upheld")):
-            text += f" From the theory: {_continued(self.text.remark)}"
-        source = "" if self.text.plain else f" ({self.text.source})"
-        lead = f"{self.standing.words.capitalize()}: “{self.text.title}”{source}."
-        return Sentence(lead, text, self.anchor, self.standing.tone)
 
     def reasons(self) -> Iterator[Sentence]:
         dims = varying(labels for labels, _ in self.checks)
@@ -189,27 +200,32 @@ class Docket:
     def table(self) -> Table:
         findings = [found for _, found in self.checks]
         decisions = [found.decision for found in findings]
-        estimates = [with_limits(it.estimate, it.low, it.high) for it in decisions]
+        # Gaps that only rounding leaves are set in powers of ten, and all else in decimals.
+        text = format_for((it.estimate for it in decisions), places=3)
+        plain = format_for([], places=3)
         columns: dict[str, list[str]] = {
-            "predicted": [number(it.predicted) for it in decisions],
-            "band": [_band(it) for it in decisions],
-            "estimate": [estimate for estimate, _ in estimates],
-            "limits": [limits for _, limits in estimates],
-            "left out": [f"{it.n_failed:,}" for it in decisions],
+            "predicted": [plain(it.predicted) for it in decisions],
+            "estimate": [text(it.estimate) for it in decisions],
+            "limits": [_span(text, it.low, it.high) for it in decisions],
+            "accepted band": [_span(plain, *it.band) for it in decisions],
+            **left_out_column([it.n_failed for it in decisions]),
             "verdict": [it.verdict for it in decisions],
             "assumptions": ["not met" if found.unmet else "met" for found in findings],
         }
         quantities = listed(dict.fromkeys(found.quantity for found in findings), "or")
         caption = (
             f"{self.name}. The estimate is the {quantities}, with 95% Monte Carlo limits, or with "
-            "its numerical error where nothing is drawn. The band is what agrees with the claim."
+            "its numerical error where nothing is drawn. The accepted band is what agrees with the claim."
         )
-        if not any(it.n_failed for it in decisions):
-            del columns["left out"]
-            caption += left_out(0)
         cells = [labels for labels, _ in self.checks]
         name = f"verdicts-{file_name(self.id)}"
-        return labelled_table(name, caption, cells, columns, self.rows, words=2)
+        table = labelled_table(name, caption, cells, columns, self.rows, words=2)
+        tones = {
+            (row, len(table.header) - 2): found.decision.verdict
+            for row, found in enumerate(findings)
+            if not found.unmet
+        }
+        return replace(table, tones=tones)
 
 
 def tally(findings: Iterable[Finding], *, spoken: bool = False) -> str:
@@ -224,11 +240,10 @@ def tally(findings: Iterable[Finding], *, spoken: bool = False) -> str:
     return listed(parts) if spoken else ", ".join(parts)
 
 
-def _band(decision: Decision) -> str:
-    low, high = decision.band
-    if math.isnan(high):
+def _span(text: Callable[[float], str], low: float, high: float) -> str:
+    if not low < high or text(low) == text(high):
         return ABSENT
-    return f"≤ {number(high)}" if math.isinf(low) else f"[{number(low)}, {number(high)}]"
+    return f"≤ {text(high)}" if math.isinf(low) else f"[{text(low)}, {text(high)}]"
 
 
 def _seeds_to_settle(decision: Decision) -> str:
@@ -241,8 +256,28 @@ def _continued(sentence: str) -> str:
     return sentence if sentence[1:2].isupper() else sentence[:1].lower() + sentence[1:]
 
 
+def in_words(claim: Claim) -> Text:
+    """Its text as `markup`, with no names from code."""
+    text = claim.text
+    if not isinstance(claim, RateClaim):
+        return replace(text, source=text.source.replace("karmic_sim", "New"))
+    statement = literal(text.statement).replace(
+        f" of {literal(claim.variable)} is", f" {shown('variable', claim.variable)} is", 1
+    )
+    return replace(
+        text, title=shown("claim", claim.id), statement=statement.replace(" n ", " $n$ ")
+    )
+
+
+def short_source(text: Text) -> str:
+    """Such as "Lemma 5.2"."""
+    if text.plain or text.source.startswith("New"):
+        return text.title if text.plain else text.source.partition(";")[0]
+    return text.source.partition(", and")[0] + ", tail" * ("tail of" in text.title)
+
+
 def dockets(subject: Subject) -> list[Docket]:
-    """In the paper's order, and then users' own."""
+    """The most important first, and otherwise in the paper's order."""
     claims = {claim.id: claim for part in subject.parts for claim in part.claims}
     checks = [
         ({"study": part.name} if subject.is_suite else {}, found)
@@ -251,55 +286,9 @@ def dockets(subject: Subject) -> list[Docket]:
     ]
     made, is_quick = [], "--quick" in subject.command.split()
     for name in dict.fromkeys([*(name for name in CLAIMS if name in claims), *claims]):
-        text = claims[name].text
-        if text.plain:
-            words = map(literal, (text.title, text.statement, text.source, text.remark))
-            text = Text(*words, plain=True)  # type: ignore[misc, arg-type]
+        text = in_words(claims[name])
         own = [(at | {"case": f.case} | f.cell, f) for at, f in checks if f.claim == name]
         rows = subject.verdicts[subject.verdicts["claim"] == name]
         assumptions = tuple(assumption.text for assumption in claims[name].assumptions)
         made.append(Docket(name, text, assumptions, own, rows, claims[name].sources, is_quick))
-    return made
-
-
-def headlines(claims: list[Docket]) -> Iterator[Sentence]:
-    """What was found, with violations inside the assumptions first, and of those the gravest."""
-    gravity = {words: rank for rank, words in enumerate(get_args(Consequence))}
-    lemmas = [lemma for claim in claims for lemma in claim.lemmas]
-    lemmas.sort(key=lambda lemma: gravity.get(lemma.consequence, -1))
-    for tone in TONES:
-        group = [lemma for lemma in lemmas if lemma.standing.tone == tone]
-        is_gathered = tone not in ("violated", "limited") and len(lemmas) > _MOST_SPELLED_OUT
-        if is_gathered and len(group) > 1:
-            lead = f"{tone.title()} inside their assumptions: {counted(len(group), 'claim')}."
-            cautions = dict.fromkeys(lemma.standing.caution for lemma in group)
-            names = "; ".join(lemma.name for lemma in group) + "."
-            yield Sentence(lead, " ".join(filter(None, [names, *cautions])), tone=tone)
-        else:
-            yield from (lemma.headline() for lemma in group)
-    for claim in lemmas:
-        if claim.among("violated", inside=False):
-            lead = f"Outside the assumptions of {claim.text.source}"
-            text = f"the conclusion fails {claim.outside()} The claim does not cover that."
-            yield Sentence(lead, text, claim.anchor, "outside")
-
-
-def overview(claims: list[Docket]) -> Table:
-    names = ["claim", "source", "verdict", "consequence"]
-    lemmas = [lemma for claim in claims for lemma in claim.lemmas]
-    rows = [
-        [
-            literal(lemma.id),
-            lemma.text.source,
-            lemma.standing.words,
-            lemma.consequence or ABSENT,
-            lemma.tally(True),
-            lemma.tally(False),
-        ]
-        for lemma in lemmas
-    ]
-    data = pd.DataFrame(rows, columns=[*names, "inside", "outside"])
-    data["claim"] = [lemma.id for lemma in lemmas]
-    caption = "A verdict on each claim, decided by the checks that meet its assumptions."
-    header = [*names, "inside the assumptions", "outside them"]
-    return Table("claims", caption, header, rows, data, range(0))
+    return sorted(made, key=lambda claim: min(lemma.rank for lemma in claim.lemmas))

@@ -1,0 +1,67 @@
+"""The numbers of one column of a table, all in one format."""
+
+import math
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from karmic_sim.reporting.markup import superscript
+from karmic_sim.reporting.wording import ABSENT, fixed, number, places_of
+
+_MOST_PLACES = 5
+
+
+def format_for(values: Iterable[float], places: int | None = None) -> Callable[[float], str]:
+    """Decimals with equal places, or if some value is too small or large for them, powers of ten.
+
+    Without `places`, the smallest value keeps two digits and the largest three.
+    """
+    sizes = _sizes(values)
+    if len(sizes) and (sizes.max() >= 1e6 or (sizes.max() if places else sizes.min()) < 1e-3):
+        return lambda value: _scientific(value, _power_of(value), 2)
+    if places is None:
+        places = max(places_of(sizes.min()), places_of(sizes.max()) + 1, 0) if len(sizes) else 0
+    return lambda value: fixed(value, places) if math.isfinite(value) else number(value)
+
+
+def numbers(values: Iterable[float], places: int | None = None) -> list[str]:
+    values = list(values)
+    return list(map(format_for(values, places), values))
+
+
+def with_errors(means: Iterable[float], errors: Iterable[float]) -> list[str]:
+    """Each mean with its standard error in brackets, of which at least one digit shows."""
+    pairs = [(float(mean), float(error)) for mean, error in zip(means, errors, strict=True)]
+    noisy = [(mean, error) for mean, error in pairs if error > 1e-12 * abs(mean)]
+    sizes = _sizes(max(abs(mean), error if error > 0 else 0) for mean, error in pairs)
+    spreads = [error for _, error in noisy] or (sizes / 10).tolist() or [10.0]
+    places = max(places_of(min(spreads)) - 1, places_of(max(spreads)), 0)
+    is_scientific = places > _MOST_PLACES or bool(sizes.max(initial=0) >= 1e6)
+    if is_scientific:
+        least = min((e / 10.0 ** _power_of(max(abs(m), e)) for m, e in noisy), default=1.0)
+        places = min(max(places_of(least) - 1, 2), _MOST_PLACES)
+
+    def text(mean: float, error: float) -> str:
+        if not math.isfinite(mean):
+            return number(mean)
+        power = _power_of(max(abs(mean), error if error > 0 else 0)) if is_scientific else 0
+        spread = fixed(error / 10.0**power, places) if error >= 0 else ABSENT
+        both = f"{fixed(mean / 10.0**power, places)} ({spread})"
+        return both + f"×10{superscript(power)}" * is_scientific
+
+    return [text(*pair) for pair in pairs]
+
+
+def _sizes(values: Iterable[float]) -> np.ndarray:
+    sizes = np.abs(np.array(list(values), float))
+    return sizes[np.isfinite(sizes) & (sizes > 0)]
+
+
+def _power_of(value: float) -> int:
+    return int(f"{value:.2e}".partition("e")[2] or 0)
+
+
+def _scientific(value: float, power: int, places: int) -> str:
+    if not value or not math.isfinite(value):
+        return number(value)
+    return f"{fixed(value / 10.0**power, places)}×10{superscript(power)}"

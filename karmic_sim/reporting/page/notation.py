@@ -1,0 +1,108 @@
+"""The terms and symbols of a report, so that it can define those that it uses."""
+
+import re
+from collections.abc import Iterable
+
+from karmic_sim.reporting.wording import Sentence
+
+# The pattern that finds it, the term and its meaning. Each uses only those above it.
+_TERMS = [
+    (r"\$n\$", "$n$", "is the sample size."),
+    (
+        r"two-step",
+        "The two-step classifier",
+        "estimates the probability of a positive label, and then searches for a threshold on it.",
+    ),
+    (
+        r"\\eta|η",
+        r"$\eta(x)$",
+        r"is the true probability of a positive label given the features $x$, and $\hat\eta$ is "
+        "its estimate.",
+    ),
+    (
+        r"\\delta|δ",
+        r"$\delta^*$",
+        r"is the best of the thresholds $\delta$: the Bayes rule, which calls a case positive "
+        "where its true probability is above it, has the highest value of the metric.",
+    ),
+    (
+        r"\bexcess\b",
+        "The excess,",
+        "or shortfall, is how far a classifier's metric falls short of the best possible value.",
+    ),
+    (
+        r"\\alpha|α",
+        "The margin exponent α",
+        "is large when few cases lie near the best threshold.",
+    ),
+    (
+        r"L_1|\bL1\b",
+        "The $L_1$ error",
+        "is the mean absolute error of the estimated probabilities.",
+    ),
+    (
+        r"\bKS\b",
+        "The KS distance",
+        "is the largest gap between the distributions of the estimated and the true probabilities.",
+    ),
+    (
+        r"a_n",
+        "$a_n$",
+        r"is the estimator's rate: its error is of order $1/\sqrt{a_n}$. For a parametric model "
+        "it is the sample size.",
+    ),
+    (r"\\beta|β", r"$\beta$", r"is the smoothness of $\eta$, and $d$ the number of features."),
+    (
+        r"U\(|U\^|V\(|\$V\$",
+        "$U$",
+        r"is a classifier's utility, the value of its metric, and $V(\delta)$ is that of the rule "
+        r"$\eta > \delta$.",
+    ),
+    (
+        r"H\(|\$H\$",
+        r"$H(\delta)$",
+        r"has the sign of the utility's slope, and $p_\eta$ is the density of $\eta(X)$.",
+    ),
+    (
+        r"\\\|C\(|\\Delta C",
+        "$C$",
+        r"of a rule is its confusion matrix, and $\Delta C$ is the change in it when the estimate "
+        "takes the place of the true probability.",
+    ),
+    (
+        r"\bW\b",
+        "The disagreement $W$",
+        "is the chance that the fitted rule $f$ and the Bayes rule $f^*$ differ, with each case "
+        "weighted by its distance from the best threshold.",
+    ),
+    (r"C_G", "$C_G$", "is the metric's sensitivity to that disagreement, at the Bayes rule."),
+    (
+        r"\\phi",
+        r"$\phi_1$ and $\phi_2$",
+        r"are the characteristic functions of $\eta(X)$ and $\hat\eta(X)$.",
+    ),
+    (
+        r"\\theta",
+        r"$\theta$",
+        r"holds a logistic model's coefficients, $I$ is its Fisher information, and $\ell$ is the "
+        "logistic function.",
+    ),
+    (
+        r"\\mu|\$w\$",
+        r"$\mu$",
+        r"is the difference between the Gaussian model's class means, $w$ is half its length, and "
+        r"$\kappa$ is the share of positives.",
+    ),
+    (r"\\varepsilon|ε", "ε", "is the width of the bump that the counterexample adds."),
+    (r"\\lesssim", r"$\lesssim$", "means at most a constant times."),
+]
+
+
+def definitions(texts: Iterable[str], given: Iterable[Sentence] = ()) -> list[Sentence]:
+    """Of what these texts use, and what those definitions use, but for those already `given`."""
+    said, needed = " ".join(texts), []
+    for pattern, term, meaning in reversed(_TERMS):
+        if re.search(pattern, said):
+            needed.append(Sentence(term, meaning))
+            said += " " + meaning
+    return [definition for definition in reversed(needed) if definition not in given]
