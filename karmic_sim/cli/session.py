@@ -88,7 +88,7 @@ class Session:
         flags = ["--quick"] * quick + (["--seeds", str(max(other_seeds))] if other_seeds else [])
         for study in self.studies:
             precision = parts[study.name].attrs.get("precision") if study.name in parts else None
-            if precision and precision != getattr(study, "precision", None):
+            if precision and precision != study.precision:
                 flags += ["--precision", f"{precision:g}"]
                 break
         return shlex.join(["karmic-sim", "run", target, *flags])

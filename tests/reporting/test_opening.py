@@ -132,3 +132,15 @@ def test_each_slope_has_its_band_and_each_column_one_format(margin):
     columns = dict(zip(table.header, zip(*table.rows, strict=True), strict=True))
     assert columns["accepted band"] == ("[−0.800, −0.700]", "[−1.050, −0.950]")
     assert all(re.fullmatch(r"−\d\.\d{3}", text) for text in columns["estimate"])
+
+
+def test_the_report_gives_the_gain_of_the_controls_and_names_what_missed_its_precision():
+    study = declare(variance_reduction=True, precision=0.001, seeds=200, n=[400])
+    results = study.run()
+    contents = Contents(study.subject(results))
+    (alert,) = contents.opening.alerts
+    assert alert.lead == "1 mean missed the precision of 0.1%." and "400" in alert.text
+    gain = km.summarize(results)["gain"].item()
+    assert gain > 1 and f"divide a mean's variance by {gain:.2g}" in methods_of(contents)
+    assert "or up to 200 seeds" in methods_of(contents)
+    assert contents.tables["mean-excess"].header[-2:] == ["gain", "seeds"]

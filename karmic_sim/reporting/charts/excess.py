@@ -11,7 +11,6 @@ import xarray as xr
 from scipy import special
 
 from karmic_sim.claims.findings import Finding
-from karmic_sim.claims.log_means import LogMeans
 from karmic_sim.claims.paper.rates import PlugInRate, Rate, TwoStepRate
 from karmic_sim.claims.view import CellView, cells, rule_positions
 from karmic_sim.reporting.charts.claims import ASYMPTOTE, GUIDES, traces_of
@@ -19,7 +18,7 @@ from karmic_sim.reporting.charts.model import N_LABEL, STYLES, Chart, Trace, fac
 from karmic_sim.reporting.estimates import without_own_rule
 from karmic_sim.reporting.outcome import absent
 from karmic_sim.reporting.wording import Labels, label
-from karmic_sim.results.summaries import moments
+from karmic_sim.results.summaries import means
 from karmic_sim.results.variables import OWN
 
 _MOST_LISTED = 48
@@ -58,19 +57,11 @@ def at_largest_n(results: xr.Dataset) -> tuple[xr.Dataset, str]:
     return results.isel(n=[sizes.argmax()]), f"$n$ = {sizes.max():,}"
 
 
-def mean_trace(name: str, x: np.ndarray, values: np.ndarray, style: int | None = None) -> Trace:
-    """Means over the last axis, with 95% limits."""
-    order = np.argsort(x)
-    mean, error, used = moments(values[order])
-    margin = special.stdtrit(used - 1.0, 0.975) * error
-    return Trace(name, x[order], mean, low=mean - margin, high=mean + margin, style=style)
-
-
 def rates(results: xr.Dataset) -> Iterator[Chart]:
     def traces(cell: CellView) -> Iterator[Trace]:
         if results.sizes["n"] > 1 and results.sizes["seed"] > 1:
             return traces_of(excess_rate(cell))
-        return iter([mean_trace("simulated", cell.sizes, cell.values("excess"))])
+        return iter([Trace.of(cell.series("excess").curve())])
 
     chart = Chart(
         "rates", "The mean excess, with 95% Monte Carlo limits.", N_LABEL, "mean excess", []
@@ -79,7 +70,7 @@ def rates(results: xr.Dataset) -> Iterator[Chart]:
     roles = {t.role for panel in chart.panels for t in panel.traces if np.isfinite(t.y).any()}
     note = GUIDES * ("predicted" in roles)
     note += ASYMPTOTE * ("constant" in roles)
-    if hidden := int((moments(results["excess"].transpose(..., "seed").values)[0] <= 0).sum()):
+    if hidden := int((means(results)["mean"] <= 0).sum()):
         note += f" Means that are not positive, and so not drawn: {hidden:,}."
     yield replace(chart, caption=chart.caption + note + absent(results))
 
@@ -133,7 +124,7 @@ def decomposition(results: xr.Dataset) -> Iterator[Chart]:
 
     def traces(cell: CellView) -> Iterator[Trace]:
         oracle = cell.with_rule(oracles[0])
-        rest = LogMeans.of(cell.sizes, oracle.values("excess"), cell.values("excess")).curve()
+        rest = oracle.series("excess", over=cell).curve()
         assert rest.low is not None and rest.high is not None
         yield Trace("simulated", rest.x, 1 - rest.y, low=1 - rest.high, high=1 - rest.low)
         yield Trace("no cost", rest.x, np.zeros(len(rest.x)), "bound")
@@ -153,8 +144,8 @@ def ratios(results: xr.Dataset, dim: str, baseline: int) -> Iterator[Chart]:
     axis, equal = f"excess relative to {name}", f"equal to {name}"
 
     def ratio(cell: CellView) -> Trace:
-        base = CellView(cell.results, cell.position | {dim: baseline}).values("excess")
-        return Trace.of(LogMeans.of(cell.sizes, cell.values("excess"), base).curve())
+        base = CellView(cell.results, cell.position | {dim: baseline})
+        return Trace.of(cell.series("excess", over=base).curve())
 
     def traces(cell: CellView) -> Iterator[Trace]:
         yield ratio(cell)

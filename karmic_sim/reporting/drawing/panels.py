@@ -88,10 +88,17 @@ def _draw(chart: Chart) -> style.PaperFigure:
         )
         _set_scale(axes, "y", ys[at], not chart.share_y or column == 0)
         draw_panel(axes, panel, xs[at], ys[at])
-        axes.set_title(to_figure(titles[at]), y=1, pad=3.5)
+        axes.set_title(to_figure(titles[at]), y=1, pad=4.5, linespacing=1.1)
     middle = (left + width - _GAP) / 2 / width, (bottom + height - above - _EDGE) / 2 / height
     figure.supxlabel(to_figure(x_label), x=middle[0], y=(_EDGE + legend) / height, size="medium")
-    figure.supylabel(to_figure(y_label), x=_EDGE / width, y=middle[1], size="medium", ma="center")
+    figure.supylabel(
+        to_figure(y_label),
+        x=_EDGE / width,
+        y=middle[1],
+        size="medium",
+        ma="center",
+        linespacing=1.1,
+    )
     if keys:
         _add_legend(figure, keys, key_columns)
     return figure

@@ -226,6 +226,7 @@ class Contents:
         count = reliability.failure_count(fits, part.results.sizes["estimator"])
         errors = [
             *reliability.numerical_errors(part.results, has_claims=bool(part.claims)),
+            *reliability.unmet_precision(part.results),
         ]
         for sentence in (count, *errors):
             if sentence.tone:

@@ -9,8 +9,8 @@ from karmic_sim.distributions.formula_law import FormulaLaw
 from karmic_sim.distributions.gaussian import Gaussian
 from karmic_sim.distributions.gaussian_margin import GaussianMargin
 from karmic_sim.distributions.holder import HolderMargin
+from karmic_sim.distributions.law import LawBase
 from karmic_sim.distributions.mismatch import LabelNoise, Shifted
-from karmic_sim.empirical_law import EmpiricalLaw
 from karmic_sim.estimators.glm.model import GLM
 from karmic_sim.estimators.kernel.models import LocalPolynomial, NadarayaWatson
 from karmic_sim.estimators.scikit import ScikitLearn
@@ -104,8 +104,8 @@ def describe(item: Any, varied: Collection[str] = ()) -> Words:
             rate = "" if "rate" in varied else f" with probability {_value(item.rate)}"
             said = f"Labels are flipped at random{rate}, but a classifier is scored on clean ones."
             return Words(f"{law.phrase} with label noise", f"{law.sentences} {said}".strip())
-        case EmpiricalLaw():
-            rows, features = item.rows.shape
+        case LawBase(rows=table):  # type: ignore[misc]  # An EmpiricalLaw, which is a later part.
+            rows, features = table.shape
             said = f"{counted(rows, 'row')} of {counted(features, 'feature')}"
             return Words(f"an empirical law, which resamples {said} and labels them by a fit")
         case GLM():

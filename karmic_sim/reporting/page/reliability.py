@@ -21,7 +21,7 @@ from karmic_sim.reporting.wording import (
     varying,
 )
 from karmic_sim.results.outcomes import Status
-from karmic_sim.results.summaries import summarize
+from karmic_sim.results.summaries import at_the_cap, summarize
 
 _MOST_MESSAGES = 8
 _CAUSES = {
@@ -82,6 +82,22 @@ def failure_table(fits: Fits) -> Table | None:
     cells = labels_of(counts.index.to_frame(index=False))
     caption = "Fits that failed or gave a warning, by cause."
     return labelled_table("failures", caption, cells, columns, counts.reset_index())
+
+
+def unmet_precision(results: xr.Dataset) -> Iterator[Sentence]:
+    """Of the cells that used all their seeds, and missed the precision that was asked for."""
+    if not results.attrs.get("precision") or (short := at_the_cap(results)).empty:
+        return
+    cells = [{k: v for k, v in it.items() if pd.notna(v)} for it in labels_of(short)]
+    worst = int(short["reached"].argmax())
+    place = cell_name(cells[worst], varying(cells) or ["n"])
+    yield Sentence(
+        f"{counted(len(short), 'mean')} missed the precision of "
+        f"{100 * results.attrs['precision']:g}%.",
+        f"The standard error is up to {number(100 * short['reached'].max(), 2)}% of the mean "
+        f"({place}), and about {short['seeds_needed'].max():,.0f} seeds would meet it.",
+        tone="inconclusive",
+    )
 
 
 def numerical_errors(results: xr.Dataset, has_claims: bool) -> Iterator[Sentence]:

@@ -215,7 +215,8 @@ class Docket:
         quantities = listed(dict.fromkeys(found.quantity for found in findings), "or")
         caption = (
             f"{self.name}. The estimate is the {quantities}, with 95% Monte Carlo limits, or with "
-            "its numerical error where nothing is drawn. The accepted band is what agrees with the claim."
+            "its numerical error where nothing is drawn. The accepted band is what agrees with "
+            "the claim."
         )
         cells = [labels for labels, _ in self.checks]
         name = f"verdicts-{file_name(self.id)}"
