@@ -88,7 +88,9 @@ class LogisticLaw(GaussianParameters, LawBase):
         return mixture(self.separation, self.prior)
 
     def eta(self, X: Any) -> np.ndarray:
-        return special.expit(self.separation * np.asarray(X)[:, 0] + self.intercept)
+        # NumPy's vectorised exp makes this several times faster than SciPy's expit.
+        against = -self.intercept - self.separation * np.asarray(X)[:, 0]
+        return 1 / (1 + np.exp(np.minimum(against, 709.0)))
 
     def linear_index(self) -> LinearIndex:
         return LinearIndex(self.intercept, {"x1": self.separation}, "logit")
@@ -120,13 +122,16 @@ class LogisticLaw(GaussianParameters, LawBase):
 
         Z is standard normal. At large n the rule is nearly a step in x₁, so panels crowd there.
         """
-        offset, boundary = offset[..., None], boundary[..., None]
-        steps = (noise * _STEP_EDGES - offset) / (slope or 1e-100)
-        nodes, positive, negative = self.first.quadrature(np.concatenate([steps, boundary], -1))
-        index = offset + slope * nodes
+        shape, offset, boundary = offset.shape, offset.reshape(-1, 1), boundary.reshape(-1, 1)
+        breaks = [(noise * _STEP_EDGES - offset) / (slope or 1e-100), boundary]
+        if slope <= 0:  # The two rules then differ out to the ends of the law.
+            breaks.append(np.tile([-math.inf, math.inf], (len(offset), 1)))
+        owners, nodes, positive, negative = self.first.between(np.concatenate(breaks, axis=1))
+        index = offset[owners] + slope * nodes
         called = special.ndtr(index / noise) if noise else 1.0 * (index > 0)
-        change = called - (nodes > boundary)
-        return (positive * change).sum(-1), (negative * change).sum(-1)
+        change = called - (nodes > boundary[owners])
+        tp, fp = (np.bincount(owners, np.vecdot(mass, change)) for mass in (positive, negative))
+        return tp.reshape(shape), fp.reshape(shape)
 
     def linear_confusion(
         self, offset: float, slope: float, noise: float, bayes: BayesRule

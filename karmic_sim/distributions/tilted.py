@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ _ORDER = 10
 # Panels shrink by thirds towards the pivot, so that each is far from the singularity for its size.
 _GRADED = 3.0 ** -np.arange(18)
 _CORE = float(_GRADED[-1])
+_BUCKETS = 2**13
 
 
 @cache
@@ -27,6 +28,19 @@ def gauss_panels(edges: np.ndarray, order: int) -> tuple[np.ndarray, np.ndarray]
     return (edges[..., :-1, None] + widths * nodes).reshape(shape), (widths * weights).reshape(
         shape
     )
+
+
+class _Steps(NamedTuple):
+    """A step function above the density, and two tables that spare most draws a search or an exp."""
+
+    left: np.ndarray
+    width: np.ndarray
+    ceiling: np.ndarray
+    surely_kept: np.ndarray
+    """The share of the ceiling that is below the density all over the step."""
+    cumulative: np.ndarray
+    guide: np.ndarray
+    """The first step of each of the equal buckets of `cumulative`."""
 
 
 @dataclass(frozen=True)
@@ -48,20 +62,43 @@ class TiltedMixture:
         nodes, positive, negative = self._unscaled(breaks, order)
         return nodes, positive / self._total, negative / self._total
 
+    def between(self, breaks: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The same for integrands that vanish outside their breaks, with one in each row.
+
+        It gives only the panels that are needed, one to a row, after the integrand that each is for.
+        """
+        edges, moving = self._edges(breaks)
+        left, right = edges[:, :-1], edges[:, 1:]
+        is_needed = (left >= moving.min(axis=1)[:, None]) & (right <= moving.max(axis=1)[:, None])
+        is_core = (left < 0) & (right > 0)
+        owners, panels = np.nonzero(is_needed | is_core)
+        offsets, weights = self._panels(edges[owners[:, None], panels[:, None] + (0, 1)], _ORDER)
+        cores = is_core[owners, panels]
+        offsets[cores, :2], weights[cores, :2] = self._atoms
+        nodes = self.pivot + offsets
+        weights /= self._total
+        positive, negative = self._by_class(nodes)
+        return owners, nodes, weights * positive, weights * negative
+
     def smooth_density(self, x: Any) -> Any:
         """The density at x without its factor |x − pivot|^(α−1)."""
         return sum(self._by_class(x)) / self._total
 
     def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
         """Exact draws, by rejection under steps that are flat in s = ±|x − pivot|^α."""
-        edges, ceilings, cumulative = self._envelope
+        steps = self._envelope
         drawn = np.empty(0)
         while len(drawn) < n:
             pick, place, accept = rng.random((3, int(1.05 * (n - len(drawn))) + 16))
-            step = cumulative.searchsorted(pick)
-            left = edges[step]
-            x = self._from_flat(left + place * (edges[step + 1] - left))
-            drawn = np.append(drawn, x[accept * ceilings[step] < sum(self._by_class(x))])
+            step = steps.guide.take((pick * _BUCKETS).astype(np.intp))
+            later = np.flatnonzero(steps.cumulative.take(step) < pick)
+            step[later] = steps.cumulative.searchsorted(pick[later])
+            x = self._from_flat(steps.left.take(step) + place * steps.width.take(step))
+            kept = accept < steps.surely_kept.take(step)
+            unsure = np.flatnonzero(~kept)
+            heights = accept[unsure] * steps.ceiling[step[unsure]]
+            kept[unsure] = heights < sum(self._by_class(x[unsure]))
+            drawn = np.append(drawn, x[kept])
         return drawn[:n]
 
     def quantile(self, level: np.ndarray) -> np.ndarray:
@@ -80,23 +117,36 @@ class TiltedMixture:
         )
 
     def _unscaled(self, breaks: np.ndarray, order: int) -> tuple[np.ndarray, ...]:
-        fixed = self._fixed_edges
-        moving = np.clip(breaks - self.pivot, fixed[0], fixed[-1])
-        moving = np.where(np.abs(moving) < _CORE, _CORE, moving)
-        leading = moving.shape[:-1]
-        edges = np.concatenate([np.broadcast_to(fixed, (*leading, len(fixed))), moving], axis=-1)
-        edges.sort()
-        offsets, weights = gauss_panels(edges, order)
-        distance = np.maximum(np.abs(offsets), _CORE / 2)
-        weights = np.where(distance < _CORE, 0.0, weights * distance ** (self.alpha - 1))
-        # The singular core is two atoms, each with the mass and the mean of its side.
-        atoms = np.array([-1.0, 1.0]) * _CORE * self.alpha / (self.alpha + 1)
-        offsets = np.concatenate([offsets, np.broadcast_to(atoms, (*leading, 2))], axis=-1)
-        mass = np.full((*leading, 2), _CORE**self.alpha / self.alpha)
-        weights = np.concatenate([weights, mass], axis=-1)
+        panels, shape = self._panels(self._edges(breaks)[0], order), (*breaks.shape[:-1], 2)
+        offsets, weights = (
+            np.concatenate([part, np.broadcast_to(atoms, shape)], axis=-1)
+            for part, atoms in zip(panels, self._atoms, strict=True)
+        )
         nodes = self.pivot + offsets
         positive, negative = self._by_class(nodes)
         return nodes, weights * positive, weights * negative
+
+    def _edges(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of all the panels, and the breaks among them, as offsets from the pivot."""
+        fixed = self._fixed_edges
+        moving = np.minimum(np.maximum(breaks - self.pivot, fixed[0]), fixed[-1])
+        moving[np.abs(moving) < _CORE] = _CORE
+        edges = np.empty((*moving.shape[:-1], len(fixed) + moving.shape[-1]))
+        edges[..., : len(fixed)], edges[..., len(fixed) :] = fixed, moving
+        edges.sort()
+        return edges, moving
+
+    def _panels(self, edges: np.ndarray, order: int) -> tuple[np.ndarray, np.ndarray]:
+        """Offsets, and weights that hold the tilt. Those of the singular core are 0."""
+        offsets, weights = gauss_panels(edges, order)
+        distance = np.maximum(np.abs(offsets), _CORE / 2)
+        return offsets, np.where(distance < _CORE, 0.0, weights * distance ** (self.alpha - 1))
+
+    @cached_property
+    def _atoms(self) -> tuple[np.ndarray, np.ndarray]:
+        """The core is two atoms, each with the mean and the mass of its side."""
+        offsets = np.array([-1.0, 1.0]) * _CORE * self.alpha / (self.alpha + 1)
+        return offsets, np.full(2, _CORE**self.alpha / self.alpha)
 
     @property
     def _reach(self) -> float:
@@ -124,7 +174,7 @@ class TiltedMixture:
         return self.pivot + np.copysign(np.abs(flat) ** (1 / self.alpha), flat)
 
     @cached_property
-    def _envelope(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _envelope(self) -> _Steps:
         offsets = self._grid(600)
         low, high, half = self.pivot + offsets[:-1], self.pivot + offsets[1:], self.separation / 2
         ceilings = (
@@ -133,7 +183,10 @@ class TiltedMixture:
         )
         edges = self._to_flat(offsets)
         cumulative = np.cumsum(ceilings * np.diff(edges))
-        return edges, ceilings, cumulative / cumulative[-1]
+        cumulative /= cumulative[-1]
+        floors = np.minimum(self._by_class(low), self._by_class(high)).sum(axis=0)
+        guide = cumulative.searchsorted(np.arange(_BUCKETS) / _BUCKETS)
+        return _Steps(edges[:-1], np.diff(edges), ceilings, floors / ceilings, cumulative, guide)
 
     @cached_property
     def _table(self) -> tuple[np.ndarray, np.ndarray]:

@@ -28,7 +28,7 @@ def quick_logistic(matrix: np.ndarray, labels: np.ndarray, intercept: bool) -> n
     rows, columns = len(matrix), matrix.T
     with np.errstate(all="ignore"):
         target = columns.dot(np.where(labels, 1.0, -1.0))
-        gram = _upper_gram(matrix, None)
+        gram = upper_gram(matrix, None)
     factor, half, failed = dposv(gram, target)
     pivots, squares = factor.diagonal().tolist(), gram.diagonal().tolist()
     if failed or not (min(squares) > 1e-100 and sum(squares) < 1e100):
@@ -52,7 +52,7 @@ def quick_logistic(matrix: np.ndarray, labels: np.ndarray, intercept: bool) -> n
             step, _ = dpotrs(factor, score)
         else:
             fitted *= fitted
-            factor, step, failed = dposv(_upper_gram(matrix, 1.0 - fitted), score)
+            factor, step, failed = dposv(upper_gram(matrix, 1.0 - fitted), score)
             if failed:
                 return None
             anchor, drift = index, 0.0
@@ -76,12 +76,12 @@ def _discriminant(least_squares: np.ndarray, target: np.ndarray, rows: int) -> n
     return start
 
 
-def _upper_gram(matrix: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+def upper_gram(matrix: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """Xᵀ diag(weights) X, of which only the upper triangle may be read."""
     rows, width = matrix.shape
     if rows > _BLOCK:
         blocks = (slice(start, start + _BLOCK) for start in range(0, rows, _BLOCK))
-        parts = (_upper_gram(matrix[at], None if weights is None else weights[at]) for at in blocks)
+        parts = (upper_gram(matrix[at], None if weights is None else weights[at]) for at in blocks)
         return sum(parts, np.zeros((width, width)))
     columns = matrix.T
     if rows < 2_000 or width > 10:

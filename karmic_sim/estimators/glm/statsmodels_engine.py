@@ -12,6 +12,7 @@ from statsmodels.genmod.generalized_linear_model import GLM
 from karmic_sim.errors import DataError
 from karmic_sim.estimators.glm.cases import Cases
 from karmic_sim.estimators.glm.newton import likelihood
+from karmic_sim.estimators.glm.quick_logistic import upper_gram
 from karmic_sim.estimators.glm.scaling import triangular_factor
 from karmic_sim.formulas.formula import ModelData
 
@@ -43,6 +44,7 @@ class _LeanGLM(GLM):
         self.df_model = width - 1
         self.df_resid = self.wnobs - width
         self._latest: dict[str, tuple[bytes, Any]] = {}
+        self._curvature: tuple[np.ndarray, np.ndarray] | None = None
 
     def _once(self, compute: Callable[..., Any], params: np.ndarray, **options: Any) -> Any:
         name, key = compute.__name__, params.tobytes()
@@ -56,8 +58,22 @@ class _LeanGLM(GLM):
     def loglike(self, params: np.ndarray) -> float:
         return self._once(super().loglike, params)
 
+    def score_factor(self, params: np.ndarray, scale: Any = None) -> np.ndarray:
+        if type(self.family.link) is not families.links.Logit:
+            return super().score_factor(params, scale)
+        # For the canonical link, the link's derivative and the variance cancel.
+        return (self.endog - self.predict(params)) * self.iweights
+
     def hessian(self, params: np.ndarray, observed: bool = False) -> np.ndarray:
-        return self._once(super().hessian, params, observed=False)
+        """The last one serves again after a step of rounding size, as that from a good start is."""
+        if self._curvature is None or not _are_close(params, self._curvature[0]):
+            upper = np.triu(upper_gram(self.exog, self.hessian_factor(params, 1.0, observed=False)))
+            self._curvature = params.copy(), -(upper + np.triu(upper, 1).T)
+        return self._curvature[1]
+
+
+def _are_close(params: np.ndarray, others: np.ndarray) -> bool:
+    return bool((np.abs(params - others) <= 1e-8 * (1 + np.abs(others))).all())
 
 
 def fit_from(start: np.ndarray, cases: Cases) -> np.ndarray:
@@ -89,8 +105,7 @@ def fit_from(start: np.ndarray, cases: Cases) -> np.ndarray:
         params, report = result.params, result.mle_retvals
         score = report["score"]  # Of the mean log-likelihood.
         remaining = len(cases.labels) * score @ result.normalized_cov_params @ score
-        agreed = (np.abs(params - start) <= 1e-8 * (1 + np.abs(start))).all()
-        if report["converged"] and abs(remaining) < _SETTLED and agreed:
+        if report["converged"] and abs(remaining) < _SETTLED and _are_close(params, start):
             return params
         return _at_maximum([params, start], cases)
 
