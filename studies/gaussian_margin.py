@@ -12,5 +12,7 @@ study = km.Study(
     n=[2**k for k in range(8, 17)],
     alpha=[0.5, 1, 2],
     seeds=300,
+    variance_reduction=True,
+    precision=0.022,
     claims=["plug_in_rate", "two_step_rate", "ks_bound"],
 )

@@ -84,14 +84,28 @@ logistic = km.Study(
     names={"g_mean_squared": "squared G-mean"},
     n=[2**k for k in range(8, 17)],
     alpha=[0.5, 1, 2],
-    seeds=1000,
+    # The claims about tails need these, so no cell stops early.
+    seeds=300,
+    variance_reduction=True,
     claims=[
         *RATES,
         km.claim("ks_bound", counterexample=True),
         km.claim("ks_sqrt_bound", counterexample=True),
         km.claim("confusion_bound", counterexample=True),
-        "mle_normality",
     ],
+)
+
+normality = km.Study(
+    name="normality",
+    description="The distribution of the logistic MLE, which takes many seeds but few sizes.",
+    distributions=[GAUSSIAN],
+    estimators=[km.GLM("y ~ .")],
+    metrics=METRICS,
+    names={"g_mean_squared": "squared G-mean"},
+    n=[2**10, 2**14],
+    alpha=[0.5, 1, 2],
+    seeds=1000,
+    claims=["mle_normality"],
 )
 
 kernels = km.Study(
@@ -112,7 +126,7 @@ kernels = km.Study(
 
 constant = km.Study(
     name="constant",
-    description="The constant of the rate, which takes many seeds to check to 5%.",
+    description="The constant of the rate, which takes a precise mean to check to 5%.",
     distributions=[GAUSSIAN],
     estimators=[km.GLM("y ~ .")],
     threshold_rules=["oracle"],
@@ -120,6 +134,8 @@ constant = km.Study(
     n=[2**12, 2**14, 2**16],
     alpha=[0.5, 1, 2],
     seeds=4000,
+    variance_reduction=True,
+    precision=0.01,
     claims=["plug_in_constant"],
 )
 
@@ -142,7 +158,7 @@ controls = km.Study(
 
 study = km.Suite(
     "paper_audit",
-    [population, logistic, kernels, constant, controls],
+    [population, logistic, normality, kernels, constant, controls],
     title="Do the theorems of Yan, Koyejo, Zhong and Ravikumar (2018) hold?",
     description="Each claim in the supplement of Yan, Koyejo, Zhong and Ravikumar, Binary "
     "Classification with Karmic, Threshold-Quasi-Concave Metrics (ICML 2018), put to a test.",

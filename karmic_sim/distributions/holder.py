@@ -40,7 +40,8 @@ class HolderLaw(LawBase):
         size = np.abs(side) ** (1 / self.alpha)
         # For small α the rise is below rounding on a wide strip, which must stay above the centre.
         rise = np.maximum((1 - self.centre) * size, np.spacing(self.centre))
-        return self.centre + np.where(side > 0, rise, -self.centre * size)
+        # Products, since `np.where` is several times slower on rows in random order.
+        return self.centre + (rise * (side > 0) - self.centre * size * (side <= 0))
 
     def from_uniform(self, points: np.ndarray) -> np.ndarray:
         return points

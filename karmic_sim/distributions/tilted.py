@@ -31,7 +31,7 @@ def gauss_panels(edges: np.ndarray, order: int) -> tuple[np.ndarray, np.ndarray]
 
 
 class _Steps(NamedTuple):
-    """A step function above the density, and two tables that spare most draws a search or an exp."""
+    """Steps above the density, and two tables that spare most draws a search or an exp."""
 
     left: np.ndarray
     width: np.ndarray
@@ -65,7 +65,7 @@ class TiltedMixture:
     def between(self, breaks: np.ndarray) -> tuple[np.ndarray, ...]:
         """The same for integrands that vanish outside their breaks, with one in each row.
 
-        It gives only the panels that are needed, one to a row, after the integrand that each is for.
+        It gives only the panels that are needed: whose each is, and then its nodes and masses.
         """
         edges, moving = self._edges(breaks)
         left, right = edges[:, :-1], edges[:, 1:]

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from karmic_sim.distributions.integrals.comparison import Points
 from karmic_sim.distributions.integrals.population import population_of
 from karmic_sim.distributions.law import LawBase, is_frame, take
 from karmic_sim.formulas.array_frame import RESPONSE, ArrayFrame, as_frame
+from karmic_sim.sharing import shared
 from karmic_sim.streams import Purpose, ReplicationStream
 
 if TYPE_CHECKING:
@@ -32,6 +34,10 @@ class Draw:
         self.population = population_of(law.scoring_law)
         self.stream = partial(ReplicationStream, root_seed, n, seed)
         self.X, self.labels = law.draw(n, self.stream(Purpose.DATA))
+
+    @shared
+    def points(self, count: int) -> Points:
+        return Points(self.population, self.stream(Purpose.INTEGRATION).generator, count, self.n)
 
     @cached_property
     def noise(self) -> Noise:

@@ -111,11 +111,10 @@ class Fitted(ABC):
         return Score(excess, utility, threshold, error)
 
     def _compared(self, fit: FitBase) -> Comparison:
-        population, stream = self.draw.population, self.draw.stream(Purpose.INTEGRATION)
         # Not a method: the comparison keeps it, and a cycle would keep a large sample in memory.
         predict = partial(_predict, fit, self.draw)
-        parts = (population, predict, stream.generator, self._points, self.draw.n)
-        forms = population.forms
+        parts = (self.draw.points(self._points), predict)
+        forms = self.draw.population.forms
         if not forms.integrates_lines or not (index := fit.linear_index()):
             return Comparison(*parts)
         return (LinearComparison if forms.linear_rules else NormalComparison)(*parts, index)

@@ -9,7 +9,7 @@ from scipy import integrate, optimize, special, stats
 from sklearn.linear_model import LogisticRegression
 
 import karmic_sim as km
-from karmic_sim.distributions.integrals.comparison import Comparison
+from karmic_sim.distributions.integrals.comparison import Comparison, Points
 from karmic_sim.distributions.integrals.linear import LinearComparison
 from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.links import LINKS, LinearIndex
@@ -64,11 +64,8 @@ def comparisons(law, intercept, slopes, link="logit", points=2**18, seed=0):
     population = Population(law)
     index = LinearIndex(intercept, dict(zip(population.columns, slopes, strict=True)), link)
     parts = (
-        population,
+        Points(population, lambda: np.random.default_rng(seed), points, 10_000),
         lambda X: LINKS[link].to_probability(intercept + X @ slopes),
-        lambda: np.random.default_rng(seed),
-        points,
-        10_000,
     )
     return LinearComparison(*parts, index), Comparison(*parts)
 
@@ -123,7 +120,9 @@ def test_integrals_on_the_holder_family_equal_those_of_a_known_estimate(alpha):
     def estimate(X):
         return np.clip(law.eta(X) + 0.03 * (X[:, 1] - 0.3), 0, 1)
 
-    found = Comparison(Population(law), estimate, lambda: np.random.default_rng(0), 2**17, 10_000)
+    found = Comparison(
+        Points(Population(law), lambda: np.random.default_rng(0), 2**17, 10_000), estimate
+    )
     confusion, error = found.assess(bayes.threshold, bayes, F1)
     # Along each line x₂ = const the rule is a threshold on η, whose matrix is in closed form.
     expected, _ = integrate.quad_vec(

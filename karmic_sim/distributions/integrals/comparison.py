@@ -14,29 +14,39 @@ from karmic_sim.metrics.base import Confusion, Metric
 from karmic_sim.sharing import shared
 
 
-class Comparison:
-    """Quasi-Monte Carlo integration, which asks nothing of η̂ but its values.
+class Points:
+    """The points of one replication's integrals, which all its estimates share.
 
     `rng` makes a generator in its first state, so that no integral depends on the ones before it.
     `n` is the sample size, which says how near the Bayes boundary a fitted one can be.
     """
 
+    def __init__(
+        self, population: Population, rng: Callable[[], np.random.Generator], count: int, n: int
+    ) -> None:
+        self.population, self.rng, self.count, self._n = population, rng, count, n
+
+    @shared
+    def even(self) -> Nodes:
+        return self.population.nodes(self.count, self.rng())
+
+    @shared
+    def focused(self, focus: float) -> Nodes:
+        return self.population.nodes(self.count, self.rng(), focus, 8 / self._n)
+
+    @shared
+    def faces(self) -> Any:
+        return self.population.faces(self.count // 4, self.rng())
+
+
+class Comparison:
+    """Quasi-Monte Carlo integration, which asks nothing of η̂ but its values."""
+
     is_exact = False
     """Whether `assess` has no error of integration."""
 
-    def __init__(
-        self,
-        population: Population,
-        predict: Callable[[Any], np.ndarray],
-        rng: Callable[[], np.random.Generator],
-        points: int,
-        n: int,
-    ) -> None:
-        self.population = population
-        self.predict = predict
-        self._rng = rng
-        self._points = points
-        self._n = n
+    def __init__(self, points: Points, predict: Callable[[Any], np.ndarray]) -> None:
+        self.population, self.predict, self._points = points.population, predict, points
 
     def assess(self, threshold: float, bayes: BayesRule, metric: Metric) -> tuple[Confusion, float]:
         """The matrix of the rule η̂ > threshold, and the standard error of its excess.
@@ -44,9 +54,8 @@ class Comparison:
         Only the difference from the Bayes rule is integrated. It lives where the two disagree, so
         its error shrinks with the excess, unlike that of a test set.
         """
-        nodes, estimate = self._focused(bayes.negative_calls)
-        called = estimate > threshold
-        tp, fp, moved = _changes(nodes, called, bayes)
+        nodes, _ = self._focused(bayes.negative_calls)
+        called, tp, fp, moved = self._changes(threshold, bayes)
         confusion = bayes.shifted(tp.sum(), fp.sum())
         # A rule that predicts one class has a known matrix, where a square root is very steep.
         if called.all() or not called.any():
@@ -72,13 +81,12 @@ class Comparison:
         value = confusion[part] / total
         if self.is_exact:
             return Integral(value, 0.0)
-        nodes, estimate = self._focused(bayes.negative_calls)
+        nodes, _ = self._focused(bayes.negative_calls)
         if nodes.groups == 1:
             return Integral(value, 0.0)
         gradient = np.zeros(4)
         gradient[[part, rest]] = (1 - value) / total, -value / total
-        called = estimate > threshold
-        tp, fp, _ = _changes(nodes, called, bayes)
+        called, tp, fp, _ = self._changes(threshold, bayes)
         by_group = gradient @ [tp, fp, -tp, -fp] * nodes.groups
         # Unlike an excess, a share also carries the error of a law that is known by a sample.
         classes = np.array([nodes.eta, 1 - nodes.eta])
@@ -115,7 +123,7 @@ class Comparison:
         """The largest |η̂ − η| at the integration points and on the faces of a bounded support."""
         nodes, estimate = self._even()
         largest = np.abs(estimate - nodes.eta).max()
-        faces = self.population.faces(self._points // 4, self._rng())
+        faces = self._points.faces()
         if faces is not None:
             errors = self.predict(faces) - self.population.law.eta(faces)
             largest = max(largest, np.abs(errors).max())
@@ -131,12 +139,12 @@ class Comparison:
 
     @shared
     def _focused(self, focus: float) -> tuple[Nodes, np.ndarray]:
-        nodes = self.population.nodes(self._points, self._rng(), focus, 8 / self._n)
+        nodes = self._points.focused(focus)
         return nodes, self.predict(nodes.features)
 
     @shared
     def _even(self) -> tuple[Nodes, np.ndarray]:
-        nodes = self.population.nodes(self._points, self._rng())
+        nodes = self._points.even()
         return nodes, self.predict(nodes.features)
 
     def _largest(self, view: Callable[[np.ndarray], np.ndarray]) -> float:
@@ -168,12 +176,15 @@ class Comparison:
             np.cumsum([part * eta, part * (1 - eta)], axis=1)[:, last_of_ties] for part in parts
         ]
 
-
-def _changes(nodes: Nodes, called: np.ndarray, bayes: BayesRule) -> tuple[Any, Any, float]:
-    """A rule's TP and FP less the Bayes rule's, by group of points, and the mass that it adds."""
-    change = called - bayes.calls(nodes.eta)
-    differ = np.flatnonzero(change)
-    mass = change[differ] * nodes.weights[differ]
-    group = differ // (len(called) // nodes.groups)
-    tp = np.bincount(group, mass * nodes.eta[differ], nodes.groups)
-    return tp, np.bincount(group, mass, nodes.groups) - tp, mass.sum()
+    @shared
+    def _changes(self, threshold: float, bayes: BayesRule) -> tuple[np.ndarray, Any, Any, float]:
+        """A rule's calls, its TP and FP less the Bayes rule's by group, and its added mass."""
+        nodes, estimate = self._focused(bayes.negative_calls)
+        called = estimate > threshold
+        may_differ = called != (nodes.eta > bayes.threshold)
+        differ = np.flatnonzero(may_differ | (nodes.eta == bayes.threshold))
+        eta = nodes.eta[differ]
+        mass = (called[differ] - bayes.calls(eta)) * nodes.weights[differ]
+        group = differ // (len(called) // nodes.groups)
+        tp = np.bincount(group, mass * eta, nodes.groups)
+        return called, tp, np.bincount(group, mass, nodes.groups) - tp, mass.sum()

@@ -8,10 +8,9 @@ import numpy as np
 from scipy import special
 
 from karmic_sim.distributions.bayes import BayesRule
-from karmic_sim.distributions.integrals.comparison import Comparison
+from karmic_sim.distributions.integrals.comparison import Comparison, Points
 from karmic_sim.distributions.integrals.performance import Integral, Statistic, integrated
 from karmic_sim.distributions.integrals.points import GROUPS, Nodes, sobol_points
-from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.distributions.tilted import gauss_panels
 from karmic_sim.links import LINKS, LinearIndex
 from karmic_sim.metrics.base import Confusion, Metric
@@ -27,17 +26,11 @@ class LinearComparison(Comparison):
     is_exact = True
 
     def __init__(
-        self,
-        population: Population,
-        predict: Callable[[Any], np.ndarray],
-        rng: Callable[[], np.random.Generator],
-        points: int,
-        n: int,
-        index: LinearIndex,
+        self, points: Points, predict: Callable[[Any], np.ndarray], index: LinearIndex
     ) -> None:
-        super().__init__(population, predict, rng, points, n)
-        assert population.forms.linear_rules is not None
-        self._law = population.forms.linear_rules
+        super().__init__(points, predict)
+        assert self.population.forms.linear_rules is not None
+        self._law = self.population.forms.linear_rules
         others = dict(index.slopes)
         self._slope = float(others.pop("x1", 0.0))
         self._noise = math.hypot(*others.values())
@@ -57,9 +50,9 @@ class LinearComparison(Comparison):
     @shared
     def _plane(self) -> tuple[Nodes, np.ndarray]:
         """Points of x₁ and Z, which stand for any number of features."""
-        uniform = sobol_points(self._points, 2, self._rng())
+        uniform = sobol_points(self._points.count, 2, self._points.rng())
         first, noise = self._law.first.quantile(uniform[:, 0]), special.ndtri(uniform[:, 1])
-        weights = np.full(self._points, 1 / self._points)
+        weights = np.full(self._points.count, 1 / self._points.count)
         index = self._intercept + self._slope * first + self._noise * noise
         nodes = Nodes(None, self._law.eta(first[:, None]), weights, GROUPS)
         return nodes, self._link.to_probability(index)

@@ -8,9 +8,8 @@ import numpy as np
 from scipy import special
 
 from karmic_sim.distributions.bayes import BayesRule
-from karmic_sim.distributions.integrals.comparison import Comparison
+from karmic_sim.distributions.integrals.comparison import Comparison, Points
 from karmic_sim.distributions.integrals.points import GROUPS, Nodes, sobol_points
-from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.links import LINKS, LinearIndex
 from karmic_sim.metrics.base import Confusion, Metric
 from karmic_sim.sharing import shared
@@ -22,17 +21,11 @@ class NormalComparison(Comparison):
     is_exact = True
 
     def __init__(
-        self,
-        population: Population,
-        predict: Callable[[Any], np.ndarray],
-        rng: Callable[[], np.random.Generator],
-        points: int,
-        n: int,
-        index: LinearIndex,
+        self, points: Points, predict: Callable[[Any], np.ndarray], index: LinearIndex
     ) -> None:
-        super().__init__(population, predict, rng, points, n)
-        assert population.forms.normal_index is not None
-        self._law = population.forms.normal_index
+        super().__init__(points, predict)
+        assert self.population.forms.normal_index is not None
+        self._law = self.population.forms.normal_index
         self._offset, self._slope, self._noise = self._law.project(index)
         self._link = LINKS[index.link]
 
@@ -45,7 +38,9 @@ class NormalComparison(Comparison):
 
     @shared
     def _even(self) -> tuple[Nodes, np.ndarray]:
-        along, across = special.ndtri(sobol_points(self._points, 2, self._rng())).T
-        nodes = Nodes(None, self._law.eta(along), np.full(self._points, 1 / self._points), GROUPS)
+        along, across = special.ndtri(sobol_points(self._points.count, 2, self._points.rng())).T
+        nodes = Nodes(
+            None, self._law.eta(along), np.full(self._points.count, 1 / self._points.count), GROUPS
+        )
         index = self._offset + self._slope * along + self._noise * across
         return nodes, self._link.to_probability(index)

@@ -26,7 +26,10 @@ def sobol_points(count: int, dim: int, rng: np.random.Generator) -> np.ndarray:
     Scrambling is slow, so it is done once; a random digital shift makes each call independent.
     """
     shift = rng.integers(2**_BITS, size=(dim, GROUPS, 1), dtype=np.uint32)
-    return (((_scrambled(count, dim) ^ shift) + 0.5) * 2.0**-_BITS).reshape(dim, count).T
+    points = (_scrambled(count, dim) ^ shift).view(np.int32).astype(float)
+    points += 0.5
+    points *= 2.0**-_BITS
+    return points.reshape(dim, count).T
 
 
 def focused(
