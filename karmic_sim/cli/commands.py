@@ -60,6 +60,12 @@ def main() -> None:
 @_target
 @_out
 @click.option("--seeds", type=click.IntRange(min=1), help="Replications of each cell.")
+@click.option(
+    "--precision",
+    type=float,
+    metavar="SHARE",
+    help="Stop a cell when its standard error is this share of its mean. The seeds are the cap.",
+)
 @_quick
 @click.option(
     "--workers",
@@ -77,7 +83,13 @@ def main() -> None:
 @click.option("--wait", type=float, metavar="SECONDS", help="For a cluster that has no workers.")
 @click.option("--strict", is_flag=True, help="Exit with 1 on a violation inside the assumptions.")
 def run(
-    target: str, out: Path | None, seeds: int | None, quick: bool, strict: bool, **given: Any
+    target: str,
+    out: Path | None,
+    seeds: int | None,
+    precision: float | None,
+    quick: bool,
+    strict: bool,
+    **given: Any,
 ) -> None:
     """Run a study, or resume it, and write its report."""
     from karmic_sim.cli.session import Session
@@ -93,7 +105,7 @@ def run(
     elif not flags.keys() & {"workers", "scheduler", "scheduler_file"}:
         flags["workers"] = usable_cores()
     chosen = RunOptions(store=session.store, progress=True, **flags)
-    verdicts = session.report(session.resized(seeds).execute(chosen))
+    verdicts = session.report(session.resized(seeds, precision).execute(chosen))
     if strict and (verdicts["assumptions_met"] & (verdicts["verdict"] == "violated")).any():
         sys.exit(1)
 
