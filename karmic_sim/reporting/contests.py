@@ -44,7 +44,10 @@ def contests(results: xr.Dataset, outcome: Outcome) -> Iterator["Contest"]:
         clear = holm(pairs["p_value"].where(pairs["n_used"] >= MIN_SEEDS).to_numpy())
         better = pairs[dim].where(outcome.sign * pairs["difference"] < 0, baseline)
         if len(pairs):
-            yield Contest(outcome, dim, baseline, pairs.assign(better=better.where(clear, "")))
+            pairs = pairs.assign(better=better.where(clear, ""))
+            is_oracle = results["rule_kind"].values == "oracle"
+            oracles = results[dim].values[is_oracle].tolist() if dim == "threshold_rule" else []
+            yield Contest(outcome, dim, baseline, pairs, oracles)
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,12 @@ class Contest:
 
     For an outcome that has no better way, it is the label with the lower mean.
     """
+    oracles: list[str]
+
+    @property
+    def rivals(self) -> list[str]:
+        """Those that one could use, which an oracle is not."""
+        return [name for name in self.pairs[self.dim].unique() if name not in self.oracles]
 
     @property
     def baseline_name(self) -> str:
@@ -72,13 +81,14 @@ class Contest:
     def scores(self) -> pd.DataFrame:
         """A row for each rival, the best first: its settings by result, and its median gap."""
         pairs = self.pairs
+        pairs = pairs[pairs[self.dim].isin(self.rivals)] if self.rivals else pairs
         rivals = pairs.assign(
             settings=1,
             wins=pairs["better"] == pairs[self.dim],
             losses=pairs["better"] == self.baseline,
             untested=pairs["n_used"] < MIN_SEEDS,
         ).groupby(self.dim, sort=False)
-        scores = rivals[["settings", "wins", "losses", "untested"]].sum()
+        scores = rivals[["settings", "wins", "losses", "untested", "n_failed"]].sum()
         scores = scores.join(rivals[["ratio", "difference"]].median())
         gap = (
             scores["ratio"] if self.outcome.is_excess else self.outcome.sign * scores["difference"]

@@ -166,6 +166,8 @@ def plot(
         else:
             charts = claims.evidence(name, "", findings)
         drawable = list(islice((chart for chart in charts if chart.panels), int(ordinal or 1)))
+        if name == "ks" or name not in KINDS:
+            drawable = list(map(without_repeats, drawable))
     if not drawable:
         needs = KINDS[name].needs if name in KINDS else "cells to which it applies, with values"
         raise SpecificationError(f"there is nothing to draw: {name!r} needs {needs}.")
@@ -176,8 +178,7 @@ def plot(
             f"the figure would have more than {MAX_PANELS} panels. Select labels, such as "
             f"metric={results['metric'].values.tolist()[0]!r}."
         )
-    is_evidence = name == "ks" or name not in KINDS
-    return draw(without_repeats(drawable[-1]) if is_evidence else drawable[-1])
+    return draw(drawable[-1])
 
 
 def _one_study(results: Any, study: Any) -> Any:

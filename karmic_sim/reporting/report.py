@@ -5,6 +5,7 @@ from pathlib import Path
 from karmic_sim.names import file_name
 from karmic_sim.reporting.drawing.formats import figure_files
 from karmic_sim.reporting.drawing.panels import draw
+from karmic_sim.reporting.drawing.recording import recorded
 from karmic_sim.reporting.markup import to_plain
 from karmic_sim.reporting.page import documents
 from karmic_sim.reporting.page.contents import Contents
@@ -27,7 +28,7 @@ def write_contents(contents: Contents, folder: str | Path) -> Path:
     files: dict[str, bytes] = {}
     for name, chart in contents.figures.items():
         figure = draw(chart)
-        saved = figure_files(figure)
+        saved = figure_files(recorded(figure))
         files |= {f"figures/{name}.{extension}": content for extension, content in saved.items()}
         svgs[name], sizes[name] = saved["svg"], (figure.get_figwidth(), figure.get_figheight())
     with contents.naming():

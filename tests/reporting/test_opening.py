@@ -86,7 +86,7 @@ def test_users_name_and_describe_their_own_items():
     results = study.run()
     contents = Contents(study.subject(results))
     text = methods_of(contents)
-    assert "We fit it with care." in text and "We vary share of cases over 0.3 and 0.5" in text
+    assert "We fit it with care." in text and "We vary the share of cases over 0.3 and 0.5" in text
     assert contents.tables["excess"].header == ["share of cases", "Ours", "other fit"]
     assert set(contents.tables["excess"].data["estimator"]) == {"my_fit", "other_fit"}
     assert km.plot(results, "comparison", study=study).get_supylabel() == "excess relative to Ours"
@@ -144,3 +144,10 @@ def test_the_report_gives_the_gain_of_the_controls_and_names_what_missed_its_pre
     assert gain > 1 and f"divide a mean's variance by {gain:.2g}" in methods_of(contents)
     assert "or up to 200 seeds" in methods_of(contents)
     assert contents.tables["mean-excess"].header[-2:] == ["gain", "seeds"]
+
+
+def test_an_oracle_is_not_named_the_best_method():
+    study = declare(threshold_rules=[0.1, "bisection", "oracle"], metrics=["accuracy"])
+    contents = Contents(study.subject(study.run()))
+    assert contents.opening.conclusion.startswith("Bisection is clearly better than cut at 0.1")
+    assert "oracle" in [row[0] for row in contents.tables["grid-threshold_rule"].rows]

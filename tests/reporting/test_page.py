@@ -97,7 +97,7 @@ def test_the_page_opens_with_the_violation_inside_the_assumptions(margin, tab):
     tab.goto(margin.page.as_uri())
     conclusion, terms = tab.inner_text(".conclusion"), tab.inner_text("header .terms")
     assert conclusion.startswith("Lemma C.6, that the error")
-    assert "fails on a counterexample: the error leaves a gap in a proof" in conclusion
+    assert "fails on a counterexample: the mistake leaves a gap in a proof" in conclusion
     assert "The KS distance is" in terms and "error is the mean absolute" in terms
     assert tab.locator("header #figure-ks_bound-counterexample").count() == 1
     text = prose(tab)

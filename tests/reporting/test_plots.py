@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 import xarray as xr
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.image import imread
+from scipy import ndimage
 
 import karmic_sim as km
 from karmic_sim.reporting.charts.model import MAX_PANELS
+from karmic_sim.reporting.drawing.recording import recorded
 from karmic_sim.reporting.page.contents import Contents
 from karmic_sim.reporting.plots import KINDS
 
@@ -157,3 +160,16 @@ def test_a_large_grid_is_split_and_says_what_it_leaves_out(margin):
 def test_a_mistake_names_its_cause(margin, kind, options, message):
     with pytest.raises(km.KarmicError, match=message):
         km.plot(margin.results, kind, **options)
+
+
+def test_a_recorded_figure_looks_like_the_figure_itself(margin):
+    def blurred(figure):
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="png")
+        buffer.seek(0)
+        return ndimage.gaussian_filter(imread(buffer)[..., :3], (4, 4, 0))
+
+    figure = km.plot(margin.results, "rates")
+    direct = blurred(figure)
+    # Hinting moves a letter by a pixel or two. A text, line or marker that is lost moves far more.
+    assert np.abs(blurred(recorded(figure)) - direct).max() < 0.15 < (1 - direct).max() / 2

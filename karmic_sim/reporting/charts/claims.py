@@ -1,7 +1,7 @@
 """The charts of findings: a claim's evidence, the forest of slopes, and the exponents over α."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from karmic_sim.names import file_name
 from karmic_sim.reporting.charts.model import MAX_PANELS, Chart, Panel, Trace, faceted
 from karmic_sim.reporting.display import shown
 from karmic_sim.reporting.markup import from_tex, to_plain
-from karmic_sim.reporting.wording import cell_name, fixed, label, left_out, levels, varying
+from karmic_sim.reporting.wording import cell_name, label, left_out, levels, varying
 
 _VERDICT_STYLES = {"tight": 0, "holds": 2, "loose": 3, "inconclusive": 1, "violated": 4}
 _FOREST_ROWS = 40
@@ -50,7 +50,8 @@ def evidence(
         caption = title + _CASES.get(case, "") * (is_guided or case != "counterexample")
         if any(curve.low is not None for curve in curves):
             caption += " Bands are 95% Monte Carlo limits."
-        caption += GUIDES * any(map(_slope_remark, group))
+        if any(map(_slopes, group)):
+            caption += GUIDES + log_factor(map(Trace.of, curves))
         if any(curve.role == "constant" for curve in curves):
             caption += ASYMPTOTE
         if case == "simulated":
@@ -68,6 +69,15 @@ def evidence(
         )
 
 
+def log_factor(traces: Iterable[Trace]) -> str:
+    """A sentence for guides that are not straight, since they are flatter than their power."""
+    for trace in traces:
+        is_guide = trace.role == "predicted" and len(trace.x) > 2
+        if is_guide and np.ptp(np.diff(np.log(trace.y)) / np.diff(np.log(trace.x))) > 1e-6:
+            return r" Where the rate has a factor of $\log n$, its line is a little flatter."
+    return ""
+
+
 def _axis_name(text: str) -> str:
     """A user's claim names its variable as the code does."""
     kind, _, variable = text.partition(" ")
@@ -76,11 +86,10 @@ def _axis_name(text: str) -> str:
     return "KS distance" if text == "KS" else from_tex(text)
 
 
-def _slope_remark(finding: Finding) -> str:
-    it = finding.decision
+def _slopes(finding: Finding) -> tuple[float, ...]:
     if finding.quantity != "slope" or not slopes_in_n([finding]):
-        return ""
-    return fixed(it.estimate, 2) + f" ({fixed(it.predicted, 2)})" * math.isfinite(it.predicted)
+        return ()
+    return tuple(filter(math.isfinite, (finding.decision.estimate, finding.decision.predicted)))
 
 
 def traces_of(finding: Finding) -> Iterator[Trace]:
@@ -92,8 +101,8 @@ def traces_of(finding: Finding) -> Iterator[Trace]:
     for curve in curves:
         trace = replace(Trace.of(curve), style=measured if curve.role == "measured" else None)
         if curve.role == "measured":
-            verdict, remark = finding.decision.verdict, _slope_remark(finding)
-            trace = replace(trace, hollow=bool(finding.unmet), verdict=verdict, remark=remark)
+            verdict, slopes = finding.decision.verdict, _slopes(finding)
+            trace = replace(trace, hollow=bool(finding.unmet), verdict=verdict, slopes=slopes)
         measured += curve.role == "measured"
         if (
             curve.role == "predicted"

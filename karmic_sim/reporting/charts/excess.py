@@ -13,7 +13,7 @@ from scipy import special
 from karmic_sim.claims.findings import Finding
 from karmic_sim.claims.paper.rates import PlugInRate, Rate, TwoStepRate
 from karmic_sim.claims.view import CellView, cells, rule_positions
-from karmic_sim.reporting.charts.claims import ASYMPTOTE, GUIDES, traces_of
+from karmic_sim.reporting.charts.claims import ASYMPTOTE, GUIDES, log_factor, traces_of
 from karmic_sim.reporting.charts.model import N_LABEL, STYLES, Chart, Trace, faceted
 from karmic_sim.reporting.estimates import without_own_rule
 from karmic_sim.reporting.outcome import absent
@@ -60,7 +60,7 @@ def at_largest_n(results: xr.Dataset) -> tuple[xr.Dataset, str]:
 def rates(results: xr.Dataset) -> Iterator[Chart]:
     def traces(cell: CellView) -> Iterator[Trace]:
         if results.sizes["n"] > 1 and results.sizes["seed"] > 1:
-            return traces_of(excess_rate(cell))
+            return (replace(trace, hollow=False) for trace in traces_of(excess_rate(cell)))
         return iter([Trace.of(cell.series("excess").curve())])
 
     chart = Chart(
@@ -69,6 +69,7 @@ def rates(results: xr.Dataset) -> Iterator[Chart]:
     chart = faceted(chart, labelled_cells(results), traces)
     roles = {t.role for panel in chart.panels for t in panel.traces if np.isfinite(t.y).any()}
     note = GUIDES * ("predicted" in roles)
+    note += log_factor(trace for panel in chart.panels for trace in panel.traces)
     note += ASYMPTOTE * ("constant" in roles)
     if hidden := int((means(results)["mean"] <= 0).sum()):
         note += f" Means that are not positive, and so not drawn: {hidden:,}."

@@ -12,7 +12,6 @@ from karmic_sim.reporting.wording import (
     Labels,
     cell_name,
     counted,
-    label,
     levels,
     setting,
     throughout,
@@ -52,8 +51,8 @@ class Trace:
     hollow: bool = False
     bare: bool = False
     """Whether it has no markers."""
-    remark: str = ""
-    """A few characters to print in its colour, such as its slope."""
+    slopes: tuple[float, ...] = ()
+    """To print in its colour: the fitted one, and then any that is predicted."""
     verdict: str = ""
 
     @classmethod
@@ -69,8 +68,8 @@ class Panel:
     y_log: bool = True
     floor: float | None = None
     """Below it, y only places things, and has no ticks."""
-    metric: str = ""
-    """The metric that its title names, if any."""
+    labels: Labels = field(default_factory=dict)
+    """Those that tell it from the chart's other panels."""
 
     def extent(self, axis: str) -> np.ndarray:
         """The values that the axis has to show."""
@@ -166,10 +165,10 @@ def faceted(
                 elif trace.role == "measured" and trace.style is None:
                     trace = replace(trace, style=0)
                 drawn.append(trace)
-        labels = next(iter(groups[key].values()))[0]
-        metric = label(labels.get("metric"), "metric") if "metric" in facets else ""
+        cell = next(iter(groups[key].values()))[0]
+        labels = {dim: cell[dim] for dim in facets if dim in cell}
         title = cell_name(labels, titled)
-        panel = Panel(title, _with_levels_joined(drawn), x_log, y_log, metric=metric)
+        panel = Panel(title, _with_levels_joined(drawn), x_log, y_log, labels=labels)
         panels += [panel] if drawn else []
 
     caption = chart.caption + throughout(cells)

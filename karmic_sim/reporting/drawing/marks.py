@@ -13,13 +13,14 @@ from karmic_sim.reporting.charts.model import Chart, Panel, Trace
 from karmic_sim.reporting.drawing.scales import Scale
 from karmic_sim.reporting.drawing.style import COLOURS, DASHES, INK, MARKERS, TICK_SIZE
 from karmic_sim.reporting.markup import to_figure
+from karmic_sim.reporting.wording import fixed
 
 _MOST_MARKERS = 18
 
 
 def draw_panel(axes: Axes, panel: Panel, x_scale: Scale, y_scale: Scale) -> None:
     middle = max(trace.style or 0 for trace in panel.traces) / 2
-    _print_remarks(axes, panel)
+    _print_slopes(axes, panel)
     for trace in panel.traces:
         x, y = _drawable(trace.x, x_scale), _drawable(trace.y, y_scale)
         shown = np.isfinite(x + y)
@@ -48,13 +49,14 @@ def draw_panel(axes: Axes, panel: Panel, x_scale: Scale, y_scale: Scale) -> None
             axes.add_line(Line2D(x, y, **look))
 
 
-def _print_remarks(axes: Axes, panel: Panel) -> None:
+def _print_slopes(axes: Axes, panel: Panel) -> None:
     """In the lower left corner, which a decay leaves empty, each behind its series' marker."""
-    traces = [trace for trace in panel.traces if trace.remark]
+    traces = [trace for trace in panel.traces if trace.slopes]
     for row, trace in enumerate(reversed(traces)):
         style = (trace.style or 0) % len(COLOURS)
         place = offset_copy(axes.transAxes, axes.figure, 11, 3 + 8.5 * row, units="points")  # type: ignore[arg-type]
-        text, colour = trace.remark, tuple(0.85 * np.array(COLOURS[style]))
+        text = fixed(trace.slopes[0], 2) + "".join(f" ({fixed(it, 2)})" for it in trace.slopes[1:])
+        colour = tuple(0.85 * np.array(COLOURS[style]))
         axes.text(0, 0, text, transform=place, size=TICK_SIZE, color=colour)
         beside = offset_copy(place, axes.figure, -5, 2.5, units="points")  # type: ignore[arg-type]
         axes.add_artist(Line2D([0], [0], transform=beside, **_look(trace, lone=True)))
@@ -88,8 +90,8 @@ def _drawable(values: Any, scale: Scale) -> np.ndarray:
 def _look(trace: Trace, lone: bool) -> dict[str, Any]:
     colour = INK if trace.style is None else COLOURS[trace.style % len(COLOURS)]
     if trace.role in DASHES:
-        # Beneath its series, whose colour it has.
-        look = {"color": colour, "zorder": 1.95}
+        # One with a series' colour lies beneath that series.
+        look = {"color": colour, "zorder": 3 if trace.style is None else 1.95}
         if lone:
             return look | {"marker": "x", "markersize": 5, "linestyle": "none"}
         return look | {
@@ -106,8 +108,8 @@ def _look(trace: Trace, lone: bool) -> dict[str, Any]:
         "markeredgecolor": colour,
         "markeredgewidth": 0.7,
         "markerfacecolor": "white" if trace.hollow else colour,
-        # A series with a fitted slope is not joined up, so that it does not hide its guide.
-        "linestyle": "-" if trace.role == "measured" and "(" not in trace.remark else "none",
+        # A series with a predicted slope is not joined up, so that it does not hide its guide.
+        "linestyle": "-" if trace.role == "measured" and not trace.slopes[1:] else "none",
     }
 
 

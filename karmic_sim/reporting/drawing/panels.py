@@ -114,6 +114,12 @@ def _scales(chart: Chart, axis: str, most: int) -> list[Scale]:
         return [Scale(False, (len(chart.rows) - 0.3, -0.7), names)] * len(chart.panels)
     extents = [panel.extent(axis) for panel in chart.panels]
     logs = [getattr(panel, f"{axis}_log") for panel in chart.panels]
+    for at, panel in enumerate(chart.panels):
+        # A long list of slopes needs room of its own beneath the curves.
+        extra = sum(bool(trace.slopes) for trace in panel.traces) - 3
+        if axis == "y" and logs[at] and extra > 0 and len(chart.panels) > 1:
+            low, high = extents[at].min(), extents[at].max()
+            extents[at] = np.append(extents[at], low * (low / high) ** (0.2 * extra))
     ticks = (chart.x_ticks or _few_sizes(chart, np.concatenate(extents))) if axis == "x" else {}
     margin = 0.1 if ticks else 0.06  # The first and last labels need the room.
     if getattr(chart, f"share_{axis}"):

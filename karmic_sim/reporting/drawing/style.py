@@ -40,6 +40,7 @@ _SETTINGS: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "font.family": FONTS,
+    "text.hinting": "no_hinting",  # So that a text is as wide in each format.
     "mathtext.fontset": "stix",
     "lines.linewidth": 1.0,
     "lines.markersize": 3.4,
@@ -75,13 +76,17 @@ class PaperFigure(Figure):
         return buffer.getvalue()
 
 
+text_size = cache(text_to_path.get_text_width_height_descent)
+"""A text's width, height and descent in points, from its font and whether it is mathematics."""
+
+
 @cache
 def text_width(text: str, size: float = FONT_SIZE) -> float:
     """Of one line, in inches."""
     font, shown = FontProperties(family=FONTS, size=size, math_fontfamily="stix"), to_figure(text)
     mathematics = "$" in shown.replace(r"\$", "")
     shown = shown if mathematics else shown.replace(r"\$", "$")
-    return text_to_path.get_text_width_height_descent(shown, font, mathematics)[0] * 1.03 / 72
+    return text_size(shown, font, mathematics)[0] * 1.03 / 72
 
 
 def fitted(text: str, width: float, lines: int = 1, size: float = FONT_SIZE) -> str:

@@ -140,7 +140,7 @@ def claims_table(lemmas: Sequence[Docket], name: str, most: int | None = None) -
                 capitalized(first.short_source).replace(" ", "\u00a0", not first.text.plain)
                 if is_one
                 else f"{len(group)} others",
-                capitalized(first.gist) if is_one else "",
+                capitalized(first.gist) if is_one else "Listed under “Claims”",
                 first.standing.words,
                 listed(dict.fromkeys(lemma.consequence for lemma in group)) or ABSENT,
             ]
@@ -177,7 +177,12 @@ def on_contests(contests: Sequence[Contest]) -> list[str]:
     several = rivalries(contests)
     if len(several) > 1:
         return _on_outcomes(several)
-    others = (sentence for contest in contests[1:2] for sentence in _on_rivals(contest)[:1])
+    others = (
+        sentence
+        for contest in contests[1:2]
+        if contest.rivals
+        for sentence in _on_rivals(contest)[:1]
+    )
     return [*_on_rivals(contests[0]), *others]
 
 
@@ -201,6 +206,7 @@ def _on_rivals(contest: Contest) -> list[str]:
         counts = {good: int(row["wins"]), bad: int(row["losses"])}
         text = f"in {counts[first]:,} of {counted(int(row['settings']), 'setting')}"
         text += f" and {second} in {counts[second] or 'none'}"
+        text += " (of the samples on which neither failed)" * bool(row["n_failed"])
         if outcome.is_excess and row["ratio"] > 0:
             text += f", with typically {number(row['ratio'], 2)} times the shortfall"
             text += " from the best possible classifier" * (not sentences)
@@ -238,7 +244,7 @@ def _on_outcomes(contests: Sequence[Contest]) -> list[str]:
             verdict = "not clearly different"
         groups.setdefault(verdict, []).append(contest.outcome.words)
     first = contests[0]
-    rivals = [label(rival, first.dim) for rival in first.pairs[first.dim].unique()]
+    rivals = [label(rival, first.dim) for rival in first.rivals or first.oracles]
     who = listed(rivals) if len(rivals) <= _MOST_NAMED else f"the {len(rivals)} other methods"
     verb = "are" if rivals[1:] else "is"
     clauses = "; ".join(

@@ -301,9 +301,7 @@ def _contests_of(part: Part) -> list[Contest]:
     return [
         contest
         for outcome in outcomes_of(part.results)
-        for contest in sorted(
-            contests(part.results, outcome), key=lambda it: -it.pairs[it.dim].nunique()
-        )
+        for contest in sorted(contests(part.results, outcome), key=lambda it: -len(it.rivals))
     ]
 
 

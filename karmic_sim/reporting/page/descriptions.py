@@ -68,6 +68,8 @@ MEASURES = {
     "ppv": "The positive predictive value is the share of positive calls that are right.",
     "npv": "The negative predictive value is the share of negative calls that are right.",
 }
+_SMOOTHNESS = r"Here $\beta$ is the smoothness of $\eta$, and $d$ the number of features."
+_BY_LIKELIHOOD = "by maximum likelihood"
 _MOST_TERMS = 6
 
 
@@ -111,7 +113,8 @@ def describe(item: Any, varied: Collection[str] = ()) -> Words:
         case GLM():
             return Words(_glm(item, varied))
         case NadarayaWatson() | LocalPolynomial():
-            return Words(_smoother(item, varied))
+            phrase = _smoother(item, varied)
+            return Words(phrase, _SMOOTHNESS * (r"\beta" in phrase))
         case Fixed():
             return Words("a cut" + f" at {_value(item.threshold)}" * ("threshold" not in varied))
         case RuleBase() if item.kind in RULES:
@@ -197,14 +200,11 @@ def _glm(model: GLM, varied: Collection[str]) -> str:
     return f"{'a GLM' if 'link' in varied else kind} {_on(model.formula, varied)}{how}"
 
 
-_BY_LIKELIHOOD = "by maximum likelihood"
-
-
 def _smoother(model: NadarayaWatson | LocalPolynomial, varied: Collection[str]) -> str:
     kind = "the Nadaraya–Watson smoother"
     if isinstance(model, LocalPolynomial):
         kind = "a local polynomial" + f" of degree {model.degree}" * ("degree" not in varied)
-    rate = r"of order $n^{-1/(2\beta+d)}$, for $d$ features and the smoothness $\beta$ of $\eta$"
+    rate = r"of order $n^{-1/(2\beta+d)}$"
     bandwidths = {
         "theory": rate,
         "cv": "chosen by leave-one-out cross-validation",

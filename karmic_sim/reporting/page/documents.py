@@ -166,6 +166,7 @@ def latex_methods(contents: Contents) -> str:
 def latex_article(contents: Contents, sizes: Sizes) -> str:
     """The page's tables and figures in two columns, to compile as it is or to copy from."""
     opening = contents.opening
+    notation = [*opening.terms, *contents.notation]
     lines = [
         "% Compile in this folder: pdflatex article",
         r"\documentclass[twocolumn]{article}",
@@ -177,12 +178,10 @@ def latex_article(contents: Contents, sizes: Sizes) -> str:
         r"\begin{document}",
         r"\maketitle",
         f"\\begin{{abstract}}\n{to_latex(opening.conclusion)}\n\\end{{abstract}}",
-        *(
-            f"{to_latex(it.lead)} {to_latex(it.text)}"
-            for it in (*opening.terms, *contents.notation)
-        ),
+        *(f"\\paragraph{{{to_latex(it.lead)}}} {to_latex(it.text)}" for it in opening.alerts),
+        r"\paragraph{Notation.}",
+        *(f"{to_latex(it.lead)} {to_latex(it.text)}" for it in notation),
         "",
-        r"\input{methods}",
     ]
     floats = [
         (_latex_figure(it, contents.subject, sizes), 1)
@@ -190,6 +189,8 @@ def latex_article(contents: Contents, sizes: Sizes) -> str:
         else (f"\\input{{{it.name}.tex}}", float_count(it))
         for it in contents.exhibits()
     ]
+    # The first figure goes ahead of the methods, so that it can stand on the first page.
+    floats.insert(min(len(floats), 1), (r"\input{methods}", 0))
     waiting = 0
     for text, count in floats:
         if waiting + count > _MOST_WAITING_FLOATS:

@@ -40,8 +40,8 @@ GISTS_BY_SOURCE = {
 
 COSTS = {
     "a false rate": "the claimed rate is false",
-    "not known": "the cost of the error is not known",
-    "a gap in a proof": "the error leaves a gap in a proof, which can be closed",
+    "not known": "the cost of the mistake is not known",
+    "a gap in a proof": "the mistake leaves a gap in a proof, which can be closed",
     "a constant": "only a constant is wrong",
 }
 """By consequence, the gravest first."""

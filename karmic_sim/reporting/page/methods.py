@@ -11,7 +11,7 @@ import xarray as xr
 from karmic_sim.claims.decisions import FAMILY_LEVEL
 from karmic_sim.grid.sized import Sized
 from karmic_sim.reporting.charts.claims import slopes_in_n
-from karmic_sim.reporting.display import shown
+from karmic_sim.reporting.display import shown, spaced
 from karmic_sim.reporting.markup import literal
 from karmic_sim.reporting.outcome import outcomes_of
 from karmic_sim.reporting.page.descriptions import MEASURES, Words, describe, metric_formula
@@ -20,7 +20,6 @@ from karmic_sim.reporting.page.verdicts import PAPER, in_words
 from karmic_sim.reporting.subject import Part
 from karmic_sim.reporting.wording import (
     Sentence,
-    capitalized,
     counted,
     dimension_name,
     label,
@@ -72,10 +71,7 @@ def _aims(part: Part) -> str:
 
 def _data(part: Part) -> str:
     results = part.results
-    laws = _described(part, "distribution")
     sentences = [
-        f"Samples of size $n$ = {_values(results, 'n')} are drawn from "
-        f"{listed(law.phrase for law in laws)}.",
         r"We write $\eta(x)$ for $P(Y=1 \mid X=x)$, and $\delta^*$ for the threshold on it at "
         "which the metric is highest.",
     ]
@@ -84,9 +80,18 @@ def _data(part: Part) -> str:
             r"The margin exponent $\alpha$ is defined by $P(|\eta - \delta^*| \le t) \asymp "
             f"t^\\alpha$, and is {_values(results, 'alpha', 'or')}."
         )
-    sentences += _sentences(part, "distribution", laws)
+    drawn = f"Samples of size $n$ = {_values(results, 'n')} are drawn from"
+    laws = _described(part, "distribution")
+    if len(laws) == 1:
+        sentences.append(f"{drawn} {laws[0].phrase}. {laws[0].sentences}".strip())
+    else:
+        sentences.append(f"{drawn} each of {len(laws)} laws.")
+        sentences += [
+            f"{'Another' if at else 'One'} is {law.phrase}. {law.sentences}".strip()
+            for at, law in enumerate(laws)
+        ]
     sentences += [
-        f"We vary {dimension_name(dim)} over {_values(results, dim)}."
+        f"We vary the {dimension_name(dim)} over {_values(results, dim)}."
         for dim in cell_dimensions(results)
         if dim not in DIMENSIONS
     ]
@@ -140,20 +145,19 @@ def _methods(part: Part) -> str:
             rf"On {share} of each sample we compute $\hat\eta$, an estimate of $\eta$, by "
             f"{_in_turn(models)}.",
             f"On the rest the threshold is chosen by {_in_turn(cuts)}.",
-            *_sentences(part, "estimator", models, estimators),
-            *_sentences(part, "threshold_rule", cuts, rules),
+            *dict.fromkeys(filter(None, (each.sentences for each in (*models, *cuts)))),
         ]
     for name in whole:
+        procedure = literal(stored[name]["procedure"].partition(" (it is made")[0])
+        procedure = re.sub(r"by the rule fixed_(\S+)", r"at \1", procedure)
         procedure = re.sub(
-            r"the rule (\S+)",
-            lambda rule: f"the rule “{rule[1].replace('_', ' ')}”",
-            literal(stored[name]["procedure"].partition(" (it is made")[0]),
+            r"the rule (\S+)", lambda rule: f"the rule “{spaced(rule[1])}”", procedure
         )
-        what = f"The method “{label(name, 'estimator')}”"
-        if own := _own_sentences(part, [name]):
-            sentences += [f"{what} {procedure}.", *own]
-        else:
-            sentences.append(f"{what}, {_words(part, 'estimator', name).phrase}, {procedure}.")
+        model = _words(part, "estimator", name)
+        sentences.append(f"The method “{label(name, 'estimator')}” {procedure}.")
+        sentences += _own_sentences(part, [name]) or [
+            f"It uses {model.phrase}. {model.sentences}".strip()
+        ]
     return " ".join(sentences)
 
 
@@ -287,11 +291,16 @@ def _words(part: Part, dim: str, name: str) -> Words:
     first = at_size(least)
     if not isinstance(item, Sized) or first == (last := at_size(most)):
         return first
+    if first.phrase != last.phrase:
+        return Words(
+            f"{first.phrase} at $n$ = {least}, which becomes {last.phrase} at $n$ = {most}",
+            last.sentences,
+        )
     ends = (
-        f"At $n$ = {n} it is {words.phrase}. {words.sentences}".strip()
+        f"At $n$ = {n}, {words.sentences.removeprefix('In it ')}"
         for n, words in ((least, first), (most, last))
     )
-    return Words(f"“{label(name, dim)}”, which changes with $n$", " ".join(ends))
+    return Words(f"{first.phrase} that changes with $n$", " ".join(ends))
 
 
 def _described(part: Part, dim: str, names: list[str] | None = None) -> list[Words]:
@@ -299,25 +308,12 @@ def _described(part: Part, dim: str, names: list[str] | None = None) -> list[Wor
     described = []
     for name in names or part.results[dim].values.tolist():
         words, called = _words(part, dim, name), label(name, dim)
-        if _own_sentences(part, [name]):
-            words = Words(f"“{called}”")
+        if own := _own_sentences(part, [name]):
+            words = Words(f"“{called}”", own[0])
         elif called.lower() not in words.phrase.lower():
             words = words._replace(phrase=f"{words.phrase} (“{called}”)")
         described.append(words)
     return described
-
-
-def _sentences(
-    part: Part, dim: str, described: list[Words], names: list[str] | None = None
-) -> list[str]:
-    """Where there are several items, what is said of each starts with its name."""
-    sentences = []
-    for name, words in zip(names or part.results[dim].values.tolist(), described, strict=True):
-        lead = f"“{capitalized(label(name, dim))}”: " * (len(described) > 1)
-        sentences += _own_sentences(part, [name]) or [lead + words.sentences] * bool(
-            words.sentences
-        )
-    return sentences
 
 
 def _own_sentences(part: Part, labels: list[str]) -> list[str]:
