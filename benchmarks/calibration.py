@@ -1,6 +1,6 @@
 """How often verdicts err: on real studies of true claims, and on synthetic ones.
 
-python benchmarks/calibration.py real [--seeds 1000] [--store FOLDER] [--half development]
+python benchmarks/calibration.py real [--seeds 1000] [--store FOLDER] [--half held-out] [--adjusted]
 python benchmarks/calibration.py synthetic [--studies 1000]
 
 Real: twelve Gaussian laws on which the paper's rates are true and slow to settle. Each is simulated
@@ -50,7 +50,7 @@ NOISES = {
 }
 
 
-def simulated(parameters, seeds, store):
+def simulated(parameters, seeds, store, adjusted):
     name = "-".join(map(str, parameters))
     study = km.Study(
         name,
@@ -60,6 +60,7 @@ def simulated(parameters, seeds, store):
         n=[int(size) for size in SIZES],
         seeds=seeds,
         claims=CLAIMS,
+        variance_reduction=adjusted,
     )
     return study.run(store=store and store / name)
 
@@ -70,11 +71,11 @@ def decisions(results, grids, seeds):
         yield from (found.decision for found in judge_each(CLAIMS, part))
 
 
-def real(seeds, store, halves):
+def real(seeds, store, halves, adjusted):
     print("| laws | grids | seeds | verdicts | slope above the band | `violated` | pass |")
     print("|---|---|--:|--:|--:|--:|--:|")
     for half in halves:
-        pool = [simulated(parameters, seeds, store) for parameters in HALVES[half]]
+        pool = [simulated(parameters, seeds, store, adjusted) for parameters in HALVES[half]]
         for (length, grids), block in product(GRIDS.items(), (100, 1000)):
             found = [it for results in pool for it in decisions(results, grids, block)]
             counts = Counter(it.verdict for it in found)
@@ -134,9 +135,10 @@ def main():
     parser.add_argument("--store", type=Path)
     parser.add_argument("--half", choices=list(HALVES))
     parser.add_argument("--studies", type=int, default=1000)
+    parser.add_argument("--adjusted", action="store_true", help="use variance_reduction")
     given = parser.parse_args()
     if given.kind == "real":
-        real(given.seeds, given.store, [given.half] if given.half else HALVES)
+        real(given.seeds, given.store, [given.half] if given.half else HALVES, given.adjusted)
     else:
         synthetic(given.studies)
 

@@ -63,6 +63,11 @@ def confusion(called, positive):
 
 
 def usual_script(n, count):
+    return usual_excesses(n, count).mean()
+
+
+def usual_excesses(n, count):
+    """Those of F1."""
     rng, grid, excess = np.random.default_rng(0), np.arange(1, 100) / 100, []
     for _ in range(count):
         data, test = frame(n, rng), frame(TEST_ROWS, rng)
@@ -78,7 +83,7 @@ def usual_script(n, count):
                 for name, metric in METRICS.items()
             ]
         )
-    return np.mean(excess, axis=0)[0]
+    return np.array(excess)[:, 0]
 
 
 def scikit_learn(n, count):

@@ -9,12 +9,13 @@ import numpy as np
 from scipy import special
 
 from karmic_sim.claims.findings import Curve
-from karmic_sim.results.means import estimate, estimate_ratio
+from karmic_sim.results.means import estimate, estimate_ratio, widening
 
 _UNBOUNDED = 1e3
 """The change in a log where the mean could reach zero."""
 
-_Logs = tuple[np.ndarray, np.ndarray]
+_Logs = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The logs, their variances and their skews."""
 
 
 class Estimate(NamedTuple):
@@ -40,6 +41,8 @@ class LogMeans:
     logs: np.ndarray
     """NaN where a mean is not positive, or not finite."""
     variances: np.ndarray
+    skews: np.ndarray
+    """Those of adjusted means. Errors are widened last, since skews cancel in a slope."""
     tried: np.ndarray
     kept: np.ndarray
     infinite: np.ndarray
@@ -83,7 +86,7 @@ class LogMeans:
             return _log_mean(top, bottom if is_ratio else None, controls, planned)
 
         with np.errstate(all="ignore"):
-            logs, variances = statistic(values, over, controls)
+            logs, variances, skews = statistic(values, over, controls)
             typical = over.sum(axis=1, where=valid) / valid.sum(axis=1)
             filled = np.where(valid, over, typical[:, None])
             ends = (statistic(np.where(valid, values, end), filled, ())[0] for end in (least, most))
@@ -94,6 +97,7 @@ class LogMeans:
             "sizes": np.asarray(sizes, float),
             "logs": np.where(infinite.any(axis=1), np.nan, logs),
             "variances": variances,
+            "skews": skews,
             "tried": planned.sum(axis=1),
             "kept": valid.sum(axis=1),
             "infinite": infinite.sum(axis=1),
@@ -145,7 +149,10 @@ class LogMeans:
         terms = weights**2 * self.variances
         spread = float((terms**2 / np.maximum(self.kept - 1, 1)).sum())
         freedom = terms.sum() ** 2 / spread if spread else math.inf
-        return Estimate(float(weights @ self.logs), math.sqrt(terms.sum()), freedom)
+        error = math.sqrt(terms.sum())
+        if error:
+            error *= float(widening((np.sign(weights) * (terms / error**2) ** 1.5) @ self.skews))
+        return Estimate(float(weights @ self.logs), error, freedom)
 
     def slope_weights(self, part: slice = slice(None)) -> np.ndarray:
         """Those of unweighted least squares on log n, over a part of the sizes."""
@@ -159,7 +166,8 @@ class LogMeans:
         return self.slope_weights(slice(count)), self.slope_weights(slice(-count, None))
 
     def curve(self, label: str = "simulated") -> Curve:
-        margin = special.stdtrit(np.maximum(self.kept - 1, 1), 0.975) * np.sqrt(self.variances)
+        errors = np.sqrt(self.variances) * widening(self.skews)
+        margin = special.stdtrit(np.maximum(self.kept - 1, 1), 0.975) * errors
         low, high = np.exp(self.logs - margin), np.exp(self.logs + margin)
         return Curve(label, self.sizes, np.exp(self.logs), "measured", low, high)
 
@@ -175,10 +183,11 @@ def _log_mean(
 ) -> _Logs:
     """With the variance of the delta method."""
     if bottom is None:
-        mean, error, *_ = estimate(top, controls, planned)
-        return np.log(np.where(mean > 0, mean, np.nan)), (error / mean) ** 2
-    ratio, error = estimate_ratio(top, bottom, controls, planned)
-    return np.log(ratio), error**2
+        found = estimate(top, controls, planned)
+    else:
+        found = estimate_ratio(top, bottom, controls, planned)
+    variances = (found.error / widening(found.skew) / found.mean) ** 2
+    return np.log(np.where(found.mean > 0, found.mean, np.nan)), variances, found.skew
 
 
 def _log_quantile(values: np.ndarray, used: np.ndarray, level: float) -> _Logs:
@@ -190,4 +199,4 @@ def _log_quantile(values: np.ndarray, used: np.ndarray, level: float) -> _Logs:
         found = np.quantile(row, np.clip([level - margin, level, level + margin], 0, 1))
         if found[0] > 0:
             logs[at], variances[at] = np.log(found[1]), (np.log(found[2] / found[0]) / 4) ** 2
-    return logs, variances
+    return logs, variances, np.zeros(len(values))

@@ -5,7 +5,7 @@ be zero, so any multiple of it can be taken from the values without changing the
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,10 +17,8 @@ _SEEDS_TO_FIT = 2_000
 """More would improve the slopes by under 1% of the variance."""
 _WORTHWHILE = 0.85
 """The share of the variance that the controls must get below."""
-_ALLOWANCE = 0.75
-"""How much of the slopes' own variance is added to that of the adjusted values.
-
-They hold some of it already. The share was set by the coverage at 100 seeds, in a pilot."""
+_FOR_SLOPES, _FOR_SKEW = 0.6, 14.0
+"""The sizes of the two allowances in an adjusted mean's error. They were set by its coverage."""
 _IMPLAUSIBLE = 6.0
 """An adjustment of so many plain standard errors shows that the seeds were not a fair sample."""
 
@@ -38,11 +36,18 @@ class Means(NamedTuple):
     """The variance of the plain mean over that of this one."""
     plain_because: np.ndarray
     """Empty where the mean is adjusted."""
+    skew: np.ndarray
+    """The skewness of an adjusted mean, for which `error` has been widened; otherwise 0."""
 
     def seeds_needed(self, precision: float) -> np.ndarray:
         """Those with a value at which the standard error would be this share of the mean."""
         with np.errstate(all="ignore"):
             return np.maximum(np.ceil(self.used * (self.error / (precision * self.mean)) ** 2), 2)
+
+
+def widening(skew: Any) -> Any:
+    """The factor on a standard error that keeps intervals honest for a mean of this skewness."""
+    return np.sqrt(1 + np.minimum(_FOR_SKEW * skew**2, 1))
 
 
 def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -66,6 +71,7 @@ def estimate(
     planned = np.broadcast_to(planned, values.shape)
     mean, error, used = map(np.array, moments(np.where(planned, values, np.nan)))
     gain, reasons = np.ones(used.shape), np.full(used.shape, NO_CONTROLS, dtype=object)
+    skew = np.zeros(used.shape)
     for cell in np.ndindex(used.shape) if controls else ():
         seeds = planned[cell]
         table = np.array([control[cell][seeds] for control in controls])
@@ -76,13 +82,13 @@ def estimate(
         elif used[cell] < LEAST_SEEDS:
             reasons[cell] = TOO_FEW
         else:
-            better, its_error = _adjusted(values[cell][seeds], table)
+            better, its_error, its_skew = _adjusted(values[cell][seeds], table)
             if its_error < error[cell] and abs(better - mean[cell]) < _IMPLAUSIBLE * error[cell]:
-                gain[cell], reasons[cell] = (error[cell] / its_error) ** 2, ""
-                mean[cell], error[cell] = better, its_error
+                gain[cell], reasons[cell] = (error[cell] / max(its_error, 1e-100)) ** 2, ""
+                mean[cell], error[cell], skew[cell] = better, its_error, its_skew
             else:
                 reasons[cell] = NO_HELP
-    return Means(mean, error, used, gain, reasons)
+    return Means(mean, error, used, gain, reasons, skew)
 
 
 def estimate_ratio(
@@ -90,10 +96,10 @@ def estimate_ratio(
     bottom: np.ndarray,
     controls: Sequence[np.ndarray] = (),
     planned: np.ndarray | bool = True,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The ratio of two means over the same seeds, and the standard error of its logarithm.
+) -> Means:
+    """The ratio of two means over the same seeds, with the error of the delta method.
 
-    That is the delta method's. The ratio is NaN unless both means are positive.
+    It is NaN unless both means are positive.
     """
     paired = np.isfinite(top) & np.isfinite(bottom)
     top, bottom = np.where(paired, top, np.nan), np.where(paired, bottom, np.nan)
@@ -105,11 +111,11 @@ def estimate_ratio(
         gap = estimate(top - plain[..., None] * bottom, controls, planned)
         ratio = plain + np.where(gap.gain > 1, gap.mean / base, 0)
         ratio = np.where((ratio > 0) & (base > 0), ratio, np.nan)
-        return ratio, gap.error / (ratio * base)
+        return gap._replace(mean=ratio, error=gap.error / base)
 
 
-def _adjusted(values: np.ndarray, controls: np.ndarray) -> tuple[float, float]:
-    """The mean and its standard error; NaN if no control helps.
+def _adjusted(values: np.ndarray, controls: np.ndarray) -> tuple[float, float, float]:
+    """The mean, its standard error and its skewness; NaN if no control helps.
 
     Each seed is adjusted with slopes that were fitted without its fold. They are then independent
     of its controls, and so the mean is unbiased.
@@ -117,18 +123,20 @@ def _adjusted(values: np.ndarray, controls: np.ndarray) -> tuple[float, float]:
     controls = controls[np.isfinite(controls).all(axis=1)]
     controls = controls[np.ptp(controls, axis=1) > 0]
     if not len(controls) or not np.ptp(values):
-        return np.nan, np.nan
+        return np.nan, np.nan, np.nan
     controls = controls / np.abs(controls).max(axis=1, keepdims=True)
     slopes = _slopes(values[:_SEEDS_TO_FIT], controls[:, :_SEEDS_TO_FIT])
     if not slopes.any():
-        return np.nan, np.nan
+        return np.nan, np.nan, np.nan
     count = len(values)
     adjusted = values - np.einsum("sc,cs->s", slopes[np.arange(count) % FOLDS], controls)
     variance = adjusted.var(ddof=1) / count
     # Where the seeds lack the rare large values, their spread is too small and the controls' means
     # are far from zero. The jackknife variance of the adjustment is large just then.
     of_slopes = (FOLDS - 1) * (slopes @ controls.mean(axis=1)).var()
-    return adjusted.mean(), np.sqrt(variance + min(_ALLOWANCE * of_slopes, variance / 2))
+    error = np.sqrt(variance + min(_FOR_SLOPES * of_slopes, variance / 2))
+    skew = np.sum(((adjusted - adjusted.mean()) / (count * error)) ** 3) if error else 0.0
+    return adjusted.mean(), error * widening(skew), skew
 
 
 def _slopes(values: np.ndarray, controls: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ store holds. Reading a store finds the same answer again.
 from __future__ import annotations
 
 import json
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,9 +19,13 @@ from karmic_sim.results.outcomes import Outcomes, Status
 if TYPE_CHECKING:
     import xarray as xr
 
-FIRST_ROUND = 50
+FIRST_ROUND = 70
 """Fewer seeds would too often stop a cell on an error that is small by chance."""
 _GROWTH = 1.25
+
+
+def next_round(seeds: int) -> int:
+    return 10 * math.ceil(_GROWTH * seeds / 10)
 
 
 def is_precise(found: Means, precision: float) -> np.ndarray:
@@ -83,7 +88,7 @@ class Rounds:
         outcomes.status[unneeded] = Status.NOT_IN_DESIGN
 
     def _after(self, seeds: int) -> int:
-        return min(10 * int(np.ceil(_GROWTH * seeds / 10)), self._cap)
+        return min(next_round(seeds), self._cap)
 
     def _points(self, rows: slice) -> range:
         return range(*self._rows["excess"].searchsorted([rows.start, rows.stop]))

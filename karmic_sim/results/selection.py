@@ -27,6 +27,8 @@ def with_all_dimensions(results: Any) -> xr.Dataset:
         raise SpecificationError(
             f"the results have no {min(missing)!r} dimension. Select without drop=True."
         )
+    if not dropped:
+        return results
     restored = results.drop_vars(dropped)
     for name, item in results.items():
         if name in (*RULE_VARIABLES, "status", "message") or "role" in item.attrs:

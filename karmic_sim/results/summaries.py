@@ -36,7 +36,7 @@ def means(results: xr.Dataset, variable: str = "excess") -> xr.Dataset:
     """By cell and size: `mean`, `se`, the count `used`, the `gain`, and `plain_because`."""
     values = simulated(results, variable)
     names = ("mean", "se", "used", "gain", "plain_because")
-    found = zip(names, _estimate(results, variable), strict=True)
+    found = zip(names, _estimate(results, variable), strict=False)
     labels = values.isel(seed=0, drop=True).coords
     return xr.Dataset({name: (values.dims[:-1], array) for name, array in found}, labels)
 
@@ -192,11 +192,11 @@ def compare(
     # A difference is adjusted as such, or one side's adjustment could undo the pairing.
     controls = [side.values[kept] for it in controls_of(results, variable) for side in sides(it)]
     difference, error, used, *_ = estimate(values - base, controls, planned)
-    ratio, log_error = estimate_ratio(values, base, controls, planned)
+    ratio, ratio_error, *_ = estimate_ratio(values, base, controls, planned)
     with np.errstate(all="ignore"):
         quantile = special.stdtrit(used - 1.0, 0.975)
         statistic = np.where((difference == 0) & (error == 0), 0, np.abs(difference) / error)
-        spread = np.exp(quantile * log_error)
+        spread = np.exp(quantile * ratio_error / ratio)
     statistics = {
         "baseline": array[dimension].values[at],
         "difference": difference,

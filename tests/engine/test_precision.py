@@ -11,7 +11,7 @@ from karmic_sim.cli import study_files
 from karmic_sim.results.summaries import at_the_cap
 from karmic_sim.store.loading import store_status
 
-ROUNDS = [50, 70, 90, 120, 150, 190, 240, 300]
+ROUNDS = [70, 90, 120, 150, 190, 240, 300]
 
 
 def test_each_cell_stops_at_the_first_round_that_is_enough(declare):
@@ -30,11 +30,11 @@ def test_each_cell_stops_at_the_first_round_that_is_enough(declare):
     paired = km.compare(results, "threshold_rule", "bisection")
     assert paired["n_used"].tolist() == by_size.min().tolist() and not paired["n_failed"].any()
     fixed = km.summarize(results.sel(threshold_rule="fixed_0.9"), "l1")
-    assert fixed["n_used"].tolist() == [50, 50] and not fixed["n_failed"].any()
+    assert fixed["n_used"].tolist() == [70, 70] and not fixed["n_failed"].any()
 
 
 def test_a_cell_at_the_cap_is_named_with_the_seeds_that_would_do(declare):
-    study = declare(n=512, seeds=60, threshold_rules=["bisection", 0.9], precision=0.05)
+    study = declare(n=512, seeds=80, threshold_rules=["bisection", 0.9], precision=0.05)
     (row,) = at_the_cap(study.run()).itertuples()
     assert (row.threshold_rule, row.variable) == ("bisection", "excess") and row.reached > 0.05
     more = km.summarize(study.replace(seeds=int(row.seeds_needed), precision=None).run()).iloc[0]
@@ -46,7 +46,7 @@ def test_the_outcomes_and_the_measures_of_claims_are_watched(declare):
         results = declare(n=256, seeds=90, precision=0.02, **changes).run()
         return km.summarize(results)["n_used"].item()
 
-    assert used(outcomes=["utility"]) == 50
+    assert used(outcomes=["utility"]) == 70
     assert used(outcomes=["utility"], claims=[km.RateClaim("l1", -0.5)]) == 90
 
 

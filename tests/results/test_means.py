@@ -60,6 +60,6 @@ def test_repeated_and_constant_controls_and_their_units_change_little():
 
 def test_a_ratio_is_adjusted_and_its_interval_covers():
     values, controls = quadratic((400, 100))
-    ratio, error = estimate_ratio(values, 2 + controls[1] / 3, controls)
+    ratio, error, *_ = estimate_ratio(values, 2 + controls[1] / 3, controls)
     assert np.log(ratio).std() == pytest.approx(0.01, rel=0.2)
-    assert 0.92 < np.mean(np.abs(np.log(ratio / 1.5)) < 1.984 * error) < 0.98
+    assert 0.92 < np.mean(np.abs(ratio - 1.5) < 1.984 * error) < 0.98
