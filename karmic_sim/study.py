@@ -171,5 +171,7 @@ class Study(Declaration, Experiment[xr.Dataset]):
         axes: dict[str, list[Any]] = design.coordinates
         axes |= {"seeds": [design.seeds], "measures": list(design.measures)}
         axes["outcomes"] = [] if design.outcomes == ("excess",) else list(design.outcomes)
+        axes["precision"] = [] if design.precision is None else [design.precision]
+        axes["means"] = ["adjusted by control variates"] * design.variance_reduction
         axes["claims"] = [claim.id for claim in self._planned.claims]
         return {name: ", ".join(map(str, labels)) for name, labels in axes.items() if labels}

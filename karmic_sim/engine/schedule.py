@@ -128,7 +128,7 @@ class Schedule:
         cost = self._cost(work) or 4 * self._alike.get(self._shape(work), np.inf)
         count = max(1, int(min(seconds / cost, MOST_RESULTS / len(work.cells))))
         rest = work.seeds[count:]
-        if self._is_cold[work.group] and len(rest) and work.group not in self._second_tries:
+        if len(rest) and not self._timed[work.group] and work.group not in self._second_tries:
             self._second_tries[work.group], rest = replace(work, seeds=rest[:1]), rest[1:]
         self.put(replace(work, seeds=rest))
         return replace(work, seeds=work.seeds[:count])
