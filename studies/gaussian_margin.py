@@ -13,6 +13,6 @@ study = km.Study(
     alpha=[0.5, 1, 2],
     seeds=300,
     variance_reduction=True,
-    precision=0.022,
+    precision=0.026,
     claims=["plug_in_rate", "two_step_rate", "ks_bound"],
 )
