@@ -145,7 +145,8 @@ def ratios(results: xr.Dataset, dim: str, baseline: int) -> Iterator[Chart]:
     axis, equal = f"excess relative to {name}", f"equal to {name}"
 
     def ratio(cell: CellView) -> Trace:
-        base = CellView(cell.results, cell.position | {dim: baseline})
+        position = cell.position | {dim: baseline}
+        base = bases.get(tuple(position.values())) or CellView(cell.results, position)
         return Trace.of(cell.series("excess", over=base).curve())
 
     def traces(cell: CellView) -> Iterator[Trace]:
@@ -156,6 +157,8 @@ def ratios(results: xr.Dataset, dim: str, baseline: int) -> Iterator[Chart]:
     if is_list:
         results, size = at_largest_n(results)
     every = labelled_cells(results)
+    # These share what they have read of the results, which a new view would read again.
+    bases = {tuple(cell.position.values()): cell for _, cell in every}
     items = [item for item in every if item[1].position[dim] != baseline]
     if not items:
         return

@@ -113,8 +113,10 @@ def _named(group: Sequence[Docket], other: str = "") -> str:
     """Such as "Lemmas C.6 and C.3", or "12 statements"."""
     names = list(dict.fromkeys(lemma.called for lemma in group))
     if len(group) > _MOST_NAMED or len(names) < len(group):
-        return f"{len(group)} {other}statements"
-    if len(group) == 1 and group[0].text.source.startswith("New"):
+        new = sum(lemma.is_new for lemma in group)
+        share = f", {new} of them new," * (0 < new < len(group))
+        return f"{len(group)} {other}statements{share}"
+    if len(group) == 1 and group[0].is_new:
         return f"{names[0]}, that {group[0].gist},"
     if len(names) > 1 and all(name.startswith("Lemma ") for name in names):
         return "Lemmas " + listed(name.removeprefix("Lemma ") for name in names)

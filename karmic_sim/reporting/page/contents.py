@@ -113,7 +113,8 @@ class Contents:
 
     def _on_claims(self) -> tuple[list[str], Chart | None, Table]:
         lead, most = self.lemmas[0], conclusions.MOST_ROWS
-        if caution := lead.standing.caution:
+        errors = (lemma for lemma in self.lemmas if lemma.standing.tone == "violated")
+        for caution in filter(None, dict.fromkeys(it.standing.caution for it in (lead, *errors))):
             self._alerts.append(Sentence("Thin evidence.", caution, "claims", "inconclusive"))
         figure, is_whole = opening.claim_figure(lead)
         if figure and is_whole:

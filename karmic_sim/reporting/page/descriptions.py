@@ -233,6 +233,8 @@ def _with(details: Mapping[str, str], varied: Collection[str]) -> str:
 
 
 def _scikit(model: Any, varied: Collection[str]) -> str:
+    if isinstance(steps := getattr(model, "steps", None), list):
+        return " followed by ".join(describe(step, varied).phrase for _, step in steps)
     defaults = inspect.signature(type(model)).parameters
     changed = {
         name: value

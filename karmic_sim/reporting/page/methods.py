@@ -310,7 +310,7 @@ def _described(part: Part, dim: str, names: list[str] | None = None) -> list[Wor
         words, called = _words(part, dim, name), label(name, dim)
         if own := _own_sentences(part, [name]):
             words = Words(f"“{called}”", own[0])
-        elif called.lower() not in words.phrase.lower():
+        elif not re.search(rf"(?<!\w){re.escape(called)}(?!\w)", words.phrase, re.IGNORECASE):
             words = words._replace(phrase=f"{words.phrase} (“{called}”)")
         described.append(words)
     return described

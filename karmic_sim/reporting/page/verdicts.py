@@ -83,11 +83,16 @@ class Docket:
         return short_source(self.text)
 
     @property
+    def is_new(self) -> bool:
+        """Whether it is this package's own result, and not the paper's."""
+        return self.text.source.startswith("New")
+
+    @property
     def called(self) -> str:
         """As the subject of a sentence."""
         if self.text.plain:
             return f"the claim “{self.text.title}”"
-        if self.text.source.startswith("New"):
+        if self.is_new:
             return "the new " + ("bound" if "bound" in self.id else "result")
         return (
             f"the main theorem ({self.text.source})" if self.id == MAIN_CLAIM else self.short_source
