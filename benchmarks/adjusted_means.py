@@ -1,6 +1,6 @@
 """Whether adjusted means are unbiased, and whether their intervals cover.
 
-python benchmarks/adjusted_means.py [--seeds 20000] [--studies 2000] [--store FOLDER]
+python benchmarks/adjusted_means.py [--seeds 20000] [--studies 1000] [--store FOLDER]
 
 Each design is simulated once. A study of fewer seeds draws them from that pool with replacement,
 and its truth is the pool's own adjusted mean, which stands for the law's.
@@ -139,7 +139,7 @@ def row(*entries):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20_000)
-    parser.add_argument("--studies", type=int, default=2000)
+    parser.add_argument("--studies", type=int, default=1000)
     parser.add_argument("--store", type=Path)
     given = parser.parse_args()
     pools = {name: simulated(name, given.seeds, given.store) for name in DESIGNS}

@@ -13,6 +13,7 @@ from karmic_sim.results.means import estimate, estimate_ratio, widening
 
 _UNBOUNDED = 1e3
 """The change in a log where the mean could reach zero."""
+_CANCELS_IF_STOPPED = 0.5
 
 _Logs = tuple[np.ndarray, np.ndarray, np.ndarray]
 """The logs, their variances and their skews."""
@@ -186,8 +187,10 @@ def _log_mean(
         found = estimate(top, controls, planned)
     else:
         found = estimate_ratio(top, bottom, controls, planned)
-    variances = (found.error / widening(found.skew) / found.mean) ** 2
-    return np.log(np.where(found.mean > 0, found.mean, np.nan)), variances, found.skew
+    # Stopping early turns some of the skew into a bias, which differs by size and does not cancel.
+    skews = np.where(planned.all(axis=1), found.skew, _CANCELS_IF_STOPPED * found.skew)
+    variances = (found.error / widening(skews) / found.mean) ** 2
+    return np.log(np.where(found.mean > 0, found.mean, np.nan)), variances, skews
 
 
 def _log_quantile(values: np.ndarray, used: np.ndarray, level: float) -> _Logs:
