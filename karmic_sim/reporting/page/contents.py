@@ -52,7 +52,7 @@ class Section:
 
 
 class Contents:
-    """Each list of sections has one for each study that has something to show."""
+    """Each list of sections has at most one for each study."""
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
@@ -76,15 +76,20 @@ class Contents:
         self._replaced: set[tuple[str, str]] = set()
         """By study and name, the charts that the opening's figure stands for."""
 
-        self.reliability = self._each(map(self._reliability, parts))
+        self.reliability = [self._reliability(part) for part in parts]
         self.opening = self._opening()
         self.overview = None
         if len(self.lemmas) > conclusions.MOST_ROWS:
             self.overview = self._table(None, conclusions.claims_table(self.lemmas, "claims"))
         self.claims = [(claim, self._claim(claim)) for claim in claims]
-        self.comparison = self._each(map(self._comparison, parts))
+        compared = {part.name: self._comparison(part) for part in parts}
+        self.comparison = [it for it in compared.values() if it.sentences or it.shown or it.folded]
         self.design = [Section(self._heading(p), ademp(p, self.fits[p.name])) for p in parts]
-        self.diagnostics = self._each(map(self._diagnostics, parts))
+        self.diagnostics = [self._diagnostics(part) for part in parts]
+        # A comparison that has only files needs no heading of its own.
+        for section, comparison in zip(self.diagnostics, compared.values(), strict=True):
+            if not any(comparison is it for it in self.comparison):
+                section.linked += comparison.linked
         self.notation = definitions(self._texts(), given=self.opening.terms)
 
     def exhibits(self) -> Iterator[Exhibit]:
@@ -251,9 +256,6 @@ class Contents:
         if not self.subject.is_suite:
             return ""
         return literal(part.title) or capitalized(shown("study", part.name))
-
-    def _each(self, sections: Iterable[Section]) -> list[Section]:
-        return [s for s in sections if s.sentences or s.shown or s.folded or s.linked]
 
     def _place(
         self, section: Section, part: Part, charts: Iterable[Chart], place: list[Exhibit]

@@ -19,7 +19,7 @@ from karmic_sim.reporting.page.contents import Contents, Exhibit
 from karmic_sim.reporting.page.verdicts import CAVEAT, tally
 from karmic_sim.reporting.subject import Subject
 from karmic_sim.reporting.tables import Table, float_count
-from karmic_sim.reporting.wording import counted, listed
+from karmic_sim.reporting.wording import capitalized, counted, listed
 
 _MOST_WAITING_FLOATS = 40
 """LaTeX stops with an error at 52."""
@@ -37,14 +37,22 @@ def template(name: str) -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"typeset": to_html, "plain": to_plain, "listed": listed, "lead": _lead}
+    environment.filters |= {
+        "typeset": to_html,
+        "plain": to_plain,
+        "listed": listed,
+        "handle": _handle,
+    }
     environment.tests["chart"] = lambda exhibit: isinstance(exhibit, Chart)
     return environment.get_template(name)
 
 
-def _lead(caption: str) -> str:
-    """Its first sentence, for the handle of a fold."""
-    return re.split(r"(?<=\.) (?=[A-Z])|, with 95%", caption)[0].removesuffix(".")
+def _handle(exhibit: Exhibit) -> str:
+    """What its fold says: a figure's axes or a caption's start, and any study that it is from."""
+    text = re.split(r"(?<=\.) (?=[A-Z])|, with 95%", exhibit.caption)[0].removesuffix(".")
+    if isinstance(exhibit, Chart) and exhibit.y_label:
+        text = capitalized(f"{exhibit.y_label} against {exhibit.x_label}")
+    return ". ".join([text, *re.findall(r"From the study “.*”(?=\.$)", exhibit.caption)])
 
 
 def page(contents: Contents, svgs: dict[str, bytes], sizes: Sizes) -> str:
@@ -189,8 +197,8 @@ def latex_article(contents: Contents, sizes: Sizes) -> str:
         else (f"\\input{{{it.name}.tex}}", float_count(it))
         for it in contents.exhibits()
     ]
-    # The first figure goes ahead of the methods, so that it can stand on the first page.
-    floats.insert(min(len(floats), 1), (r"\input{methods}", 0))
+    # The first figure and table go ahead of the methods, to stand near the abstract.
+    floats.insert(2, (r"\input{methods}", 0))
     waiting = 0
     for text, count in floats:
         if waiting + count > _MOST_WAITING_FLOATS:

@@ -220,7 +220,7 @@ def _replications(part: Part, fits: Fits) -> str:
     if len(errors := errors[np.isfinite(errors)]):
         unit = "%" * outcome.is_excess
         sentences.append(
-            f"That many bring the standard error of a mean {outcome.words} to "
+            f"This brings the standard error of a mean {outcome.words} to "
             f"{number(errors.median(), 2)}{unit}{' of it' * outcome.is_excess} in a typical "
             f"setting, and to at most {number(errors.max(), 2)}{unit}."
         )
@@ -228,7 +228,7 @@ def _replications(part: Part, fits: Fits) -> str:
         tolerance = min(claim.tolerance for claim in part.claims)
         enough = sum(margin <= tolerance for margin in margins)
         sentences.append(
-            f"They fix a typical slope to ±{number(float(np.median(margins)), 2)}, and {enough:,} "
+            f"It fixes a typical slope to ±{number(float(np.median(margins)), 2)}, and {enough:,} "
             f"of {counted(len(margins), 'slope')} to within the tolerance of {label(tolerance)}."
         )
     if "gain" in summary:
@@ -246,8 +246,8 @@ def _gains(summary: Any) -> list[str]:
     gains, sentences = summary.loc[summary["plain_because"] == "", "gain"], []
     if len(gains):
         sentences.append(
-            f"They divide a mean's variance by {number(gains.median(), 2)} in a typical setting, "
-            f"and by {number(gains.min(), 2)} to {number(gains.max(), 2)} over all."
+            f"The controls divide a mean's variance by {number(gains.median(), 2)} in a typical "
+            f"setting, and by {number(gains.min(), 2)} to {number(gains.max(), 2)} over all."
         )
     reasons = summary.loc[summary["plain_because"] != "", "plain_because"].value_counts()
     if len(reasons):

@@ -64,10 +64,9 @@ def causes(fits: Fits) -> Iterator[Sentence]:
     groups = sorted(fits.troubled.groupby(["status", kinds]), key=lambda item: -len(item[1]))
     for _, group in groups[:_MOST_MESSAGES]:
         code, message = group[["status", "message"]].iloc[0]
-        text = literal(message) + " The others differ in their numbers." * (
-            group["message"].nunique() > 1
-        )
-        yield Sentence(f"{len(group):,} {_CAUSES[Status(code)]}{':' if text else '.'}", text)
+        example = ", for example" * (group["message"].nunique() > 1)
+        lead = f"{len(group):,} {_CAUSES[Status(code)]}{example}{':' if message else '.'}"
+        yield Sentence(lead, literal(message), tone="quoted")
     if rest := len(groups[_MOST_MESSAGES:]):
         yield Sentence(f"{counted(rest, 'more cause')}:", "km.failures(results) has all.")
 
