@@ -55,5 +55,5 @@ run <- function(replications) {
 }
 
 invisible(run(5))
-seconds <- system.time(found <- run(arguments[2]))[["elapsed"]]
+seconds <- sum(system.time(found <- run(arguments[2]))[c("user.self", "sys.self")])
 cat(seconds / arguments[2], found$f1, "\n")

@@ -4,7 +4,7 @@ python benchmarks/throughput.py [--turns 5] [--seconds 2]
 
 The job: the Gaussian model (separation 2, prior 0.3, dim 5), a logistic fit on half the rows, a
 threshold for each of four metrics, and the excess of each. Contenders take turns on one thread,
-and each is given its best turn. The R peer runs when Rscript is on the PATH.
+and each is given the CPU time of its best turn. The R peer runs when Rscript is on the PATH.
 """
 
 import argparse
@@ -102,9 +102,9 @@ def scikit_learn(n, count):
 
 
 def timed(contender, n, count):
-    start = time.perf_counter()
+    start = time.process_time()
     excess = contender(n, count)
-    return (time.perf_counter() - start) / count, excess
+    return (time.process_time() - start) / count, excess
 
 
 def simdesign(n, count):

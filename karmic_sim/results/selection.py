@@ -45,7 +45,7 @@ def cell_dimensions(results: xr.Dataset) -> list[str]:
 
 
 def simulated_names(results: xr.Dataset) -> list[str]:
-    names = (str(name) for name, item in results.items() if "seed" in item.dims)
+    names = (str(name) for name in results.data_vars if "seed" in results.variables[name].dims)
     apart = {"status", "message", *control_names(results)}
     return [name for name in names if name not in apart]
 
