@@ -48,7 +48,7 @@ def run(
         schedule = Schedule(jobs, [ledger.missing(job) for job in range(len(jobs))])
         if schedule.left:
             _fill(ledger, schedule, venue, str(layout.attrs.get("name", "study")))
-    return with_provenance(assemble(layout, ledger.outcomes), ledger.runs)
+    return with_provenance(assemble(layout, ledger.outcomes, rounds), ledger.runs)
 
 
 def _fill(ledger: Ledger, schedule: Schedule, venue: Venue, name: str) -> None:

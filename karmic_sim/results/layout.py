@@ -35,14 +35,17 @@ def cell_keys(layout: xr.Dataset) -> list[str]:
     return [str(key) for key in layout["cell_key"].values]
 
 
-def drop_unneeded(layout: xr.Dataset, outcomes: Outcomes) -> None:
+def drop_unneeded(layout: xr.Dataset, outcomes: Outcomes, rounds: Rounds | None = None) -> None:
     """Take out of the design the seeds that the layout's `precision` does not need."""
     if "precision" in layout.attrs:
-        Rounds(layout).drop_unneeded(outcomes)
+        (rounds or Rounds(layout)).drop_unneeded(outcomes)
 
 
-def assemble(layout: xr.Dataset, outcomes: Outcomes) -> xr.Dataset:
-    """The results, from outcomes with a row a cell and a column for each seed of the layout."""
+def assemble(layout: xr.Dataset, outcomes: Outcomes, rounds: Rounds | None = None) -> xr.Dataset:
+    """The results, from outcomes with a row a cell and a column for each seed of the layout.
+
+    A run gives its `rounds`, which spares going through them again.
+    """
     import xarray as xr
 
     def gather(source: np.ndarray, index: xr.Variable, absent: float) -> xr.Variable:
@@ -50,7 +53,7 @@ def assemble(layout: xr.Dataset, outcomes: Outcomes) -> xr.Dataset:
         values[index.values < 0] = absent
         return xr.Variable((*index.dims, "seed"), values)
 
-    drop_unneeded(layout, outcomes)
+    drop_unneeded(layout, outcomes, rounds)
     simulated = {
         str(name): item.variable for name, item in layout.items() if "column" in item.attrs
     }
