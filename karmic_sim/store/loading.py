@@ -13,7 +13,7 @@ import numpy as np
 
 from karmic_sim.errors import SpecificationError, StoreError
 from karmic_sim.memory import require_memory
-from karmic_sim.results.layout import assemble, cell_keys
+from karmic_sim.results.layout import assemble, cell_keys, drop_unneeded
 from karmic_sim.results.outcomes import WIDTH, Outcomes, Status
 from karmic_sim.store import netcdf
 from karmic_sim.store.folder import MARKER, Store
@@ -103,8 +103,10 @@ def store_status(store: str | Path) -> StoreStatus:
     counts = np.zeros(len(Status), dtype=int)
     running, seconds_left = False, None
     for part in _parts(store):
-        status = _read(part, _layout(part))[0].status
-        counts += [np.count_nonzero(status == code) for code in Status]
+        layout = _layout(part)
+        outcomes, _ = _read(part, layout)
+        drop_unneeded(layout, outcomes)
+        counts += [np.count_nonzero(outcomes.status == code) for code in Status]
         if part.progress.exists() and part.in_use():
             running = True
             with suppress(OSError, ValueError):
@@ -112,7 +114,7 @@ def store_status(store: str | Path) -> StoreStatus:
     return StoreStatus(
         done=int(counts[: Status.NOT_RUN].sum()),
         missing=int(counts[Status.NOT_RUN]),
-        failed=int(counts[Status.NOT_RUN + 1 :].sum()),
+        failed=int(counts[Status.NOT_RUN + 1 : Status.NOT_IN_DESIGN].sum()),
         running=running,
         seconds_left=seconds_left,
     )

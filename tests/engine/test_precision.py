@@ -63,8 +63,11 @@ def test_a_store_gives_the_same_results_whatever_more_it_holds(declare, tmp_path
     assert (alone["status"] == 8).any()
     study.replace(precision=0.2).run(store=tmp_path)
     assert study.run(store=tmp_path).equals(alone)
+    status = store_status(tmp_path)
+    assert (status.missing, status.failed) == (0, 0)
     study.replace(precision=None).run(store=tmp_path)
     assert study.run(store=tmp_path).equals(alone) and km.load(tmp_path).equals(alone)
+    assert km.load(tmp_path, everything=True)["excess"].notnull().all()
 
 
 def test_the_progress_ends_at_what_was_computed(declare, capsys):
