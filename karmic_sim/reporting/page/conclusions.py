@@ -46,7 +46,9 @@ def on_claims(lemmas: Sequence[Docket]) -> list[str]:
         and lead.standing.tone == "violated"
     ):
         verb = "fails" if len(broken) == 1 else "fail"
-        sentences.append(f"{capitalized(_named(broken, 'more '))} {verb} too, at the same cost.")
+        sentences.append(
+            f"{capitalized(_named(broken, 'more '))} {verb} too, with the same consequence."
+        )
     elif broken:
         more = "more " * (lead.standing.tone == "violated")
         costs = [
@@ -114,7 +116,7 @@ def _named(group: Sequence[Docket], other: str = "") -> str:
     names = list(dict.fromkeys(lemma.called for lemma in group))
     if len(group) > _MOST_NAMED or len(names) < len(group):
         new = sum(lemma.is_new for lemma in group)
-        share = f", {new} of them new," * (0 < new < len(group))
+        share = f", {new} of them not in the paper," * (0 < new < len(group))
         return f"{len(group)} {other}statements{share}"
     if len(group) == 1 and group[0].is_new:
         return f"{names[0]}, that {group[0].gist},"
@@ -259,7 +261,7 @@ def _on_outcomes(contests: Sequence[Contest]) -> list[str]:
     return [
         f"{capitalized(who)} {verb} compared with {first.baseline_name}.",
         f"{'They' if rivals[1:] else 'It'} {verb} {clauses}.",
-        f"The differences reach {listed(gaps)}.",
+        f"Over all settings and sizes, the differences reach {listed(gaps)}.",
     ]
 
 
@@ -271,7 +273,7 @@ def contests_table(contests: Sequence[Contest]) -> Table:
     """How often the baseline is beaten: by each rival, or with several outcomes, on each."""
     several, first = rivalries(contests), contests[0]
     caption = f"Comparisons with {first.baseline_name}, counted by their result. "
-    caption += "A difference is clear if a paired test finds it."
+    caption += "A difference is clear if a paired test finds it after Holm's correction."
     if len(several) > 1:
         kind, names = "outcome", [_directed(each) for each in several]
         scores = pd.DataFrame([each.scores().sum() for each in several])
