@@ -170,7 +170,8 @@ def test_a_setting_may_come_from_the_environment(queue, processes):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "kill"])
 def test_an_interrupted_command_cancels_its_jobs(queue, processes, until, how):
-    queue.command("sbatch", "echo 7 | tee -a submitted")
+    # The signal comes while the queue has the job, and has not yet answered.
+    queue.command("sbatch", "echo 7 | tee -a submitted; sleep 1")
     queue.command("scancel", "echo $1 >> cancelled")
     (queue.folder / "s.py").write_text(STUDY)
     settings = SETTINGS | {"shared-temp-directory": str(queue.folder)}

@@ -117,7 +117,8 @@ async def replace_ended_jobs(cluster: Any, warn: Callable[[str], None]) -> None:
 async def _submit_missing(cluster: Any) -> str:
     """What the queue said, if it refused a job."""
     try:
-        await cluster
+        # An interruption must not lose the number of a job that the queue has taken.
+        await asyncio.shield(cluster)
     except (RuntimeError, OSError, ValueError) as error:
         for name in [name for name, job in cluster.workers.items() if job.job_id is None]:
             del cluster.workers[name]
