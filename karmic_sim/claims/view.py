@@ -16,7 +16,7 @@ from karmic_sim.grid.skeleton import rule_key
 from karmic_sim.results.layout import OUTSIDE
 from karmic_sim.results.means import moments
 from karmic_sim.results.outcomes import Status
-from karmic_sim.results.selection import cell_dimensions, control_names, expected
+from karmic_sim.results.selection import cell_dimensions, expected, usable_controls
 from karmic_sim.results.variables import EstimatorFacts, LawFacts
 from karmic_sim.thresholds.rules import threshold_rule
 
@@ -111,7 +111,7 @@ class CellView:
         return mask.transpose("n", "seed").values
 
     def _controls(self, name: str) -> list[np.ndarray]:
-        return [self.values(control) for control in control_names(self.results, name)]
+        return [self.values(control) for control in usable_controls(self.results, name)]
 
     def _by_rule(self, name: str) -> np.ndarray:
         """By rule, n and seed: for this cell's rule, or for all if it has none."""

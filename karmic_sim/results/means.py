@@ -21,9 +21,13 @@ _FOR_SLOPES, _FOR_SKEW = 0.6, 14.0
 """The sizes of the two allowances in an adjusted mean's error. They were set by its coverage."""
 _IMPLAUSIBLE = 6.0
 """An adjustment of so many plain standard errors shows that the seeds were not a fair sample."""
+_SMALL_GAIN, _OFF_CENTRE = 2.0, 3.0
+"""Below this gain, every control's mean must lie within so many standard errors of zero."""
 
 NO_CONTROLS = "no controls for this estimator or law"
 INCOMPLETE = "some replications have no value"
+CONTROLS_INCOMPLETE = "some replications have no controls"
+SELECTED = "some seeds were left out"
 TOO_FEW = "too few seeds"
 NO_HELP = "the controls do not help"
 
@@ -38,6 +42,10 @@ class Means(NamedTuple):
     """Empty where the mean is adjusted."""
     skew: np.ndarray
     """The skewness of an adjusted mean, for which `error` has been widened; otherwise 0."""
+
+    def meets(self, precision: float) -> np.ndarray:
+        """Whether the standard error is below this share of the mean. It never is of zero."""
+        return self.error < precision * np.abs(self.mean)
 
     def seeds_needed(self, precision: float) -> np.ndarray:
         """Those with a value at which the standard error would be this share of the mean."""
@@ -75,16 +83,22 @@ def estimate(
     for cell in np.ndindex(used.shape) if controls else ():
         seeds = planned[cell]
         table = np.array([control[cell][seeds] for control in controls])
-        if not np.isfinite(table).any():
+        recorded = np.isfinite(table)
+        if used[cell] and not recorded.any():
             continue
-        if used[cell] < table.shape[1]:
+        table = table[recorded.all(axis=1)]
+        if used[cell] < max(seeds.sum(), 1):
             reasons[cell] = INCOMPLETE
+        elif not len(table):
+            reasons[cell] = CONTROLS_INCOMPLETE
         elif used[cell] < LEAST_SEEDS:
             reasons[cell] = TOO_FEW
         else:
             better, its_error, its_skew = _adjusted(values[cell][seeds], table)
-            if its_error < error[cell] and abs(better - mean[cell]) < _IMPLAUSIBLE * error[cell]:
-                gain[cell], reasons[cell] = (error[cell] / max(its_error, 1e-100)) ** 2, ""
+            its_gain = (error[cell] / max(its_error, 1e-100)) ** 2
+            is_plausible = abs(better - mean[cell]) < _IMPLAUSIBLE * error[cell]
+            if its_gain > 1 and is_plausible and (its_gain > _SMALL_GAIN or _are_centred(table)):
+                gain[cell], reasons[cell] = its_gain, ""
                 mean[cell], error[cell], skew[cell] = better, its_error, its_skew
             else:
                 reasons[cell] = NO_HELP
@@ -114,13 +128,22 @@ def estimate_ratio(
         return gap._replace(mean=ratio, error=gap.error / base)
 
 
+def _are_centred(controls: np.ndarray) -> bool:
+    """Whether the controls' means are near zero.
+
+    Near separation they have rare huge values, which most studies lack. Their means are then far
+    from zero, and a slope that was fitted without those values moves the mean by too much.
+    """
+    mean, error, _ = moments(controls)
+    return bool((np.abs(mean) <= _OFF_CENTRE * error).all())
+
+
 def _adjusted(values: np.ndarray, controls: np.ndarray) -> tuple[float, float, float]:
     """The mean, its standard error and its skewness; NaN if no control helps.
 
     Each seed is adjusted with slopes that were fitted without its fold. They are then independent
     of its controls, and so the mean is unbiased.
     """
-    controls = controls[np.isfinite(controls).all(axis=1)]
     controls = controls[np.ptp(controls, axis=1) > 0]
     if not len(controls) or not np.ptp(values):
         return np.nan, np.nan, np.nan

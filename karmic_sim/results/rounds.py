@@ -29,8 +29,8 @@ def next_round(seeds: int) -> int:
 
 
 def is_precise(found: Means, precision: float) -> np.ndarray:
-    """A mean of zero never is, and nor is one that rests on a few values."""
-    return (found.error < precision * np.abs(found.mean)) & (found.used >= FIRST_ROUND / 2)
+    """Whether a cell may stop, which it may not on a few values."""
+    return found.meets(precision) & (found.used >= FIRST_ROUND / 2)
 
 
 class Rounds:

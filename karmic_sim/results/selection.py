@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from karmic_sim.errors import SpecificationError, unknown
@@ -58,6 +59,18 @@ def control_names(results: xr.Dataset, variable: str = "excess") -> list[str]:
     return [name for name, item in found.items() if {*item.dims} <= {*results[variable].dims}]
 
 
+def has_even_seeds(results: xr.Dataset) -> bool:
+    """Whether the seeds are evenly spaced.
+
+    A selection by value, such as `dropna`, leaves gaps. The controls' means are then not zero.
+    """
+    return len(np.unique(np.diff(np.unique(results["seed"].values)))) < 2
+
+
+def usable_controls(results: xr.Dataset, variable: str) -> list[str]:
+    return control_names(results, variable) if has_even_seeds(results) else []
+
+
 def simulated(results: xr.Dataset, variable: str) -> xr.DataArray:
     """A variable, with n and seed as its last dimensions."""
     if variable not in (*simulated_names(results), *control_names(results)):
@@ -68,9 +81,9 @@ def simulated(results: xr.Dataset, variable: str) -> xr.DataArray:
 
 
 def controls_of(results: xr.Dataset, variable: str) -> list[xr.DataArray]:
-    """Those controls, with the axes of `simulated`."""
+    """The usable controls, with the axes of `simulated`."""
     values = simulated(results, variable)
-    found = (results.variables[name] for name in control_names(results, variable))
+    found = (results.variables[name] for name in usable_controls(results, variable))
     return [values.copy(data=control.set_dims(values.sizes).values) for control in found]
 
 

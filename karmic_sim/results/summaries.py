@@ -13,13 +13,13 @@ from scipy import special
 
 from karmic_sim.errors import SpecificationError, unknown
 from karmic_sim.results.contenders import as_contenders, contenders, mixes_methods_and_rules
-from karmic_sim.results.means import Means, estimate, estimate_ratio, moments
-from karmic_sim.results.rounds import is_precise
+from karmic_sim.results.means import SELECTED, Means, estimate, estimate_ratio, moments
 from karmic_sim.results.selection import (
     Results,
     control_names,
     controls_of,
     expected,
+    has_even_seeds,
     in_design,
     position,
     simulated,
@@ -43,9 +43,12 @@ def means(results: xr.Dataset, variable: str = "excess") -> xr.Dataset:
 
 def _estimate(results: xr.Dataset, variable: str) -> Means:
     controls = [control.values for control in controls_of(results, variable)]
-    return estimate(
+    found = estimate(
         simulated(results, variable).values, controls, expected(results, variable).values
     )
+    if control_names(results, variable) and not has_even_seeds(results):
+        found.plain_because[...] = SELECTED
+    return found
 
 
 def summarize(
@@ -105,7 +108,7 @@ def summarize(
         statistics |= {"gain": found.gain, "plain_because": found.plain_because}
     if "precision" in results.attrs:
         ran_all = (wanted == results.sizes["seed"]) & was_run(results, variable).values[kept]
-        statistics["at_cap"] = ran_all & ~is_precise(found, results.attrs["precision"])
+        statistics["at_cap"] = ran_all & ~found.meets(results.attrs["precision"])
     if precision is not None:
         with_value = found.seeds_needed(number_between("precision", precision, 0, 1))
         statistics["seeds_needed"] = np.ceil(with_value * wanted / np.maximum(used, 1))

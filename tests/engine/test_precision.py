@@ -41,6 +41,12 @@ def test_a_cell_at_the_cap_is_named_with_the_seeds_that_would_do(declare):
     assert more["se"] / more["mean"] == pytest.approx(0.05, rel=0.25)
 
 
+def test_a_few_seeds_that_meet_the_precision_have_not_missed_it(declare):
+    results = declare(seeds=25, precision=0.5).run()
+    table = km.summarize(results)
+    assert (table["se"] < 0.5 * table["mean"]).all() and at_the_cap(results).empty
+
+
 def test_the_outcomes_and_the_measures_of_claims_are_watched(declare):
     def used(**changes):
         results = declare(n=256, seeds=90, precision=0.02, **changes).run()

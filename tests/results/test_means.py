@@ -51,6 +51,23 @@ def test_each_reason_for_a_plain_mean():
     assert (found.gain[1:] == 1).all()
 
 
+def test_a_reason_tells_failed_fits_and_missing_controls_from_useless_ones():
+    values, controls = quadratic((2, 100))
+    values[0] = np.nan
+    for control in controls:
+        control[0], control[1, 50:] = np.nan, np.nan
+    reasons = estimate(values, controls).plain_because.tolist()
+    assert reasons == [means.INCOMPLETE, means.CONTROLS_INCOMPLETE]
+
+
+def test_controls_with_rare_huge_values_do_not_spoil_the_coverage():
+    rng = np.random.default_rng(0)
+    usual, noise = rng.normal(size=(2, 1000, 100))
+    control = usual + 300 * ((rng.random(usual.shape) < 0.002) - 0.002)
+    found = estimate(0.6 * usual + noise, [control])
+    assert np.mean(np.abs(found.mean) < 1.984 * found.error) > 0.92
+
+
 def test_repeated_and_constant_controls_and_their_units_change_little():
     values, (control, *_) = quadratic((200,))
     alone = estimate(values, [control])

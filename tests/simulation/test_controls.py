@@ -125,6 +125,20 @@ def test_a_cell_with_separation_keeps_its_plain_mean(declare):
     assert small.mean == pytest.approx(results["excess"].sel(n=24).mean().item())
 
 
+def test_dropping_the_seeds_that_failed_leaves_every_mean_plain(declare):
+    study = declare(
+        n=[40, 80, 160], seeds=100, claims=[km.RateClaim("excess", -1)], variance_reduction=True
+    )
+    results = study.run()
+    kept = results.dropna("seed", subset=["excess"])
+    plain, table = kept.drop_vars(control_names(kept)), km.summarize(kept)
+    assert table["mean"].values == pytest.approx(kept["excess"].mean("seed").values.ravel())
+    assert set(table["plain_because"]) == {means.SELECTED}
+    assert km.compare(kept, "n", 40).equals(km.compare(plain, "n", 40))
+    assert study.judge(kept)["estimate"].equals(study.judge(plain)["estimate"])
+    assert km.summarize(results.isel(seed=slice(10, None, 2)))["gain"].max() > 1
+
+
 @pytest.mark.parametrize("law", [EqualClasses(), Twins()])
 def test_a_law_whose_rows_are_not_independent_gets_no_controls(declare, law):
     study = declare(distributions=[law], seeds=20, variance_reduction=True, integration_points=256)
