@@ -9,6 +9,7 @@ from karmic_sim.reporting.markup import superscript
 from karmic_sim.reporting.wording import ABSENT, fixed, number, places_of
 
 _MOST_PLACES = 5
+_LEAST_DECIMAL = 1e-3
 
 
 def format_for(values: Iterable[float], places: int | None = None) -> Callable[[float], str]:
@@ -17,7 +18,9 @@ def format_for(values: Iterable[float], places: int | None = None) -> Callable[[
     Without `places`, the smallest value keeps two digits and the largest three.
     """
     sizes = _sizes(values)
-    if len(sizes) and (sizes.max() >= 1e6 or (sizes.max() if places else sizes.min()) < 1e-3):
+    if len(sizes) and (
+        sizes.max() >= 1e6 or (sizes.max() if places else sizes.min()) < _LEAST_DECIMAL
+    ):
         return lambda value: _scientific(value, _power_of(value), 2)
     if places is None:
         places = max(places_of(sizes.min()), places_of(sizes.max()) + 1, 0) if len(sizes) else 0
@@ -36,7 +39,9 @@ def with_errors(means: Iterable[float], errors: Iterable[float]) -> list[str]:
     sizes = _sizes(max(abs(mean), error if error > 0 else 0) for mean, error in pairs)
     spreads = [error for _, error in noisy] or (sizes / 10).tolist() or [10.0]
     places = max(places_of(min(spreads)) - 1, places_of(max(spreads)), 0)
-    is_scientific = places > _MOST_PLACES or bool(sizes.max(initial=0) >= 1e6)
+    is_small = places > _MOST_PLACES and sizes.min(initial=1) < _LEAST_DECIMAL
+    is_scientific = bool(is_small or sizes.max(initial=0) >= 1e6)
+    places = min(places, _MOST_PLACES + 3)  # As many digits as a power of ten would keep.
     if is_scientific:
         least = min((e / 10.0 ** _power_of(max(abs(m), e)) for m, e in noisy), default=1.0)
         places = min(max(places_of(least) - 1, 2), _MOST_PLACES)

@@ -9,7 +9,7 @@ import xarray as xr
 
 from karmic_sim.claims.decisions import FAMILY_LEVEL, MIN_SEEDS, holm
 from karmic_sim.names import file_name
-from karmic_sim.reporting.columns import numbers, with_errors
+from karmic_sim.reporting.columns import format_for, numbers, with_errors
 from karmic_sim.reporting.estimates import labels_of, left_out_column
 from karmic_sim.reporting.outcome import Outcome
 from karmic_sim.reporting.tables import MAX_ROWS, Table, labelled_table
@@ -108,10 +108,10 @@ class Contest:
         signs = np.zeros(gaps.shape, int)
         signs[rows, places] = np.sign(pairs["difference"]).where(pairs["better"] != "", 0)
         marks = {-1: "↓\u00a0", 0: "", 1: "↑\u00a0"}
+        text = format_for(gaps.ravel())
         columns = {
             f"{dimension_name('n')} = " * (at == 0) + f"{n:,}": [
-                marks[sign] + text
-                for sign, text in zip(signs[:, at], numbers(gaps[:, at]), strict=True)
+                marks[sign] + text(gap) for sign, gap in zip(signs[:, at], gaps[:, at], strict=True)
             ]
             for at, n in enumerate(sizes)
         }
@@ -193,7 +193,7 @@ def ranking(results: xr.Dataset, outcome: Outcome) -> Table | None:
     best = {"lower": "The lowest mean", "higher": "The highest mean"}.get(outcome.goal.better or "")
     best = f"The mean nearest to {outcome.target}" if isinstance(target, float) else best
     contested = (np.isfinite(losses).sum(axis=1) > 1) & bool(best)
-    aside = ", leaving aside any oracle" * ("threshold_rule" in summary)
+    aside = ", leaving aside any oracle" * bool("threshold_rule" in summary and is_oracle.any())
     caption = (
         f"Mean {outcome.words} at the largest size, with its Monte Carlo standard error."
         + f" {best} in each setting is bold{aside}." * bool(contested.any())

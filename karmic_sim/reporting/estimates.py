@@ -6,7 +6,7 @@ import pandas as pd
 import xarray as xr
 
 from karmic_sim.names import file_name
-from karmic_sim.reporting.columns import numbers, with_errors
+from karmic_sim.reporting.columns import format_for, numbers, with_errors
 from karmic_sim.reporting.display import shown
 from karmic_sim.reporting.tables import MAX_ROWS, Table, labelled_table
 from karmic_sim.reporting.wording import Labels, capitalized
@@ -42,11 +42,12 @@ def mean_tables(results: xr.Dataset) -> Iterator[Table]:
             continue
         summary = summary[applies]
         head = summary.head(MAX_ROWS)
+        text = format_for(head[["q05", "median", "q95"]].to_numpy().ravel())
         columns = {
             "mean (s.e.)": with_errors(head["mean"], head["se"]),
-            "5%": numbers(head["q05"]),
-            "median": numbers(head["median"]),
-            "95%": numbers(head["q95"]),
+            "5%": list(map(text, head["q05"])),
+            "median": list(map(text, head["median"])),
+            "95%": list(map(text, head["q95"])),
         }
         if "gain" in summary:
             columns["gain"] = numbers(head["gain"], 1)

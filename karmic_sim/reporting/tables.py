@@ -15,6 +15,8 @@ MAX_ROWS = 400
 
 _ROWS_A_FLOAT = 45
 _LONGEST_TEXT = 70
+_LETTERS = 55
+"""About as many as fit across one column of a page."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,8 @@ def to_booktabs(table: Table, key: str) -> str:
     letters = sum(
         max(map(len, column)) + 2 for column in zip(table.header, *table.rows, strict=True)
     )
-    kind = "table*" if letters > 55 else "table"
+    kind = "table*" if letters > _LETTERS else "table"
+    is_crowded = letters > 2 * _LETTERS and table.prose is None
     floats = ["% Needs the packages amssymb, booktabs and graphicx."]
     for start in range(0, len(lines), _ROWS_A_FLOAT):
         caption = f"\\caption{{{to_latex(table.caption)}}}\\label{{tab:{key}}}"
@@ -107,7 +110,7 @@ def to_booktabs(table: Table, key: str) -> str:
             caption = r"\addtocounter{table}{-1}\caption[]{Continued.}"
         floats += [
             f"\\begin{{{kind}}}[tp]",
-            r"\centering\small",
+            r"\centering\small" + r"\setlength{\tabcolsep}{3pt}" * is_crowded,
             caption,
             r"\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",

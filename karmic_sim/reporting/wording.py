@@ -1,6 +1,7 @@
 """Numbers, labels and sets of cells, in words."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -42,6 +43,12 @@ def number(value: float, digits: int = 3) -> str:
     if exponent and 0 < int(exponent) < 6:
         mantissa, exponent = f"{float(f'{mantissa}e{exponent}'):,.0f}", ""
     return mantissa.replace("-", "−") + _power(int(exponent or 0))
+
+
+def with_typeset_numbers(text: str) -> str:
+    """Plain text as `markup`, in which -5e-06 has become −5×10⁻⁶."""
+    text = re.sub(r"(?<![^\s(\[])-(?=\d)", "−", literal(text))
+    return re.sub(r"\b([\d.]+)e([-+]\d+)\b", lambda it: it[1] + _power(int(it[2])), text)
 
 
 def with_limits(value: float, low: float, high: float) -> tuple[str, str]:

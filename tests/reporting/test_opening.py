@@ -151,3 +151,30 @@ def test_an_oracle_is_not_named_the_best_method():
     contents = Contents(study.subject(study.run()))
     assert contents.opening.conclusion.startswith("Bisection is clearly better than cut at 0.1")
     assert "oracle" in [row[0] for row in contents.tables["grid-threshold_rule"].rows]
+
+
+def test_a_mean_that_missed_its_precision_is_named_by_every_label_that_the_study_varies():
+    study = declare(estimators={"a": GLM, "b": GLM}, precision=0.001, seeds=60, n=[400])
+    results = study.run()
+    results["excess"].loc[{"estimator": "a"}] = 0.01
+    (alert,) = Contents(study.subject(results)).opening.alerts
+    assert alert.lead.startswith("1 mean") and "(b, $n$\u00a0=\u00a0400)" in alert.text
+
+
+@pytest.mark.parametrize(
+    ("means", "said"),
+    [
+        ((1.3, 1.2), "stays too high (from 1.3 to 1.2)"),
+        ((0.6, 0.7), "stays too low (from 0.6 to 0.7)"),
+        ((1.3, 1.01), "nears its target (from 1.3 to 1.01)"),
+        ((1.3, 0.7), "goes from 1.3 to 0.7"),
+        ((1.02, 1.02), "goes from 1.02 to 1.02"),
+    ],
+)
+def test_a_lone_methods_conclusion_says_first_whether_it_clearly_misses_its_target(means, said):
+    study = declare(outcomes=["calibration_slope"], integration_points=1024)
+    results = study.run()
+    for n, mean in zip(results["n"].values, means, strict=True):
+        results["calibration_slope"].loc[{"n": n}] = mean + np.tile([-0.1, 0.1], 6)
+    conclusion = Contents(study.subject(results)).opening.conclusion
+    assert conclusion.startswith(f"The mean calibration slope {said}, as the sample grows")

@@ -52,6 +52,7 @@ def test_the_findings_are_about_the_outcomes_and_know_which_way_is_better(study,
     table = contents.tables["auc"]
     assert {table.header[column] for _, column in table.bold} <= {"right", "crossed"}
     assert table.rows[0][-1] == "–"
+    assert "oracle" not in contents.tables["sensitivity"].caption
     assert {"auc-by-n", "auc-by-prior"} <= contents.figures.keys()
     said = [
         *(s.text for s in contents.design[0].sentences),

@@ -88,6 +88,25 @@ def test_a_guide_has_its_curves_colour_and_the_slope_is_printed(margin):
         assert text.get_text() == f"{slope:.2f} ({-(1 + alpha) / 2:.2f})".replace("-", "−")
 
 
+@pytest.mark.parametrize(("alpha", "has_log"), [(0.5, False), (1, True)])
+def test_a_guide_starts_at_its_first_point_and_its_key_names_a_factor_of_log_n(
+    margin, alpha, has_log
+):
+    results = margin.results.sel(alpha=alpha, threshold_rule="bisection").copy(deep=True)
+    results["karmic_constant"] *= np.nan  # So that no asymptote stands in for the guide.
+    figure = km.plot(results)
+    n, means = series(figure.axes[0]).get_data()
+    (guide,) = (line for line in figure.axes[0].lines if line.get_marker() == "None")
+    rate = n ** (-(1 + alpha) / 2) * np.log(n) ** has_log
+    np.testing.assert_allclose(guide.get_ydata(), means[0] * rate / rate[0])
+    assert any("log" in text.get_text() for text in figure.legends[0].get_texts()) == has_log
+
+
+def test_a_forest_calls_a_whole_method_by_its_name(declare):
+    study = declare(estimators=[], methods={"crossed": km.TwoStep(km.GLM(), cv=2)}, seeds=12)
+    assert [axes.get_title() for axes in km.plot(study.run(), "forest").axes] == ["crossed"]
+
+
 def test_the_legend_has_the_hollow_markers_and_the_axis_has_the_baseline(margin):
     legend = km.plot(margin.results, "utility", study=margin.study).legends[0]
     keys = dict(zip((it.get_text() for it in legend.get_texts()), legend.get_lines(), strict=True))

@@ -8,7 +8,7 @@ from statsmodels.stats.multitest import multipletests
 from karmic_sim.claims.decisions import holm
 from karmic_sim.reporting.columns import numbers, with_errors
 from karmic_sim.reporting.markup import literal, to_html, to_latex, to_markdown
-from karmic_sim.reporting.wording import where, with_limits
+from karmic_sim.reporting.wording import where, with_limits, with_typeset_numbers
 
 GRID = [
     {"metric": metric, "alpha": alpha, "n": n}
@@ -23,12 +23,19 @@ GRID = [
         ([0.123456, 0.5], [0.000996, 0.0], ["0.1235 (0.0010)", "0.5000 (0.0000)"]),
         ([1.217, 1.0076], [0.019, 0.0032], ["1.217 (0.019)", "1.008 (0.003)"]),
         ([-1.2e-6], [3.4e-7], ["−1.20 (0.34)×10⁻⁶"]),
+        ([0.999994, 0.0096], [2e-6, 4e-4], ["0.999994 (0.000002)", "0.009600 (0.000400)"]),
         ([12345.6], [271.0], ["12,346 (271)"]),
         ([0.25, math.nan], [math.nan, math.nan], ["0.250 (–)", "–"]),
     ],
 )
 def test_the_means_of_a_column_share_a_format_that_shows_each_error(means, errors, texts):
     assert with_errors(means, errors) == texts
+
+
+def test_a_reason_has_minus_signs_and_powers_of_ten_but_keeps_its_hyphens():
+    reason = "At t = 5e-06 the G-mean of top-5 is -2.02e-05, within [-0.55, -0.45]."
+    typeset = "At t = 5×10⁻⁶ the G-mean of top-5 is −2.02×10⁻⁵, within [−0.55, −0.45]."
+    assert with_typeset_numbers(reason) == typeset
 
 
 def test_the_numbers_of_a_column_share_a_format():

@@ -12,13 +12,15 @@ from karmic_sim.reporting.charts.model import MAX_PANELS, Chart, Panel, Trace, f
 from karmic_sim.reporting.display import shown
 from karmic_sim.reporting.markup import from_tex, to_plain
 from karmic_sim.reporting.wording import cell_name, label, left_out, levels, varying
+from karmic_sim.results.variables import OWN
 
 _VERDICT_STYLES = {"tight": 0, "holds": 2, "loose": 3, "inconclusive": 1, "violated": 4}
 _FOREST_ROWS = 40
 OUTSIDE = "outside the assumptions"
 GUIDES = (
-    " A dashed line is the predicted rate for the points of its colour. The numbers are the "
-    "fitted slopes, with the predicted powers of $n$ in brackets."
+    " A dashed line is the predicted rate, from the first fitted point of its colour; the theory "
+    "allows a faster fall. The numbers are the fitted slopes, with the predicted powers of $n$ in "
+    "brackets."
 )
 ASYMPTOTE = (
     " A dotted line is the theory's asymptote, with nothing fitted. It replaces a dashed line that "
@@ -57,7 +59,7 @@ def evidence(
         if case == "simulated":
             caption += left_out(sum(found.decision.n_failed for found in group))
         name = file_name(claim) + (f"-{file_name(case)}" if at else "")
-        yield faceted(
+        chart = faceted(
             Chart(name, caption, from_tex(x_label), _axis_name(y_label), [], hollow=OUTSIDE),
             [(found.cell, found) for found in group],
             traces_of,
@@ -67,15 +69,32 @@ def evidence(
             x_log=x_log,
             y_log=y_log,
         )
+        yield with_log_in_legend(chart) if any(map(_slopes, group)) else chart
 
 
 def log_factor(traces: Iterable[Trace]) -> str:
     """A sentence for guides that are not straight, since they are flatter than their power."""
-    for trace in traces:
-        is_guide = trace.role == "predicted" and len(trace.x) > 2
-        if is_guide and np.ptp(np.diff(np.log(trace.y)) / np.diff(np.log(trace.x))) > 1e-6:
-            return r" Where the rate has a factor of $\log n$, its line is a little flatter."
-    return ""
+    sentence = r" A factor of $\log n$ in the rate makes its line flatter than that power."
+    return sentence if any(map(_is_bent_guide, traces)) else ""
+
+
+def with_log_in_legend(chart: Chart) -> Chart:
+    """The figure itself then says why a guide is flatter than the slope that is printed."""
+    if not any(_is_bent_guide(trace) for panel in chart.panels for trace in panel.traces):
+        return chart
+
+    def named(trace: Trace) -> Trace:
+        is_guide = trace.role == "predicted"
+        return replace(trace, label=rf"{trace.label}, $\log n$ included") if is_guide else trace
+
+    panels = [replace(panel, traces=list(map(named, panel.traces))) for panel in chart.panels]
+    return replace(chart, panels=panels)
+
+
+def _is_bent_guide(trace: Trace) -> bool:
+    if trace.role != "predicted" or len(trace.x) < 3:
+        return False
+    return bool(np.ptp(np.diff(np.log(trace.y)) / np.diff(np.log(trace.x))) > 1e-6)
 
 
 def _axis_name(text: str) -> str:
@@ -95,8 +114,10 @@ def _slopes(finding: Finding) -> tuple[float, ...]:
 def traces_of(finding: Finding) -> Iterator[Trace]:
     curves = finding.evidence.curves if finding.evidence else ()
     if finding.decision.verdict == "tight" and any(curve.role == "constant" for curve in curves):
-        # The asymptote would lie on top of the line that is fitted in height.
-        curves = tuple(curve for curve in curves if curve.role != "predicted")
+        # The asymptote would lie on top of a guide with no factor of log n.
+        curves = tuple(
+            it for it in curves if it.role != "predicted" or _is_bent_guide(Trace.of(it))
+        )
     measured = 0
     for curve in curves:
         trace = replace(Trace.of(curve), style=measured if curve.role == "measured" else None)
@@ -104,14 +125,10 @@ def traces_of(finding: Finding) -> Iterator[Trace]:
             verdict, slopes = finding.decision.verdict, _slopes(finding)
             trace = replace(trace, hollow=bool(finding.unmet), verdict=verdict, slopes=slopes)
         measured += curve.role == "measured"
-        if (
-            curve.role == "predicted"
-            and slopes_in_n([finding])
-            and finding.decision.verdict != "tight"
-        ):
+        if curve.role == "predicted" and slopes_in_n([finding]):
             # Through the middle of the points, a bound that is met would seem broken at one end.
-            start = curves[0].y[curves[0].x == curve.x[0]]
-            trace = replace(trace, y=curve.y * start[0] / curve.y[0])
+            heights = curves[0].y[np.isin(curves[0].x, curve.x)] / curve.y
+            trace = replace(trace, y=curve.y * heights[np.isfinite(heights).argmax()])
         yield trace
 
 
@@ -148,7 +165,7 @@ def forest(findings: Sequence[Finding], titles: Mapping[str, str]) -> Iterator[C
             rows = names[start : start + size]
             panels = [
                 Panel(
-                    titles.get(claim) or label(claim, "threshold_rule"),
+                    titles.get(claim) or _rule_name(claim, claims[claim]),
                     _intervals(claims[claim], dims, rows, judged),
                     False,
                     False,
@@ -168,6 +185,14 @@ def forest(findings: Sequence[Finding], titles: Mapping[str, str]) -> Iterator[C
                 hollow=OUTSIDE,
                 unshown=len(panels[MAX_PANELS:]),
             )
+
+
+def _rule_name(rule: str, findings: Sequence[Finding]) -> str:
+    """Whole methods have no rule to be called by."""
+    if rule != OWN:
+        return label(rule, "threshold_rule")
+    first, *others = levels(found.cell for found in findings)["estimator"]
+    return "whole methods" if others else label(first, "estimator")
 
 
 def _intervals(

@@ -13,7 +13,13 @@ from scipy import special
 from karmic_sim.claims.findings import Finding
 from karmic_sim.claims.paper.rates import PlugInRate, Rate, TwoStepRate
 from karmic_sim.claims.view import CellView, cells, rule_positions
-from karmic_sim.reporting.charts.claims import ASYMPTOTE, GUIDES, log_factor, traces_of
+from karmic_sim.reporting.charts.claims import (
+    ASYMPTOTE,
+    GUIDES,
+    log_factor,
+    traces_of,
+    with_log_in_legend,
+)
 from karmic_sim.reporting.charts.model import N_LABEL, STYLES, Chart, Trace, faceted
 from karmic_sim.reporting.estimates import without_own_rule
 from karmic_sim.reporting.outcome import absent
@@ -66,7 +72,7 @@ def rates(results: xr.Dataset) -> Iterator[Chart]:
     chart = Chart(
         "rates", "The mean excess, with 95% Monte Carlo limits.", N_LABEL, "mean excess", []
     )
-    chart = faceted(chart, labelled_cells(results), traces)
+    chart = with_log_in_legend(faceted(chart, labelled_cells(results), traces))
     roles = {t.role for panel in chart.panels for t in panel.traces if np.isfinite(t.y).any()}
     note = GUIDES * ("predicted" in roles)
     note += log_factor(trace for panel in chart.panels for trace in panel.traces)

@@ -43,10 +43,16 @@ def _merged(panels: list[Panel], dim: str) -> list[Panel]:
         else:
             alike[twin].append(label(name, dim))
     return [
-        replace(panel, title=panel.title + f" ({listed(others)} alike)" * bool(others))
+        _naming(panel, others) if others else panel
         for panel in panels
         if (others := alike.get(panel.labels.get(dim))) is not None
     ]
+
+
+def _naming(panel: Panel, others: list[str]) -> Panel:
+    """After several labels the note has its own line, or it would seem to be about the last."""
+    gap = "\n" if len(panel.labels) > 1 else " "
+    return replace(panel, title=f"{panel.title}{gap}({listed(others)} alike)")
 
 
 def _alike(first: Panel, second: Panel, dim: str) -> bool:

@@ -54,7 +54,7 @@ def utility(results: xr.Dataset, curves: xr.DataArray | None) -> Iterator[Chart]
         others = {dim: at for dim, at in labels.items() if dim not in _CHOOSER}
         found.setdefault(tuple(others.items()), (others, cell))
     items = list(found.values())
-    caption = r"The utility $V(\delta)$ of thresholding the true η, and its maximum δ*."
+    caption = r"The utility $V(\delta)$ of thresholding the true η, which peaks at δ*."
     if drawn:
         smallest = f"$n$ = {sizes.min():,} (hollow) and " if len(ends) > 1 else ""
         caption += (

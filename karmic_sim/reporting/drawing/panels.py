@@ -119,7 +119,7 @@ def _scales(chart: Chart, axis: str, most: int) -> list[Scale]:
         extra = sum(bool(trace.slopes) for trace in panel.traces) - 3
         if axis == "y" and logs[at] and extra > 0 and len(chart.panels) > 1:
             low, high = extents[at].min(), extents[at].max()
-            extents[at] = np.append(extents[at], low * (low / high) ** (0.2 * extra))
+            extents[at] = np.append(extents[at], low * (low / high) ** (0.35 * extra))
     ticks = (chart.x_ticks or _few_sizes(chart, np.concatenate(extents))) if axis == "x" else {}
     margin = 0.1 if ticks else 0.06  # The first and last labels need the room.
     if getattr(chart, f"share_{axis}"):

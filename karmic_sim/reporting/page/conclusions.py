@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import pandas as pd
 
+from karmic_sim.claims.decisions import MIN_SEEDS
 from karmic_sim.claims.paper.rates import Rate
 from karmic_sim.reporting.charts.claims import slopes_in_n
 from karmic_sim.reporting.columns import numbers
@@ -31,6 +33,8 @@ from karmic_sim.results.summaries import summarize
 
 MOST_ROWS = 8
 _MOST_NAMED = 3
+_CLEAR_ERRORS = 3
+"""The standard errors by which a mean must miss its target to be called too high or too low."""
 
 
 def on_claims(lemmas: Sequence[Docket]) -> list[str]:
@@ -324,21 +328,29 @@ def _on_mean(part: Part, outcome: Outcome, is_first: bool) -> str:
         return f"No result has a value of the {outcome.words}."
     cells = labels_of(summary)
     dims = [dim for dim in varying(cells) if dim != "n"]
-    series: dict[str, dict[int, float]] = {}
-    for cell, mean in zip(cells, summary["mean"], strict=True):
-        series.setdefault(cell_name(cell, dims), {})[cell["n"]] = mean
+    names = np.array([cell_name(cell, dims) for cell in cells])
+    series = {name: summary[names == name] for name in dict.fromkeys(names.tolist())}
     least, most = cells[0]["n"], cells[-1]["n"]
-    complete = all({least, most} <= means.keys() for means in series.values())
+    complete = all({least, most} <= set(rows["n"]) for rows in series.values())
     if least < most and complete and len(series) <= _MOST_NAMED and "alpha" not in dims:
-        moves = (
-            f"from {number(means[least])} to {number(means[most])}" + f" with {name}" * bool(name)
-            for name, means in series.items()
-        )
-        growth = (
-            f"As the sample grows from {least:,} to {most:,} rows," if is_first else "Meanwhile"
-        )
-        return f"{growth} the mean {what} goes {', and '.join(moves)}{target}."
+        moves = ", and ".join(_move(name, rows, outcome) for name, rows in series.items())
+        growth = f", as the sample grows from {least:,} to {most:,} rows" * is_first
+        return f"The mean {what} {moves}{growth}{target}."
     means = summary.loc[summary["n"] == most, "mean"]
     ends = dict.fromkeys([number(means.min()), number(means.max())])
     verb = "is" if len(ends) == 1 else "ranges over the settings from"
     return f"With {most:,} rows the mean {what} {verb} {' to '.join(ends)}{target}."
+
+
+def _move(name: str, rows: pd.DataFrame, outcome: Outcome) -> str:
+    """What one series of means does as n grows, and where that is clear, to its target."""
+    means, place = rows["mean"].to_numpy(), f" with {name}" * bool(name)
+    ends = f"from {number(means[0])} to {number(means[-1])}"
+    if isinstance(target := outcome.goal.target, float) and rows["n_used"].min() >= MIN_SEEDS:
+        gaps = means - target
+        sides = np.sign(gaps) * (np.abs(gaps) > _CLEAR_ERRORS * rows["se"].to_numpy())
+        if sides[0] and abs(gaps[-1]) < abs(gaps[0]) / 2:
+            return f"nears its target{place} ({ends})"
+        if sides[0] and (sides == sides[0]).all():
+            return f"stays too {'high' if sides[0] > 0 else 'low'}{place} ({ends})"
+    return f"goes {ends}{place}"

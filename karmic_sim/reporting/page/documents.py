@@ -24,6 +24,11 @@ from karmic_sim.reporting.wording import capitalized, counted, listed
 _MOST_WAITING_FLOATS = 40
 """LaTeX stops with an error at 52."""
 
+_WIDE_FLOATS = r"""
+% From here every float spans both columns: a narrow one among wide ones leaves its page half empty.
+\renewenvironment{figure}[1][tp]{\begin{figure*}[#1]}{\end{figure*}}
+\renewenvironment{table}[1][tp]{\begin{table*}[#1]}{\end{table*}}"""
+
 Sizes = dict[str, tuple[float, float]]
 """Each figure's width and height in inches."""
 
@@ -198,7 +203,7 @@ def latex_article(contents: Contents, sizes: Sizes) -> str:
         for it in contents.exhibits()
     ]
     # The first figure and table go ahead of the methods, to stand near the abstract.
-    floats.insert(2, (r"\input{methods}", 0))
+    floats.insert(2, (r"\input{methods}" + _WIDE_FLOATS, 0))
     waiting = 0
     for text, count in floats:
         if waiting + count > _MOST_WAITING_FLOATS:

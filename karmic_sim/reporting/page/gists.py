@@ -24,8 +24,8 @@ GISTS = {
     "characteristic_bound": "characteristic functions bound the gap between two distributions",
     "ks_bound": "the error in the scores' distribution is at most a constant times their mean "
     "error",
-    "ks_sqrt_bound": "the error in the scores' distribution is bounded by the square root of "
-    "their mean error",
+    "ks_sqrt_bound": "the error in the scores' distribution is at most a constant times the "
+    "square root of their mean error",
     "confusion_bound": "the error in the confusion matrix is at most a constant times the scores' "
     "mean error",
     "confusion_rate": "the confusion matrix converges at the estimator's rate",

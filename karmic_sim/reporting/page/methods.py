@@ -197,7 +197,8 @@ def _performance(part: Part) -> str:
         band = listed(dict.fromkeys(label(claim.tolerance) for claim in part.claims), "or")
         sentences.append(
             rf"A rate is the least-squares slope of the log mean on $\log n$, over $n$ ≥ {least}, "
-            f"with 95% limits by the delta method. It may differ from the prediction by {band}. "
+            f"with 95% limits by the delta method. It may differ from the prediction by {band}, "
+            r"beyond what any factor of $\log n$ in the rate allows. "
             "A violation needs a grid that has reached the rate's regime, and must survive "
             f"Holm's correction at {FAMILY_LEVEL:.0%}."
         )

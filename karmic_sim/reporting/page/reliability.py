@@ -89,7 +89,8 @@ def unmet_precision(results: xr.Dataset) -> Iterator[Sentence]:
         return
     cells = [{k: v for k, v in it.items() if pd.notna(v)} for it in labels_of(short)]
     worst = int(short["reached"].argmax())
-    place = cell_name(cells[worst], varying(cells) or ["n"])
+    dims = [dim for dim in cells[worst] if dim == "n" or results.sizes.get(dim, 0) > 1]
+    place = cell_name(cells[worst], dims)
     yield Sentence(
         f"{counted(len(short), 'mean')} missed the precision of "
         f"{100 * results.attrs['precision']:g}%.",

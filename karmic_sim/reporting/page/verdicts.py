@@ -33,6 +33,7 @@ from karmic_sim.reporting.wording import (
     varying,
     where,
     with_limits,
+    with_typeset_numbers,
 )
 
 PAPER = "Yan, Koyejo, Zhong and Ravikumar (ICML 2018)"
@@ -159,7 +160,7 @@ class Docket:
             yield Sentence("Fails outside its assumptions", self.outside(), tone="outside")
         if undecided := self.among("inconclusive"):
             reasons = Counter(found.decision.reason for _, found in undecided)
-            reason = literal(reasons.most_common(1)[0][0])
+            reason = with_typeset_numbers(reasons.most_common(1)[0][0])
             reason = reason if len(reasons) == 1 else f"For example, {_continued(reason)}"
             text = f"{self.place(undecided)}. {reason}"
             text += _seeds_to_settle(undecided[0][1].decision) * (len(undecided) == 1)
@@ -171,7 +172,9 @@ class Docket:
         dims = varying(labels for labels, _ in self.checks)
         for labels, found in self.checks[:MAX_ROWS]:
             lead = f"{cell_name(labels, dims)}: {found.decision.verdict}.".removeprefix(": ")
-            yield Sentence(lead, literal(found.reason) + _seeds_to_settle(found.decision))
+            yield Sentence(
+                lead, with_typeset_numbers(found.reason) + _seeds_to_settle(found.decision)
+            )
 
     def place(self, chosen: list[Check]) -> str:
         """Such as "in 3 of 9 checks (α = 0.5)"."""
@@ -193,7 +196,7 @@ class Docket:
 
     def _failure(self, broken: list[Check]) -> str:
         found = broken[0][1]
-        it, detail = found.decision, literal(found.decision.reason)
+        it, detail = found.decision, with_typeset_numbers(found.decision.reason)
         if found.quantity.startswith("slope") and found.case == "simulated":
             estimate, limits = with_limits(it.estimate, it.low, it.high)
             detail = f"The {found.quantity} is {estimate} {limits}, against {number(it.predicted)}."
@@ -220,8 +223,8 @@ class Docket:
         quantities = listed(dict.fromkeys(found.quantity for found in findings), "or")
         caption = (
             f"{self.name}. The estimate is the {quantities}, with 95% Monte Carlo limits, or with "
-            "its numerical error where nothing is drawn. The accepted band is what agrees with "
-            "the claim."
+            "its numerical error where nothing is simulated. The accepted band is what agrees "
+            "with the claim."
         )
         cells = [labels for labels, _ in self.checks]
         name = f"verdicts-{file_name(self.id)}"
