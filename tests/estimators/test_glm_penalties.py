@@ -61,19 +61,35 @@ def test_firths_fit_of_a_table_adds_a_half_to_each_cell():
     assert_allclose(fit.predict(table), [0.5 / 10, 7.5 / 10], rtol=1e-8)
 
 
+def firths_loss(params, frame):
+    matrix = np.column_stack([np.ones(len(frame)), frame.drop(columns="y")])
+    fitted = special.expit(matrix @ params)
+    information = matrix.T * (fitted * (1 - fitted)) @ matrix
+    likelihood = np.log(np.where(frame.y, fitted, 1 - fitted)).sum()
+    return -likelihood - np.linalg.slogdet(information)[1] / 2
+
+
 def test_firths_fit_is_the_higher_of_two_peaks():
     frame = pd.DataFrame({"x": [*np.linspace(-1, 1, 10), 12], "y": [0] * 5 + [1] * 6})
-    matrix = np.column_stack([np.ones(11), frame.x])
-
-    def loss(params):
-        fitted = special.expit(matrix @ params)
-        information = matrix.T * (fitted * (1 - fitted)) @ matrix
-        likelihood = np.log(np.where(frame.y, fitted, 1 - fitted)).sum()
-        return -likelihood - np.linalg.slogdet(information)[1] / 2
-
-    peaks = [optimize.minimize(loss, [0, slope], tol=1e-9) for slope in (0.1, 3)]
+    peaks = [optimize.minimize(firths_loss, [0, slope], (frame,), tol=1e-9) for slope in (0.1, 3)]
     best = min(peaks, key=lambda peak: peak.fun)
     assert_allclose(km.GLM(penalty="firth").fit(frame).params, best.x, atol=1e-5)
+
+
+def test_firths_fit_reaches_a_peak_that_is_nearly_flat():
+    study = km.Study(
+        name="flat",
+        distributions=[km.Gaussian(separation=4.0, prior=0.3, dim=2)],
+        estimators=[km.GLM(penalty="firth")],
+        metrics=["f1"],
+        n=[256],
+        seeds=2500,
+        root_seed=1,
+    )
+    replication = study.replay(seed=2485)  # One of 20,000 samples needs over 2,000 steps.
+    frame = replication.data[: replication.n_train]
+    best = optimize.minimize(firths_loss, [-7, 4, 1], (frame,), method="Nelder-Mead", tol=1e-10)
+    assert_allclose(replication.fit.params, best.x, atol=1e-4)
 
 
 @pytest.mark.parametrize(("rows", "width"), [(60, 3), (15, 40)])

@@ -13,6 +13,8 @@ from karmic_sim.estimators.glm.newton import Objective, Surface, climb
 from karmic_sim.estimators.glm.scaling import triangular_factor
 
 _MAX_STEPS = 2_000
+_MAX_FIRTH_STEPS = 50_000
+"""Where two peaks are about to merge the top is nearly flat, and the climb takes thousands."""
 _TOLERANCE = 1e-9
 """Tighter than for the likelihood, since the steps of Firth's fit shrink only geometrically."""
 _NUDGE = 0.01
@@ -26,7 +28,7 @@ def firth(cases: Cases) -> np.ndarray:
     second climb starts from beyond the first peak.
     """
     objective = partial(_jeffreys, cases)
-    near = _maximise(cases, objective)
+    near = _maximise(cases, objective, _MAX_FIRTH_STEPS)
     with np.errstate(all="ignore"):
         far, settled = climb(cases, objective, _BEYOND * near, _MAX_STEPS, _TOLERANCE)
         higher = settled is not None and objective(far).height > objective(near).height + 1e-6
@@ -40,14 +42,14 @@ def ridge(cases: Cases, strength: float, intercept: bool) -> np.ndarray:
     if intercept:
         strengths[0], centre[1:] = 0.0, cases.matrix[:, 1:].mean(axis=0)
     centred = replace(cases, matrix=cases.matrix - centre)
-    params = _maximise(centred, partial(_shrunk, centred, strengths))
+    params = _maximise(centred, partial(_shrunk, centred, strengths), _MAX_STEPS)
     params[0] -= centre @ params
     return params
 
 
-def _maximise(cases: Cases, objective: Objective) -> np.ndarray:
+def _maximise(cases: Cases, objective: Objective, steps: int) -> np.ndarray:
     with np.errstate(all="ignore"):
-        params, factor = climb(cases, objective, None, _MAX_STEPS, _TOLERANCE)
+        params, factor = climb(cases, objective, None, steps, _TOLERANCE)
     if factor is None:
         raise DataError(
             "the penalised fit does not settle. Put the columns on moderate scales, as with "
