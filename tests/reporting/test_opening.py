@@ -146,6 +146,16 @@ def test_the_report_gives_the_gain_of_the_controls_and_names_what_missed_its_pre
     assert contents.tables["mean-excess"].header[-2:] == ["gain", "seeds"]
 
 
+@pytest.mark.parametrize("precision", [0.5, 0.001])
+def test_a_mean_that_can_have_no_precision_is_named_apart(precision):
+    laws = {"empty": km.Gaussian(prior=1e-6), "usual": km.Gaussian()}
+    study = declare(distributions=laws, precision=precision, seeds=40, n=[400])
+    alerts = Contents(study.subject(study.run())).opening.alerts
+    (text,) = [alert.text for alert in alerts if "missed the precision" in alert.lead]
+    reached, undefined = text.split("No precision can be given for 1 mean")
+    assert "empty" in undefined and ("usual" in reached) == (precision < 0.5)
+
+
 def test_an_oracle_is_not_named_the_best_method():
     study = declare(threshold_rules=[0.1, "bisection", "oracle"], metrics=["accuracy"])
     contents = Contents(study.subject(study.run()))

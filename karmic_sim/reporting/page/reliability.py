@@ -87,15 +87,26 @@ def unmet_precision(results: xr.Dataset) -> Iterator[Sentence]:
     """Of the cells that used all their seeds, and missed the precision that was asked for."""
     if not results.attrs.get("precision") or (short := at_the_cap(results)).empty:
         return
-    cells = [{k: v for k, v in it.items() if pd.notna(v)} for it in labels_of(short)]
-    worst = int(short["reached"].argmax())
-    dims = [dim for dim in cells[worst] if dim == "n" or results.sizes.get(dim, 0) > 1]
-    place = cell_name(cells[worst], dims)
+
+    def place(rows: pd.DataFrame) -> str:
+        cell = {dim: at for dim, at in labels_of(rows)[0].items() if pd.notna(at)}
+        return cell_name(cell, [dim for dim in cell if dim == "n" or results.sizes.get(dim, 0) > 1])
+
+    details, has_share = [], short["reached"] < np.inf
+    if len(rows := short[has_share].sort_values("reached", ascending=False)):
+        details.append(
+            f"The standard error is up to {number(100 * rows['reached'].max(), 2)}% of the mean "
+            f"({place(rows)}), and about {rows['seeds_needed'].max():,.0f} seeds would meet it."
+        )
+    if len(rows := short[~has_share]):
+        details.append(
+            f"No precision can be given for {counted(len(rows), 'mean')} of zero or with too few "
+            f"values ({'such as ' * (len(rows) > 1)}{place(rows)})."
+        )
     yield Sentence(
         f"{counted(len(short), 'mean')} missed the precision of "
         f"{100 * results.attrs['precision']:g}%.",
-        f"The standard error is up to {number(100 * short['reached'].max(), 2)}% of the mean "
-        f"({place}), and about {short['seeds_needed'].max():,.0f} seeds would meet it.",
+        " ".join(details),
         tone="inconclusive",
     )
 
