@@ -1,9 +1,10 @@
 """Whether adjusted means are unbiased, and whether their intervals cover.
 
-python benchmarks/adjusted_means.py [--seeds 20000] [--studies 1000] [--store FOLDER]
+python benchmarks/adjusted_means.py [--seeds 20000] [--studies 1000] [--root-seed 1] [--store DIR]
 
 Each design is simulated once. A study of fewer seeds draws them from that pool with replacement,
-and its truth is the pool's own adjusted mean, which stands for the law's.
+and its truth is the pool's own adjusted mean, which stands for the law's. The allowances of
+`results.means` were set on the pool of root seed 0, so the default is another.
 """
 
 import argparse
@@ -59,13 +60,14 @@ DESIGNS = {
 }
 
 
-def simulated(name, seeds, store):
+def simulated(name, seeds, root_seed, store):
     study = km.Study(
         name,
         **{"estimators": [NEWTON]} | DESIGNS[name],
         threshold_rules=["bisection", "oracle"],
         metrics=["f1"],
         seeds=seeds,
+        root_seed=root_seed,
         variance_reduction=True,
     )
     return study.run(store=store and store / name.replace("'", "").replace(" ", "_"))
@@ -140,9 +142,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20_000)
     parser.add_argument("--studies", type=int, default=1000)
+    parser.add_argument("--root-seed", type=int, default=1)
     parser.add_argument("--store", type=Path)
     given = parser.parse_args()
-    pools = {name: simulated(name, given.seeds, given.store) for name in DESIGNS}
+    pools = {name: simulated(name, given.seeds, given.root_seed, given.store) for name in DESIGNS}
 
     heads = ("failed", "largest z of a control", "adjusted less plain", "adjusted", "gain")
     row("design", "α", "rule", "n", *heads)

@@ -1,6 +1,6 @@
 """How often verdicts err: on real studies of true claims, and on synthetic ones.
 
-python benchmarks/calibration.py real [--seeds 1000] [--store FOLDER] [--half held-out] [--adjusted]
+python benchmarks/calibration.py real [--seeds 2000] [--store FOLDER] [--half held-out] [--adjusted]
 python benchmarks/calibration.py synthetic [--studies 1000]
 
 Real: twelve Gaussian laws on which the paper's rates are true and slow to settle. Each is simulated
@@ -131,7 +131,7 @@ def synthetic(count):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=["real", "synthetic"])
-    parser.add_argument("--seeds", type=int, default=1000)
+    parser.add_argument("--seeds", type=int, default=2000)
     parser.add_argument("--store", type=Path)
     parser.add_argument("--half", choices=list(HALVES))
     parser.add_argument("--studies", type=int, default=1000)
