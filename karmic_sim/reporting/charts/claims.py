@@ -85,7 +85,7 @@ def with_log_in_legend(chart: Chart) -> Chart:
 
     def named(trace: Trace) -> Trace:
         is_guide = trace.role == "predicted"
-        return replace(trace, label=rf"{trace.label}, $\log n$ included") if is_guide else trace
+        return replace(trace, label=f"{trace.label}, log factor included") if is_guide else trace
 
     panels = [replace(panel, traces=list(map(named, panel.traces))) for panel in chart.panels]
     return replace(chart, panels=panels)
