@@ -1,22 +1,19 @@
 """Do corrections for class imbalance improve a logistic risk model?"""
 
-from dataclasses import dataclass
-
 import karmic_sim as km
 
 
-@dataclass(frozen=True)
 class Logistic:
-    correction: str
+    def __init__(self, correction):
+        self.correction = correction
 
-    def fit(self, frame, *, rng=None):
+    def fit(self, frame, *, rng):
         sizes, classes = frame["y"].value_counts(), frame.groupby("y")
         if self.correction == "undersampling":
             frame = classes.sample(sizes.min(), random_state=rng)
         if self.correction == "oversampling":
-            extra = frame[frame["y"] == sizes.idxmin()]
-            extra = extra.sample(sizes.max() - sizes.min(), replace=True, random_state=rng)
-            frame = frame.loc[[*frame.index, *extra.index]]
+            extra = rng.choice(classes.groups[sizes.idxmin()], sizes.max() - sizes.min())
+            frame = frame.loc[[*frame.index, *extra]]
         weights = 1 / frame["y"].map(sizes / sizes.max()) if "weights" in self.correction else None
         return km.GLM().fit(frame, weights=weights)
 
@@ -28,13 +25,11 @@ corrections = {
     "class weights": "It weights each row inversely to the size of its class.",
 }
 calibration = ["calibration_intercept", "calibration_slope"]
-law = km.FormulaLaw("y ~ .", [0.6, 0.5, 0.4, 0.3, 0.2, 0.1], features=6, correlation=0.2)
 study = km.Study(
     name="imbalance",
     title="Do corrections for class imbalance improve a logistic risk model?",
-    description="A logistic model, cut at 0.5, with each correction and with none.",
     names={"formula_law": "logistic"} | {how: (how, said) for how, said in corrections.items()},
-    distributions=[law],
+    distributions=[km.FormulaLaw("y ~ .", [0.6, 0.5, 0.4, 0.3, 0.2, 0.1], 6, correlation=0.2)],
     methods={how: km.TwoStep(Logistic(how), cv=2, threshold_rule=0.5) for how in corrections},
     metrics=["accuracy"],
     outcomes=["auc", "brier", *calibration, "sensitivity", "specificity"],
