@@ -80,7 +80,7 @@ def log_factor(traces: Iterable[Trace]) -> str:
 
 def with_log_in_legend(chart: Chart) -> Chart:
     """The figure itself then says why a guide is flatter than the slope that is printed."""
-    if not any(_is_bent_guide(trace) for panel in chart.panels for trace in panel.traces):
+    if not any(map(_is_bent_guide, chart.traces)):
         return chart
 
     def named(trace: Trace) -> Trace:

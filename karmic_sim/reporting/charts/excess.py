@@ -73,9 +73,9 @@ def rates(results: xr.Dataset) -> Iterator[Chart]:
         "rates", "The mean excess, with 95% Monte Carlo limits.", N_LABEL, "mean excess", []
     )
     chart = with_log_in_legend(faceted(chart, labelled_cells(results), traces))
-    roles = {t.role for panel in chart.panels for t in panel.traces if np.isfinite(t.y).any()}
+    roles = {trace.role for trace in chart.traces if np.isfinite(trace.y).any()}
     note = GUIDES * ("predicted" in roles)
-    note += log_factor(trace for panel in chart.panels for trace in panel.traces)
+    note += log_factor(chart.traces)
     note += ASYMPTOTE * ("constant" in roles)
     if hidden := int((means(results)["mean"] <= 0).sum()):
         note += f" Means that are not positive, and so not drawn: {hidden:,}."

@@ -112,6 +112,10 @@ class Chart:
     hollow: str = ""
     """What a hollow marker means, for the legend."""
 
+    @property
+    def traces(self) -> list[Trace]:
+        return [trace for panel in self.panels for trace in panel.traces]
+
 
 def faceted(
     chart: Chart,

@@ -329,7 +329,7 @@ def _on_mean(part: Part, outcome: Outcome, is_first: bool) -> str:
     cells = labels_of(summary)
     dims = [dim for dim in varying(cells) if dim != "n"]
     names = np.array([cell_name(cell, dims) for cell in cells])
-    series = {name: summary[names == name] for name in dict.fromkeys(names.tolist())}
+    series = {str(name): rows for name, rows in summary.groupby(names, sort=False)}
     least, most = cells[0]["n"], cells[-1]["n"]
     complete = all({least, most} <= set(rows["n"]) for rows in series.values())
     if least < most and complete and len(series) <= _MOST_NAMED and "alpha" not in dims:

@@ -97,14 +97,12 @@ def _in_one_panel(lemma: Docket, findings: list[Finding]) -> Chart | None:
 
 
 def _points(chart: Chart) -> list[bytes]:
-    traces = (trace for panel in chart.panels for trace in panel.traces)
-    return [np.asarray(trace.y).tobytes() for trace in traces if trace.role == "measured"]
+    return [np.asarray(trace.y).tobytes() for trace in chart.traces if trace.role == "measured"]
 
 
 def shows_a_violation(chart: Chart) -> bool:
     """Inside the assumptions."""
-    traces = (trace for panel in chart.panels for trace in panel.traces)
-    return any(trace.verdict == "violated" and not trace.hollow for trace in traces)
+    return any(trace.verdict == "violated" and not trace.hollow for trace in chart.traces)
 
 
 def outcome_figures(part: Part, contests: Sequence[Contest]) -> tuple[Chart | None, list[str]]:
