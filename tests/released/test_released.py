@@ -1,7 +1,8 @@
-"""The keys and values of release 3f31d5f. A failure here would orphan or change users' stores."""
+"""The keys and values of each release. A failure here would orphan or change users' stores."""
 
 import runpy
 import shutil
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -10,33 +11,39 @@ import xarray as xr
 import karmic_sim as km
 
 HERE = Path(__file__).parent
-NAMES = ["metrics", "families", "estimators", "empirical", "own"]
+RELEASES = {
+    "3f31d5f": ["metrics", "families", "estimators", "empirical", "own"],
+    "f89f1d8": ["methods", "laws", "sized", "standard", "precise", "separated", "edition"],
+}
+each_study = pytest.mark.parametrize(
+    ("release", "name"), [(release, name) for release, names in RELEASES.items() for name in names]
+)
 
 
-@pytest.fixture(scope="module")
-def studies():
-    return {
-        study.name: study for study in runpy.run_path(HERE / "declarations.py")["suite"].studies
-    }
+@cache
+def studies(release):
+    suite = runpy.run_path(HERE / release / "declarations.py")["suite"]
+    return {study.name: study for study in suite.studies}
 
 
-@pytest.fixture(scope="module")
-def stored():
-    return km.load(HERE / "store")
+@cache
+def stored(release):
+    return km.load(HERE / release / "store")
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_the_store_opens_whole_and_resumes_without_computing(studies, stored, name, tmp_path):
-    assert (stored[name]["status"] < 2).all()
-    copy = shutil.copytree(HERE / "store" / "studies" / name, tmp_path / "store")
-    resumed = studies[name].run(store=copy)
-    assert resumed.provenance == stored[name].provenance
-    assert resumed["excess"].equals(stored[name]["excess"])
+@each_study
+def test_the_store_opens_whole_and_resumes_without_computing(release, name, tmp_path):
+    released = stored(release)[name]
+    assert (released["status"] != 2).all()
+    copy = shutil.copytree(HERE / release / "store" / "studies" / name, tmp_path / "store")
+    resumed = studies(release)[name].run(store=copy)
+    assert resumed.provenance == released.provenance
+    assert resumed["excess"].equals(released["excess"])
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_fresh_run_gives_the_stored_values_and_facts(studies, stored, name):
-    released, fresh = stored[name], studies[name].run()
+@each_study
+def test_a_fresh_run_gives_the_stored_values_and_facts(release, name):
+    released, fresh = stored(release)[name], studies(release)[name].run()
     if name == "families":
         # A smoother has flat spots, where the processor's rounding decides a tie. The release's
         # own KS distance moves by a point or two of the integration between machines.
