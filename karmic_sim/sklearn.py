@@ -188,7 +188,7 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             split = random_split(rows.labels, share, rng, categories)
             return HeldOut(estimator, rows, split, stream, weights)
         folds = make_folds(cv, rows.labels, rng, categories, rows.X, **for_splitter)
-        return CrossFitted(estimator, rows, folds, stream, weights)
+        return CrossFitted(estimator, rows, lambda: folds, stream, weights)
 
     def _routed(self, cv: Any, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The metadata for the estimator's `fit`, and that for the splitter."""

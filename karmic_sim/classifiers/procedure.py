@@ -1,9 +1,9 @@
 """The two steps, for a study, for `TwoStep` and for `TwoStepClassifier` alike."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -42,12 +42,18 @@ class Procedure:
 
     fit: FitBase
     n_fitted: int
+    _held_out: slice | np.ndarray
 
-    def __init__(self, rows: Rows, tuning: slice | np.ndarray, weights: np.ndarray | None) -> None:
-        if weights is not None:
-            tuning = np.arange(len(weights))[tuning][weights[tuning] > 0]
-            weights = weights[tuning]
-        self.rows, self.tuning, self._weights = rows, tuning, weights
+    def __init__(self, rows: Rows, weights: np.ndarray | None) -> None:
+        self.rows, self._weights = rows, weights
+
+    @property
+    def tuning(self) -> slice | np.ndarray:
+        """The held-out rows, less any with a weight of zero."""
+        held_out, weights = self._held_out, self._weights
+        if weights is None:
+            return held_out
+        return np.arange(len(weights))[held_out][weights[held_out] > 0]
 
     def _scores(self, aligned: bool) -> np.ndarray:
         return self.fit.predict(self.rows.features(self.tuning))
@@ -62,7 +68,8 @@ class Procedure:
         if not len(labels):
             raise DataError("no row is left to tune on")
         scores = self._scores(aligned)
-        sample = ScoredSample(scores, labels, weights=self._weights, features=frame, stream=stream)
+        weights = None if self._weights is None else self._weights[self.tuning]
+        sample = ScoredSample(scores, labels, weights=weights, features=frame, stream=stream)
         if sample.has_nan:
             raise DataError(
                 f"the model predicts NaN for {np.isnan(scores).sum():,} of {len(scores):,} tuning "
@@ -88,8 +95,8 @@ class HeldOut(Procedure):
         stream: Stream,
         weights: np.ndarray | None = None,
     ) -> None:
-        super().__init__(rows, split.tuning, weights)
-        self.n_fitted = len(rows.labels[split.fitting])
+        super().__init__(rows, weights)
+        self._held_out, self.n_fitted = split.tuning, len(rows.labels[split.fitting])
         self.fit = _train(estimator, rows, split.fitting, stream)
 
 
@@ -97,30 +104,41 @@ class Prefitted(Procedure):
     """A model of other data, and its scores on all the rows."""
 
     def __init__(self, fit: FitBase, rows: Rows, weights: np.ndarray | None = None) -> None:
-        super().__init__(rows, np.arange(len(rows.labels)), weights)
-        self.fit, self.n_fitted = fit, 0
+        super().__init__(rows, weights)
+        self.fit, self.n_fitted, self._held_out = fit, 0, np.arange(len(rows.labels))
 
 
 class CrossFitted(Procedure):
     """A model of all the rows, and each fold's scores by a model of the other rows.
 
-    The folds are fitted when a rule first reads the sample. A row that is in several folds gets
-    the mean of its scores, so that it still counts once.
+    The folds are made and fitted when a rule first reads the sample. A row that is in several
+    folds gets the mean of its scores, so that it still counts once.
     """
 
     def __init__(
         self,
         estimator: EstimatorBase,
         rows: Rows,
-        folds: Sequence[Split],
+        make_folds: Callable[[], Sequence[Split]],
         stream: Stream,
         weights: np.ndarray | None = None,
     ) -> None:
-        self._times_scored = np.bincount(np.concatenate([fold.tuning for fold in folds]))
-        super().__init__(rows, np.flatnonzero(self._times_scored), weights)
-        self.folds, self._estimator, self._stream = folds, estimator, _Copying(stream)
+        super().__init__(rows, weights)
+        self._make_folds, self._estimator, self._stream = make_folds, estimator, _Copying(stream)
         self.n_fitted = len(rows.labels)
         self.fit = _train(estimator, rows, np.arange(self.n_fitted), self._stream)
+
+    @cached_property
+    def folds(self) -> Sequence[Split]:
+        return self._make_folds()
+
+    @cached_property
+    def _times_scored(self) -> np.ndarray:
+        return np.bincount(np.concatenate([fold.tuning for fold in self.folds]))
+
+    @cached_property
+    def _held_out(self) -> np.ndarray:  # type: ignore[override]
+        return np.flatnonzero(self._times_scored)
 
     def sample(self, rule: RuleBase, stream: Stream) -> ScoredSample:
         return self._sample(stream, rule.aligns_folds)

@@ -126,17 +126,18 @@ def make_folds(
 def stratified_folds(
     labels: np.ndarray, count: int, rng: np.random.Generator, categories: Iterable[np.ndarray] = ()
 ) -> list[Split]:
-    """Folds at random, each with its share of both classes.
+    """`count` folds at random, each with its share of both classes; fewer if a class is smaller.
 
     As in `random_split`, every model gets a row of each class from every category that has one.
     Where one fold holds all such rows, one of them is in no fold. A column is passed over if that
     would take a tenth of a class.
     """
     counts = np.bincount(labels, minlength=2)
-    if counts.min() < count:
+    count = min(count, int(counts.min()))
+    if count < 2:
         raise OneClassError(
-            f"cv={count} needs a row of each class in each fold, and there are {counts[1]:,} "
-            f"positive and {counts[0]:,} negative samples. Use fewer folds."
+            "each class needs a row to fit on and a row to tune on, and there are "
+            f"{counts[1]:,} positive and {counts[0]:,} negative samples."
         )
     order = rng.permutation(len(labels))
     fold = np.empty(len(labels), dtype=int)

@@ -178,7 +178,7 @@ class TwoStep:
             split = random_split(rows.labels, self.split, rng, rows.categories)
             return HeldOut(estimator, rows, split, _own_stream(rng), rows.weights)
         folds = rows.folds(self.cv, frame, groups, rng)
-        return CrossFitted(estimator, rows, folds, _own_stream(rng), rows.weights)
+        return CrossFitted(estimator, rows, lambda: folds, _own_stream(rng), rows.weights)
 
 
 def _declared(given: Any, response: str | None) -> Any:

@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from karmic_sim.classifiers.procedure import CrossFitted, HeldOut, Procedure
-from karmic_sim.classifiers.splits import leading_split, make_folds
+from karmic_sim.classifiers.splits import Split, leading_split, make_folds
 from karmic_sim.estimators.base import EstimatorBase
 from karmic_sim.simulation.draw import Draw
 from karmic_sim.simulation.fitted import Fitted, FittedSteps
@@ -55,9 +56,11 @@ class EstimatorArm(Arm):
         if self.cv is None:
             procedure = HeldOut(self.estimator, draw, leading_split(self.n_train), stream)
         else:
-            folds = make_folds(self.cv, draw.labels, draw.stream(Purpose.FOLDS).generator())
-            procedure = CrossFitted(self.estimator, draw, folds, stream)
+            procedure = CrossFitted(self.estimator, draw, partial(self._folds, draw), stream)
         return FittedSteps(draw, self.n_train, points, procedure)
+
+    def _folds(self, draw: Draw) -> list[Split]:
+        return make_folds(self.cv, draw.labels, draw.stream(Purpose.FOLDS).generator())
 
     @property
     def is_linear(self) -> bool:

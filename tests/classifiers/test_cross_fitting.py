@@ -211,7 +211,6 @@ def test_a_bad_declaration_names_its_cause(model, options, message):
 @pytest.mark.parametrize(
     ("cv", "groups", "message"),
     [
-        (40, None, "cv=40 needs a row of each class in each fold, and there are \\d+ positive"),
         (5, np.arange(60), "GroupKFold"),
         (GroupKFold(2), None, "'groups' parameter should not be None"),
         (GroupKFold(2), [1, 2], "one for each of 60 rows"),
@@ -231,3 +230,16 @@ def test_a_prefit_model_of_other_columns_is_refused():
     for X, message in [(frame[["x"]].add_prefix("old_"), "lack 'old_x'"), (np.eye(60), "60 col")]:
         with pytest.raises(DataError, match=message):
             km.TwoStep(LogisticRegression().fit(X, frame.y), cv="prefit").fit(frame)
+
+
+@pytest.mark.parametrize(("positives", "folds"), [(2, 2), (3, 3), (5, 5), (9, 5)])
+def test_a_class_with_few_rows_gets_as_many_folds(positives, folds):
+    frame = pd.DataFrame({"x": np.arange(40) % 7, "y": np.arange(40) < positives})
+    fit = km.TwoStep(LogisticRegression(), cv=5).fit(frame, rng=0)
+    assert f"40 to tune in {folds} folds ({positives} positive)" in str(fit.summary())
+
+
+def test_one_positive_cannot_be_tuned_on():
+    frame = pd.DataFrame({"x": np.arange(40) % 7, "y": np.arange(40) == 3})
+    with pytest.raises(DataError, match="1 positive and 39 negative"):
+        km.TwoStep(LogisticRegression(), cv=5).fit(frame, rng=0)

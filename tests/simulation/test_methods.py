@@ -263,3 +263,28 @@ def test_the_methods_paragraph_says_what_each_method_does(study, results):
     assert whole.count("its own predictions decide") == 3
     assert "No fit failed" in said["Replications."]
     assert "leaves out" not in said["Data."]
+
+
+def test_a_sample_with_one_positive_fails_only_where_a_rule_reads_it():
+    model = LogisticRegression()
+    study = km.Study(
+        "rare",
+        distributions=[km.Gaussian(prior=0.05)],
+        methods={
+            "fixed": km.TwoStep(model, cv=5, threshold_rule=0.2),
+            "tuned": km.TwoStep(model, cv=5),
+        },
+        metrics=["f1"],
+        outcomes=["auc"],
+        n=[40],
+        seeds=20,
+    )
+    results = study.run().squeeze()
+    positives = np.array(
+        [study.replay(seed=at, estimator="fixed").data.y.sum() for at in range(20)]
+    )
+    assert {1, 2} <= {*positives}
+    fixed, tuned = (results.sel(estimator=name) for name in ("fixed", "tuned"))
+    assert_array_equal(fixed["utility"].notnull(), positives >= 1)
+    assert_array_equal(tuned["auc"].notnull(), positives >= 1)
+    assert_array_equal(tuned["utility"].notnull(), positives >= 2)
