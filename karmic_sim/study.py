@@ -11,11 +11,19 @@ from typing import Any
 import xarray as xr
 
 from karmic_sim.claims.base import Claim
+from karmic_sim.claims.custom import RateClaim
 from karmic_sim.claims.registry import read_claims
 from karmic_sim.engine.options import RunOptions
 from karmic_sim.engine.venue import Venue
 from karmic_sim.experiment import Experiment
-from karmic_sim.grid.design import Declaration, read_design
+from karmic_sim.grid.design import (
+    FOR_THE_PAPER,
+    FOR_USERS,
+    Declaration,
+    Defaults,
+    check_metric_readers,
+    read_design,
+)
 from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.recorded import read_recorded
 from karmic_sim.planned import PlannedStudy
@@ -23,7 +31,7 @@ from karmic_sim.reporting.mismatch import held_against
 from karmic_sim.reporting.subject import Subject
 from karmic_sim.results.selection import with_all_dimensions
 from karmic_sim.simulation.replication import Replication
-from karmic_sim.validation import one_line
+from karmic_sim.validation import as_list, one_line
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,13 +53,15 @@ class Study(Declaration, Experiment[xr.Dataset]):
         classifier, an object with `fit(frame, *, metric, rng)`, or a function of the metric that
         returns one of these. Each is a label on `estimator`, with the rule "own".
     metrics
-        Names, expressions or functions, as for `metric`.
+        Names, expressions or functions, as for `metric`. They may be left out if nothing reads
+        one, as in a study of the AUC or of calibration.
     n
         The sample sizes.
     seeds
         The number of replications of each cell. With `precision`, the most.
     threshold_rules
-        "bisection", "empirical", "smooth", "oracle", a number, or a `ThresholdRule`.
+        "smooth", "bisection", "empirical", "oracle", a number, or a `ThresholdRule`. The default
+        is "smooth", or "bisection" in a study with a claim of the paper's.
     alpha
         The margin exponents of the families, from 0.05 to 20.
     measures
@@ -64,7 +74,9 @@ class Study(Declaration, Experiment[xr.Dataset]):
         A function that is true for the cells to leave out. Its arguments name the labels and
         parameters that it needs, as in `lambda estimator, n: ...`.
     split
-        The share of the rows that fits the model. The others choose the threshold.
+        The share of the rows that fits the model. The others choose the threshold. The default is
+        1: the model gets all n rows, and a rule reads the out-of-fold scores of five folds. In a
+        study with a claim of the paper's it is 0.5.
     root_seed
         The root of all random streams.
     integration_points
@@ -117,14 +129,25 @@ class Study(Declaration, Experiment[xr.Dataset]):
             self,
             measures,
             outcomes,
+            self._defaults,
             needed_rules=[rule for claim in claims for rule in claim.needed_rules],
             needed_measures=[item for claim in claims for item in claim.measures],
         )
+        check_metric_readers(design)
+        for claim in claims:
+            if claim.reads_metric:
+                design.require_metric(f"the claim {claim.id!r}")
         planned = PlannedStudy(self.name, self.description, design, claims, self.title, self.names)
         object.__setattr__(self, "_planned", planned)
 
+    @property
+    def _defaults(self) -> Defaults:
+        """A claim of the paper's is about the paper's algorithm."""
+        is_own = (isinstance(claim, RateClaim) for claim in as_list("claims", self.claims))
+        return FOR_USERS if all(is_own) else FOR_THE_PAPER
+
     def _trials(self) -> Iterator[Replication]:
-        return Plan(read_design(self, {})).trials()
+        return Plan(read_design(self, {}, defaults=self._defaults)).trials()
 
     @property
     def members(self) -> list[PlannedStudy]:
@@ -169,6 +192,10 @@ class Study(Declaration, Experiment[xr.Dataset]):
     def _overview(self) -> dict[str, str]:
         design = self._planned.design
         axes: dict[str, list[Any]] = design.coordinates
+        if not design.has_metrics:
+            del axes["metric"]
+        if design.estimators and design.split < 1:
+            axes.setdefault("split", [design.split])
         axes |= {"seeds": [design.seeds], "measures": list(design.measures)}
         axes["outcomes"] = [] if design.outcomes == ("excess",) else list(design.outcomes)
         axes["precision"] = [] if design.precision is None else [design.precision]

@@ -32,9 +32,8 @@ study = km.Study(
     "for every ten rows it does not: the coefficients stay too large by a constant factor, and the "
     "predictions stay too extreme.",
     distributions={"dim = n/10": km.by_n(lambda n: law(n // 10)), "dim = 25": law(25)},
-    methods={"MLE": km.TwoStep(km.GLM(), cv=2, threshold_rule=0.5)},
-    metrics=["accuracy"],
-    outcomes=[inflation, "calibration_slope", "excess"],
+    estimators={"MLE": km.GLM()},
+    outcomes=[inflation, "calibration_slope", "auc"],
     n=[250, 500, 1000, 2000, 4000],
     seeds=100,
 )

@@ -71,9 +71,10 @@ study = km.Study(
     "scikit-learn's tuner, a cost-weighted fit, and balanced class weights with no tuning.",
     distributions=[km.Gaussian(separation=2.0, dim=5)],
     estimators={"plug-in": km.GLM()},
+    split=0.5,
     threshold_rules=["bisection", "empirical"],
     methods={
-        "cross-fitted": km.TwoStep(km.GLM(), cv=5),
+        "cross-fitted": km.TwoStep(km.GLM()),
         "scikit-learn's tuner": tuner,
         "weighted ERM": WeightedERM(),
         "balanced weights": LogisticRegression(C=np.inf, class_weight="balanced"),

@@ -68,6 +68,10 @@ class Claim(ABC):
     def needed_rules(self) -> tuple[Any, ...]:
         return ()
 
+    @property
+    def reads_metric(self) -> bool:
+        return True
+
     def check(self, plan: Plan) -> None:  # noqa: B027
         """Refuse a study on which the claim cannot be judged."""
 

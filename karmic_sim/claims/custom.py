@@ -14,6 +14,7 @@ from karmic_sim.errors import SpecificationError, blamed, unknown
 from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.skeleton import layout_of
 from karmic_sim.items import default_label
+from karmic_sim.results.variables import RULE_VARIABLES
 from karmic_sim.validation import as_list, number_between
 
 
@@ -113,6 +114,10 @@ class RateClaim(Rate):
     @property
     def needed_rules(self) -> tuple[Any, ...]:
         return () if self.rules is None else tuple(as_list("rules", self.rules))
+
+    @property
+    def reads_metric(self) -> bool:
+        return self.variable in RULE_VARIABLES
 
     def check(self, plan: Plan) -> None:
         with blamed(f"claims: the exponent of {self.id!r}"):

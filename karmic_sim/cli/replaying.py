@@ -1,5 +1,6 @@
 """What `karmic-sim replay` prints."""
 
+import math
 import traceback
 from pathlib import Path
 
@@ -12,10 +13,8 @@ from karmic_sim.simulation.replication import Replication
 def show(replication: Replication, save: Path | None) -> int:
     """The exit code: 1 if the replication fails. The data come first, in case the fit crashes."""
     data = replication.data
-    click.echo(
-        f"{len(data):,} rows, {int(data['y'].sum()):,} positive; "
-        f"the first {replication.n_train:,} fit the model."
-    )
+    fitted = "all" if replication.n_train == len(data) else f"the first {replication.n_train:,}"
+    click.echo(f"{len(data):,} rows, {int(data['y'].sum()):,} positive; {fitted} fit the model.")
     if save is not None:
         if save.exists():
             raise SpecificationError(f"{save} exists already; it was left as it is.")
@@ -24,6 +23,8 @@ def show(replication: Replication, save: Path | None) -> int:
     try:
         fit = replication.fit
         click.echo(fit.summary() if hasattr(fit, "summary") else repr(fit))
+        if math.isnan(replication.bayes_utility):  # The study has no metric.
+            return 0
         click.echo(
             f"threshold  {replication.threshold!r}  (Bayes: {replication.bayes_threshold:.6g})"
         )

@@ -21,6 +21,7 @@ from karmic_sim.simulation.methods import MethodBase
 from karmic_sim.thresholds.rules import RuleBase
 
 Position = dict[str, int]
+FOLDS = 5
 
 
 class Entry(NamedTuple):
@@ -88,6 +89,7 @@ class _Estimator(Contender):
     estimator: EstimatorBase
     rules: dict[tuple[int, ...], _Rule]
     """By their positions on `threshold_rule` and on the rules' varied parameters."""
+    _identities: dict[int | None, Identity] = field(default_factory=dict)
 
     def _rule_columns(self) -> list[int]:
         return list(dict.fromkeys(position[0] for position in self.rules))
@@ -105,20 +107,20 @@ class _Estimator(Contender):
         return replace(known, fixed_problem=self.is_fixed)
 
     def entry(self, at: Position) -> Entry:
-        n_train = training_size(self.design.n[at["n"]], self.design.splits[at.get("split", 0)])
-        estimator, identity = self._bound
-        arm = EstimatorArm(estimator, n_train)
-        return Entry(at, arm, identity, *self._rule(at).bound, "threshold_rule")
+        n, split = self.design.n[at["n"]], self.design.splits[at.get("split", 0)]
+        arm = EstimatorArm(self._bound, training_size(n, split), FOLDS if split == 1 else None)
+        if arm.cv not in self._identities:
+            self._identities[arm.cv] = identify(*arm.learner)
+        return Entry(at, arm, self._identities[arm.cv], *self._rule(at).bound, "threshold_rule")
 
     def _rule(self, at: Position) -> _Rule:
         varied = self.design.varied("threshold_rule")
         return self.rules[(at["threshold_rule"], *(at[each.name] for each in varied))]
 
     @cached_property
-    def _bound(self) -> tuple[EstimatorBase, Identity]:
+    def _bound(self) -> EstimatorBase:
         with blamed(self.name):
-            bound = self.estimator.bind(self.setting.truth)
-        return bound, identify(bound)
+            return self.estimator.bind(self.setting.truth)
 
 
 @dataclass
@@ -163,6 +165,8 @@ def contenders(design: Design, setting: Setting, at: Position) -> Iterator[Conte
         is_fixed &= not any(isinstance(part, Sized) for part in parts)
         with blamed(name):
             made: Any = item.at_size(n)
+            if is_method and made.reads_metric:
+                design.require_metric("this method")
             made = made.for_metric(setting.target.metric) if is_method else made
             found = list(variants(made, "method" if is_method else "estimator", design.vary))
         for position, variant in found:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
 from karmic_sim.classifiers.two_step import TwoStep
 from karmic_sim.distributions.integrals.points import DEFAULT_POINTS
@@ -19,8 +20,16 @@ from karmic_sim.grid.sized import Sized, or_by_n
 from karmic_sim.grid.vary import Varied, read_vary, rounded
 from karmic_sim.items import Item, Items, default_label
 from karmic_sim.metrics.base import Metric
+from karmic_sim.metrics.builtin import NoMetric
 from karmic_sim.metrics.registry import MetricLike, metric
-from karmic_sim.results.variables import DIMENSIONS, LABELLED, OWN, RESERVED, RULE_VARIABLES
+from karmic_sim.results.variables import (
+    DIMENSIONS,
+    LABELLED,
+    NO_METRIC,
+    OWN,
+    RESERVED,
+    RULE_VARIABLES,
+)
 from karmic_sim.simulation.arms import training_size
 from karmic_sim.simulation.controls import CONTROLS, Controls
 from karmic_sim.simulation.measures import Measure, measure
@@ -31,7 +40,16 @@ from karmic_sim.thresholds.rules import RuleBase, RuleLike, threshold_rule
 from karmic_sim.validation import as_list, number_between, whole_number
 
 MAX_N = 10**9
-_DEFAULT_RULES = ("bisection",)
+
+
+class Defaults(NamedTuple):
+    """The `split` and the `threshold_rules` of a study that gives none."""
+
+    split: float
+    rule: str
+
+
+FOR_USERS, FOR_THE_PAPER = Defaults(1.0, "smooth"), Defaults(0.5, "bisection")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -41,16 +59,16 @@ class Declaration:
     distributions: Items[Law | Family | ByN]
     estimators: Items[EstimatorLike | ByN] = ()
     methods: Items[MethodLike | ByN] = ()
-    metrics: Items[MetricLike]
+    metrics: Items[MetricLike] = ()
     n: float | Iterable[float]
     seeds: int
-    threshold_rules: Items[RuleLike | ByN] = _DEFAULT_RULES
+    threshold_rules: Items[RuleLike | ByN] | None = None
     alpha: float | Iterable[float] = (1,)
     measures: Items[str | Measure] = ()
     outcomes: str | Measure | Iterable[str | Measure] = ("excess",)
     vary: Mapping[str, Iterable[Any]] | None = None
     exclude: Callable[..., Any] | None = None
-    split: float = 0.5
+    split: float | None = None
     root_seed: int = 0
     integration_points: int = DEFAULT_POINTS
     variance_reduction: bool = False
@@ -75,6 +93,7 @@ class Design:
     exclude: Callable[..., Any] | None
     seeds: int
     split: float
+    """The share of the rows that fits an estimator. At 1, rules read out-of-fold scores."""
     root_seed: int
     integration_points: int
     variance_reduction: bool
@@ -83,6 +102,16 @@ class Design:
     @property
     def controls(self) -> dict[str, Controls]:
         return CONTROLS if self.variance_reduction else {}
+
+    @property
+    def has_metrics(self) -> bool:
+        return not any(isinstance(each, NoMetric) for each in self.metrics.values())
+
+    def require_metric(self, reader: str, otherwise: str = "") -> None:
+        if not self.has_metrics:
+            raise SpecificationError(
+                f"{reader} needs a metric. Give one, as with metrics=['f1']{otherwise}."
+            )
 
     def varied(self, owner: str) -> list[Varied]:
         return [varied for varied in self.vary if varied.owner == owner]
@@ -118,6 +147,7 @@ def read_design(
     declared: Declaration,
     measures: dict[str, MeasureBase],
     outcomes: tuple[str, ...] = ("excess",),
+    defaults: Defaults = FOR_USERS,
     needed_rules: Iterable[Any] = (),
     needed_measures: Iterable[Any] = (),
 ) -> Design:
@@ -132,8 +162,11 @@ def read_design(
         raise SpecificationError("estimators is empty: give at least one, or give methods.")
     for label in estimators.keys() & methods.keys():
         raise SpecificationError(f"the label {label!r} is that of an estimator and of a method.")
-    rules = _rules(declared, sizes, needed_rules, bool(estimators), bool(methods))
-    metrics = _required("metrics", declared.metrics, metric)
+    rules = _rules(declared, defaults, sizes, needed_rules, bool(estimators), bool(methods))
+    metrics = labelled("metrics", declared.metrics, metric)
+    if NO_METRIC in metrics:
+        raise SpecificationError(f"metrics: the label {NO_METRIC!r} stands for having no metric.")
+    metrics = metrics or {NO_METRIC: NoMetric()}
     _include(measures, (it for it in needed_measures if it not in (*RULE_VARIABLES,)), measure)
     check_measures(measures)
 
@@ -166,15 +199,15 @@ def read_design(
         ),
         exclude=declared.exclude,
         seeds=whole_number("seeds", declared.seeds, least=1),
-        split=rounded(number_between("split", declared.split, 0, 1)),
+        split=defaults.split if declared.split is None else _share(declared.split),
         root_seed=whole_number("root_seed", declared.root_seed, least=0, most=2**63 - 1),
         integration_points=points,
         variance_reduction=declared.variance_reduction,
         precision=None if precision is None else number_between("precision", precision, 0, 1),
     )
     for split in design.splits if estimators else ():
-        n, first = design.n[0], training_size(design.n[0], number_between("split", split, 0, 1))
-        if min(first, n - first) < 2:
+        n, first = design.n[0], training_size(design.n[0], _share(split))
+        if split < 1 and min(first, n - first) < 2:
             raise SpecificationError(
                 f"n={n} is too small to split: split={split:g} leaves {first} row(s) to fit and "
                 f"{n - first} to tune, and each part needs at least 2."
@@ -182,18 +215,36 @@ def read_design(
     return design
 
 
+def check_metric_readers(design: Design) -> None:
+    """In a study without metrics, refuse the outcomes and measures that would read one."""
+    for name in design.outcomes:
+        if name in RULE_VARIABLES:
+            design.require_metric(f"the outcome {name!r}", ", or ask for outcomes such as 'auc'")
+    for name, item in design.measures.items():
+        if item.reads_metric or item.goal.target in ("bayes_threshold", "bayes_utility"):
+            design.require_metric(f"the measure {name!r}")
+
+
+def _share(split: Any) -> float:
+    if isinstance(split, bool) or not isinstance(split, Real) or not 0 < float(split) <= 1:
+        raise SpecificationError(f"split must be a number above 0 and at most 1, not {split!r}.")
+    return rounded(float(split))
+
+
 def _rules(
     declared: Declaration,
+    defaults: Defaults,
     sizes: tuple[int, ...],
     needed: Iterable[Any],
     has_estimators: bool,
     has_methods: bool,
 ) -> dict[str, RuleBase]:
+    given = declared.threshold_rules
     needed = [
         rule for rule in needed if not (has_methods and isinstance(rule, str) and rule == OWN)
     ]
     if not has_estimators:
-        if as_list("threshold_rules", declared.threshold_rules) not in ([], [*_DEFAULT_RULES]):
+        if given is not None and as_list("threshold_rules", given):
             raise SpecificationError(
                 "threshold_rules are for estimators, and there are none. A method has its own rule."
             )
@@ -203,7 +254,8 @@ def _rules(
                 "For methods, use a RateClaim, or a claim's option rules=['own']."
             )
         return {OWN: Own()}
-    rules = _required("threshold_rules", declared.threshold_rules, or_by_n(threshold_rule, sizes))
+    given = defaults.rule if given is None else given
+    rules = _required("threshold_rules", given, or_by_n(threshold_rule, sizes))
     _include(rules, needed, threshold_rule)
     if has_methods and OWN in rules:
         raise SpecificationError(f"threshold_rules: the label {OWN!r} is that of the methods.")

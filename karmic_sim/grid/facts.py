@@ -1,7 +1,7 @@
 """What the theory needs to know of each law, metric and estimator."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.estimators.base import EstimatorBase
 from karmic_sim.metrics import checks
 from karmic_sim.metrics.base import Metric
+from karmic_sim.metrics.builtin import NoMetric
 from karmic_sim.metrics.trial_laws import THRESHOLDS
 from karmic_sim.results.variables import EstimatorFacts, LawFacts
 from karmic_sim.truth import Truth
@@ -17,6 +18,13 @@ from karmic_sim.truth import Truth
 
 def law_facts(population: Population, metric: Metric, bayes: BayesRule) -> LawFacts:
     rate = bayes.positive_rate
+    if isinstance(metric, NoMetric):
+        stated = replace(
+            population.law.facts(bayes.threshold),
+            margin_exponent=math.nan,
+            positive_density=math.nan,
+        )
+        return LawFacts(**asdict(stated), positive_rate=rate, n_features=len(population.columns))
     fractional, concave = checks.is_linear_fractional(metric, rate), checks.is_concave(metric, rate)
     return LawFacts(
         **asdict(population.law.facts(bayes.threshold)),
@@ -71,6 +79,7 @@ def estimator_facts(
     rate, constant = estimator.rate(truth), math.nan
     is_mle = rate == 1 and truth.link is not None and estimator.linear_link() == truth.link
     law, formula = population.forms.linear_rules, estimator.parsed_formula()
-    if is_mle and law and formula and (columns := formula.plain_columns(truth.columns)):
+    columns = formula and formula.plain_columns(truth.columns)
+    if is_mle and law and columns and not math.isnan(truth.bayes_threshold):
         constant = law.disagreement_constant(truth.bayes_threshold, len(columns))
     return EstimatorFacts(rate_exponent=rate, well_specified=is_mle, disagreement_constant=constant)

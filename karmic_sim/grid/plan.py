@@ -17,7 +17,7 @@ from karmic_sim.grid.exclusion import Exclusion, named_parameters
 from karmic_sim.grid.settings import Setting, find_settings
 from karmic_sim.identity.editions import Source, checksum
 from karmic_sim.identity.fingerprint import Identity, identify
-from karmic_sim.items import as_text
+from karmic_sim.items import as_text, default_label
 from karmic_sim.results.variables import EstimatorFacts, LawFacts
 from karmic_sim.simulation.controls import CONTROLS, has_independent_rows
 from karmic_sim.simulation.job import Cell, SampleJob
@@ -63,6 +63,9 @@ class Plan:
         of_a_fit = tuple(dim for dim in dims if dim not in unread)
         self.facts = {f.name: self._full(self.settings.dims, math.nan) for f in fields(LawFacts)}
         self.facts |= {f.name: self._full(of_a_fit, math.nan) for f in fields(EstimatorFacts)}
+        self.n_train = self._full(
+            tuple(d for d in dims if d in (*of_a_fit, "n", "split")), math.nan
+        )
         self._outputs = list(self._find_outputs())
         self.keys = {
             output.variable: self._full(dims if output.reads_threshold else without_rule, None)
@@ -155,6 +158,7 @@ class Plan:
         position = self._arms.setdefault((law.key, n, fit.key, arm.n_train), len(job.arms))
         if position == len(job.arms):
             job.arms.append(arm)
+        _put_all({"n_train": self.n_train}, first.at, {"n_train": arm.n_train})
         stem = [REVISION, law.key, *sample, arm.n_train, fit.key, metric.key]
         used = [("distribution", law), ("estimator", fit), ("metric", metric)]
         for output in self._outputs:
@@ -162,6 +166,12 @@ class Plan:
                 ruled = output.reads_threshold
                 if output.variable in CONTROLS and not self._has_controls(setting, entry, ruled):
                     continue
+                if ruled and entry.rule.reads_metric and output.variable in self.design.measures:
+                    self.design.require_metric(
+                        f"the rule {default_label(entry.rule)!r}, at whose threshold "
+                        f"{output.variable!r} is taken,",
+                        ", or cut at a number, as with threshold_rules=[0.5]",
+                    )
                 parts = [*stem, entry.rule_identity.key if ruled else "", *output.keys]
                 key = checksum(json.dumps(parts).encode())
                 _put_all(self.keys, entry.at, {output.variable: key})

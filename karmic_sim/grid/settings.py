@@ -71,6 +71,8 @@ def find_settings(design: Design) -> Settings:
                     enumerate(design.alpha), enumerate(metrics)
                 ):
                     law = variant.at(alpha, metric)
+                    if law.declared is not variant.declared:
+                        design.require_metric("a family of laws")
                     of_law = unchanged if law.declared is variant.declared else identify(law)
                     if of_law not in laws and of_law.is_own_code:
                         _require_one_eta(law.scoring_law, design.n)

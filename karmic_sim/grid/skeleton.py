@@ -16,7 +16,6 @@ from karmic_sim.identity.fingerprint import fingerprint
 from karmic_sim.items import Item, default_label
 from karmic_sim.results.layout import OUTSIDE
 from karmic_sim.results.variables import FACTS, RULE_GOALS, RULE_VARIABLES, Goal
-from karmic_sim.simulation.arms import training_size
 from karmic_sim.simulation.methods import MethodBase
 from karmic_sim.thresholds.rules import RuleBase
 
@@ -62,7 +61,7 @@ def layout_of(plan: Plan) -> xr.Dataset:
             variables[name] = index(
                 label, column=column, role="control", reads_threshold=ruled, long_name=long_name
             )
-    for name, fact in (plan.facts | _design_facts(design)).items():
+    for name, fact in (plan.facts | _design_facts(plan)).items():
         variables[name] = xr.Variable(fact.dims, fact.values.copy(), {"long_name": FACTS[name]})
 
     described = {}
@@ -92,16 +91,24 @@ def layout_of(plan: Plan) -> xr.Dataset:
     return xr.Dataset(variables, coordinates, attrs)
 
 
-def _design_facts(design: Design) -> dict[str, xr.Variable]:
+def _design_facts(plan: Plan) -> dict[str, xr.Variable]:
+    design = plan.design
     rules = design.threshold_rules.values()
     kinds = [rule.at_size(design.n[0]).kind for rule in rules]
-    sizes = [[training_size(n, split) for split in design.splits] for n in design.n]
-    n_train = xr.Variable(("n", "split"), sizes)
     return {
         "rule_kind": _texts("threshold_rule", kinds),
         "rule_key": _texts("threshold_rule", [rule_key(rule) for rule in rules]),
-        "n_train": n_train if design.varied("split") else n_train.isel(split=0),
+        "n_train": _model_rows(plan.n_train),
     }
+
+
+def _model_rows(rows: xr.Variable) -> xr.Variable:
+    """`n_train` over n, the split, and any other dimension on which it depends."""
+    for dim in rows.dims:
+        least, most = (rows.reduce(extreme.reduce, [dim]) for extreme in (np.fmin, np.fmax))
+        if dim not in ("n", "split") and least.equals(most):
+            rows = least
+    return rows if rows.isnull().any() else rows.astype(int)
 
 
 def rule_key(rule: RuleBase) -> str:

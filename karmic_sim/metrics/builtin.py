@@ -23,6 +23,17 @@ class Accuracy(Metric):
 
 
 @dataclass(frozen=True)
+class NoMetric(Accuracy):
+    """Takes the place of the metrics in a study that has none.
+
+    Integrals are taken as differences from a Bayes rule, and that of accuracy serves as well as
+    any. No value of this metric is recorded.
+    """
+
+    name = "none"
+
+
+@dataclass(frozen=True)
 class FBeta(Metric):
     """(1+β²)TP / ((1+β²)TP + β²FN + FP)."""
 

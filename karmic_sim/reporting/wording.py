@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from karmic_sim.reporting.display import shown
 from karmic_sim.reporting.markup import literal, superscript
+from karmic_sim.results.variables import NO_METRIC
 
 Labels = dict[str, Any]
 
@@ -22,6 +23,7 @@ _SELF_EVIDENT = (
     "metric",
     "contender",
 )
+_UNSAID = (("alpha", 1), ("metric", NO_METRIC))
 _MOST_PHRASES = 3
 
 
@@ -190,6 +192,6 @@ def throughout(cells: Sequence[Labels]) -> str:
         if dim in _SELF_EVIDENT
         else setting(dim, at[0])
         for dim, at in levels(cells).items()
-        if len(at) == 1 and dim != "case" and (dim, at[0]) != ("alpha", 1)
+        if len(at) == 1 and dim != "case" and (dim, at[0]) not in _UNSAID
     ]
     return f" Throughout, {listed(shared)}." if shared else ""

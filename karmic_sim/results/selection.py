@@ -9,7 +9,7 @@ import xarray as xr
 from karmic_sim.errors import SpecificationError, unknown
 from karmic_sim.items import as_text
 from karmic_sim.results.outcomes import Status, is_lost
-from karmic_sim.results.variables import CONTROL, DIMENSIONS, OWN, RULE_VARIABLES
+from karmic_sim.results.variables import CONTROL, DIMENSIONS, NO_METRIC, OWN, RULE_VARIABLES
 from karmic_sim.validation import as_list
 
 Results = xr.Dataset | dict[str, xr.Dataset]
@@ -37,6 +37,10 @@ def with_all_dimensions(results: Any) -> xr.Dataset:
             lost = [dim for dim in dropped if ruled or dim != "threshold_rule"]
             restored[name] = restored[name].expand_dims(lost)
     return restored.assign_coords({name: results[name].values[None] for name in dropped})
+
+
+def has_metric(results: xr.Dataset) -> bool:
+    return results["metric"].values.tolist() != [NO_METRIC]
 
 
 def cell_dimensions(results: xr.Dataset) -> list[str]:
@@ -99,6 +103,8 @@ def expected(results: xr.Dataset, variable: str = "excess") -> xr.DataArray:
     """
     values = simulated(results, variable)
     inside = in_design(results, variable)
+    if variable in RULE_VARIABLES and not has_metric(results):
+        return inside & values.notnull()
     if "rule_kind" not in results or not (is_own := results["rule_kind"] == OWN).any():
         return inside
     lacking = _like(is_own & (results["status"] < Status.NOT_RUN), values)

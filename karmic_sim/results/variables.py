@@ -11,6 +11,8 @@ DIMENSIONS = ("distribution", "estimator", "threshold_rule", "n", "alpha", "metr
 LABELLED = ("distribution", "estimator", "threshold_rule", "metric")
 OWN = "own"
 """The label and the kind of the rule of a whole method, which makes its own decisions."""
+NO_METRIC = "none"
+"""The one label on `metric` in a study without metrics."""
 CONTROL = "control__"
 """How the names of the control variates begin."""
 RULE_VARIABLES = {

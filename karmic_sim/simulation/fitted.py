@@ -15,10 +15,11 @@ from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.comparison import Comparison
 from karmic_sim.distributions.integrals.linear import LinearComparison
 from karmic_sim.distributions.integrals.normal import NormalComparison
-from karmic_sim.errors import DataError
+from karmic_sim.errors import DataError, SpecificationError
 from karmic_sim.estimators.base import FitBase
 from karmic_sim.items import Item
 from karmic_sim.metrics.base import Confusion, Metric
+from karmic_sim.metrics.builtin import NoMetric
 from karmic_sim.sharing import shared
 from karmic_sim.simulation.draw import Draw
 from karmic_sim.streams import Purpose
@@ -38,6 +39,10 @@ class Target:
 
     metric: Metric
     bayes: BayesRule
+
+    @property
+    def has_metric(self) -> bool:
+        return not isinstance(self.metric, NoMetric)
 
 
 class Score(NamedTuple):
@@ -92,10 +97,15 @@ class Fitted(ABC):
         return self.decide(target, rule)
 
     def confusion(self, target: Target, rule: RuleBase) -> Confusion:
+        if rule.reads_metric and not target.has_metric:
+            raise SpecificationError("the study has no metric, so its rule chooses no threshold.")
         comparison, cut, _ = self.decision(target, rule)
         return comparison.assess(cut, target.bayes, target.metric)[0]
 
     def score(self, target: Target, rule: RuleBase) -> Score:
+        if not target.has_metric:
+            threshold = math.nan if rule.reads_metric else self.decide(target, rule).threshold
+            return Score(math.nan, math.nan, threshold, math.nan)
         metric, bayes = target.metric, target.bayes
         comparison, cut, threshold = self.decide(target, rule)
         confusion, error = comparison.assess(cut, bayes, metric)

@@ -18,6 +18,7 @@ from karmic_sim.thresholds.rules import RuleBase
 from karmic_sim.validation import as_list
 
 _OF_A_RULE = ("threshold", "excess", "utility", "confusion")
+_OF_A_METRIC = ("metric", "excess", "utility", "bayes_threshold", "bayes_utility")
 _MAPPING_NAMES = ("dict", "to_dict", "_asdict", "Series", "params")
 _MAPPING_OPERATIONS = ("BUILD_MAP", "BUILD_CONST_KEY_MAP")
 
@@ -63,6 +64,10 @@ class UserMeasure(Adapter, MeasureBase):
         if hasattr(self.declared, "reads_threshold"):
             return bool(self.declared.reads_threshold)
         return self._code is not None and not reads(self._code).names.isdisjoint(_OF_A_RULE)
+
+    @property
+    def reads_metric(self) -> bool:
+        return self._code is not None and not reads(self._code).names.isdisjoint(_OF_A_METRIC)
 
     @property
     def goal(self) -> Goal:
@@ -136,6 +141,10 @@ class MeasurePart(MeasureBase):
     @property
     def reads_threshold(self) -> bool:
         return self.whole.reads_threshold
+
+    @property
+    def reads_metric(self) -> bool:
+        return self.whole.reads_metric
 
     @property
     def goal(self) -> Goal:

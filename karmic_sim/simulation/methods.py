@@ -46,6 +46,7 @@ class Own(RuleBase):
     """The place of the methods among a study's threshold rules."""
 
     kind: ClassVar[str] = OWN
+    reads_metric: ClassVar[bool] = False
 
     def choose(self, sample: Any, metric: Metric) -> float:
         raise SpecificationError("the rule 'own' is that of a whole method.")
@@ -53,6 +54,11 @@ class Own(RuleBase):
 
 class MethodBase(Adapter, ABC):
     """What the grid asks of a method."""
+
+    @property
+    def reads_metric(self) -> bool:
+        """Whether its fit depends on the metric."""
+        return False
 
     def for_metric(self, metric: Metric) -> MethodBase:
         return self
@@ -128,8 +134,12 @@ class TwoStepMethod(MethodBase):
 class UserMethod(MethodBase):
     """An object with `fit(frame, *, metric, rng)`. Without `metric` one fit serves them all."""
 
+    @property
+    def reads_metric(self) -> bool:
+        return self._takes("metric")
+
     def bind(self, truth: Truth, metric: Metric, n: int) -> tuple[Arm, RuleBase]:
-        return MethodArm(self, metric if self._takes("metric") else None, n), Own()
+        return MethodArm(self, metric if self.reads_metric else None, n), Own()
 
     def train(self, frame: pd.DataFrame, metric: Metric | None, stream: Stream) -> Any:
         given = {"metric": metric, "rng": stream.generator()}
@@ -143,8 +153,7 @@ class UserMethod(MethodBase):
 class ScikitMethod(UserMethod):
     """A classifier with scikit-learn's `fit(X, y)` and `predict(X)`."""
 
-    def bind(self, truth: Truth, metric: Metric, n: int) -> tuple[Arm, RuleBase]:
-        return MethodArm(self, None, n), Own()
+    reads_metric = False
 
     def train(self, frame: pd.DataFrame, metric: Metric | None, stream: Stream) -> Any:
         model, labels = seeded_copy(self.declared, stream.generator()), frame.pop(RESPONSE)
@@ -200,6 +209,8 @@ class ScikitMethodFit:
 
 class MethodOfMetric(MethodBase):
     """A function that makes a method for each metric."""
+
+    reads_metric = True
 
     def for_metric(self, metric: Metric) -> MethodBase:
         made = as_method(self.declared(metric))

@@ -31,6 +31,11 @@ class MeasureBase(Item, ABC):
         return False
 
     @property
+    def reads_metric(self) -> bool:
+        """Whether it reads the metric or its Bayes rule, other than through a chosen threshold."""
+        return False
+
+    @property
     def has_error(self) -> bool:
         return False
 
@@ -152,6 +157,10 @@ class NamedMeasure(MeasureBase):
     @property
     def reads_threshold(self) -> bool:
         return MEASURES[self.name].reads_threshold
+
+    @property
+    def reads_metric(self) -> bool:
+        return self.name in ("disagreement", "pointwise_error", "confusion_shift")
 
     @property
     def has_error(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -37,11 +38,12 @@ class Replication:
         self._draw, self._fitted, self._target, self._rule = draw, fitted, target, rule
         self.n, self.n_train, self.seed = draw.n, n_train, draw.seed
         self.metric = target.metric
-        self.bayes_threshold, self.bayes_utility = target.bayes.threshold, target.bayes.utility
+        self.bayes_threshold = target.bayes.threshold if target.has_metric else math.nan
+        self.bayes_utility = target.bayes.utility if target.has_metric else math.nan
 
     @cached_property
     def data(self) -> pd.DataFrame:
-        """All n rows. The first `n_train` fit the model, and any others tune the threshold."""
+        """All n rows. The first `n_train` fit the model, and any others are held out."""
         return as_frame(self._draw.labelled(slice(None)))
 
     @cached_property

@@ -48,6 +48,7 @@ class RuleBase(Item, ABC):
 
     kind: ClassVar[str] = "custom"
     reads_sample: ClassVar[bool] = True
+    reads_metric: ClassVar[bool] = True
     needs_probabilities: ClassVar[bool] = True
     aligns_folds: ClassVar[bool] = False
     """Whether out-of-fold scores are first moved to the scale of the final model."""
@@ -153,6 +154,7 @@ class Fixed(RuleBase):
 
     revision: ClassVar[int] = 1
     kind: ClassVar[str] = "fixed"
+    reads_metric: ClassVar[bool] = False
     reads_sample: ClassVar[bool] = False
     threshold: float
 

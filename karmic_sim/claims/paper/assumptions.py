@@ -69,6 +69,14 @@ FIXED_PROBLEM = Assumption(
         else None
     ),
 )
+HELD_OUT = Assumption(
+    "a threshold from rows that the model did not fit",
+    lambda cell: (
+        "the model is fitted to all the rows"
+        if (cell.values("n_train", "n") == cell.sizes).any()
+        else None
+    ),
+)
 ESTIMATION_RATE = Assumption(r"an estimator with the rate $a_n$", _lacks_rate)
 MARGIN = Assumption(
     r"the margin condition with exponent $\alpha$",

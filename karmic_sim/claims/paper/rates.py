@@ -221,6 +221,7 @@ class CurvedPlugInRate(RuleRate):
 
 _BISECTION_NEEDS = (
     needs.rule("bisection"),
+    needs.HELD_OUT,
     needs.ESTIMATION_RATE,
     needs.QUASI_CONCAVE,
     needs.BOUNDED_DENSITY,

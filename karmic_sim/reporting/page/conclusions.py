@@ -29,6 +29,7 @@ from karmic_sim.reporting.wording import (
     varying,
 )
 from karmic_sim.results.contenders import as_contenders
+from karmic_sim.results.selection import in_design
 from karmic_sim.results.summaries import summarize
 
 MOST_ROWS = 8
@@ -311,6 +312,35 @@ def contests_table(contests: Sequence[Contest]) -> Table:
 
 def _directed(contest: Contest) -> str:
     return contest.outcome.words + " (better means lower)" * (not contest.outcome.aim)
+
+
+def on_rows(parts: Sequence[Part]) -> list[str]:
+    """A sentence on how many rows the models had, wherever that is not n."""
+    rows = pd.concat(
+        part.results["n_train"]
+        .where(in_design(part.results).any("seed"))
+        .to_series()
+        .dropna()
+        .reset_index()
+        for part in parts
+    )
+    fewer = rows[rows["n_train"] < rows["n"]]
+    if fewer.empty:
+        return []
+    who = "Each model is"
+    if len(fewer) < len(rows):
+        names = fewer["estimator"].unique()
+        is_always = rows["estimator"].isin(names).sum() == len(fewer)
+        who = "Some models are"
+        if is_always and len(names) <= _MOST_NAMED:
+            who = f"With {listed(label(name, 'estimator') for name in names)} the model is"
+    most = fewer["n"].max()
+    counts = np.unique(fewer.loc[fewer["n"] == most, "n_train"])
+    some = listed((f"{count:,.0f}" for count in counts), "or")
+    if len(counts) > _MOST_NAMED:
+        some = f"{counts[0]:,.0f} to {counts[-1]:,.0f}"
+    example = ", for example" if fewer["n"].nunique() > 1 else ""
+    return [f"{who} fitted to only a part of the sample: {some} of {most:,} rows{example}."]
 
 
 def on_means(part: Part) -> list[str]:

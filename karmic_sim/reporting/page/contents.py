@@ -114,7 +114,8 @@ class Contents:
                 self._alert(part, Sentence(lead, literal(part.mismatch), "design", "violated"), 0)
         sentences, figure, table = self._on_claims() if self.lemmas else self._on_methods()
         title = literal(subject.title) or capitalized(shown("study", subject.name))
-        return opening.Opening(title, " ".join(sentences[:3]), self._alerts, figure, table)
+        sentences = [*sentences[:3], *conclusions.on_rows(subject.parts)]
+        return opening.Opening(title, " ".join(sentences), self._alerts, figure, table)
 
     def _on_claims(self) -> tuple[list[str], Chart | None, Table]:
         lead, most = self.lemmas[0], conclusions.MOST_ROWS

@@ -27,7 +27,7 @@ from karmic_sim.reporting.wording import (
     number,
 )
 from karmic_sim.results.contenders import as_contenders
-from karmic_sim.results.selection import cell_dimensions, in_design
+from karmic_sim.results.selection import cell_dimensions, has_metric, in_design
 from karmic_sim.results.summaries import summarize
 from karmic_sim.results.variables import DIMENSIONS, OWN
 from karmic_sim.simulation.methods import MethodBase, TwoStepMethod
@@ -71,10 +71,9 @@ def _aims(part: Part) -> str:
 
 def _data(part: Part) -> str:
     results = part.results
-    sentences = [
-        r"We write $\eta(x)$ for $P(Y=1 \mid X=x)$, and $\delta^*$ for the threshold on it at "
-        "which the metric is highest.",
-    ]
+    sentences = [r"We write $\eta(x)$ for $P(Y=1 \mid X=x)$."]
+    if has_metric(results):
+        sentences.append(r"The threshold on it at which the metric is highest is $\delta^*$.")
     if results["alpha"].values.tolist() != [1]:
         sentences.append(
             r"The margin exponent $\alpha$ is defined by $P(|\eta - \delta^*| \le t) \asymp "
@@ -103,12 +102,14 @@ def _data(part: Part) -> str:
 
 def _estimands(part: Part) -> str:
     chosen, metrics = outcomes_of(part.results), []
-    for name in part.results["metric"].values.tolist():
+    for name in part.results["metric"].values.tolist() if has_metric(part.results) else ():
         metric, words = _item(part, "metric", name), label(name, "metric")
         formula = metric_formula(metric) if metric else ""
         metrics.append(words + f" ({formula})" * (formula not in ("", words)))
     sentences = [f"The {'metrics are' if metrics[1:] else 'metric is'} {listed(metrics)}."]
-    if re.search("T[PN]", sentences[0]):
+    if not metrics:
+        sentences.clear()
+    elif re.search("T[PN]", sentences[0]):
         sentences.append(
             "TP, FP, FN and TN are the shares of true and false positives and negatives"
             + ", and TPR and TNR the true positive and negative rates" * ("TPR" in sentences[0])
@@ -135,8 +136,7 @@ def _methods(part: Part) -> str:
     rules = [name for name in results["threshold_rule"].values.tolist() if name != OWN]
     sentences = []
     if estimators and rules:
-        split = results.attrs.get("split")
-        share = "a share (the split)" if split is None else f"{100 * split:g}%"
+        share, scores = _rows_of_each_step(results)
         models, cuts = (
             _described(part, "estimator", estimators),
             _described(part, "threshold_rule", rules),
@@ -144,9 +144,13 @@ def _methods(part: Part) -> str:
         sentences += [
             rf"On {share} of each sample we compute $\hat\eta$, an estimate of $\eta$, by "
             f"{_in_turn(models)}.",
-            f"On the rest the threshold is chosen by {_in_turn(cuts)}.",
-            *dict.fromkeys(filter(None, (each.sentences for each in (*models, *cuts)))),
         ]
+        kinds = {*results["rule_kind"].values.ravel().tolist()} - {OWN}
+        if kinds <= {"fixed", "oracle"}:
+            sentences.append(f"The threshold is set by {_in_turn(cuts)}.")
+        elif has_metric(results):
+            sentences.append(f"On {scores} the threshold is chosen by {_in_turn(cuts)}.")
+        sentences += dict.fromkeys(filter(None, (each.sentences for each in (*models, *cuts))))
     for name in whole:
         procedure = literal(stored[name]["procedure"].partition(" (it is made")[0])
         procedure = re.sub(r"by the rule fixed_(\S+)", r"at \1", procedure)
@@ -159,6 +163,18 @@ def _methods(part: Part) -> str:
             f"It uses {model.phrase}. {model.sentences}".strip()
         ]
     return " ".join(sentences)
+
+
+def _rows_of_each_step(results: xr.Dataset) -> tuple[str, str]:
+    """In words, the rows that fit an estimator and those from which a rule chooses."""
+    split, folds = results.attrs.get("split"), "the out-of-fold scores of five stratified folds"
+    if split is None:
+        has_whole = "split" in results.coords and 1 in results["split"].values
+        return (
+            "a share (the split)",
+            f"the rest, or at a split of 1 on {folds}," if has_whole else "the rest",
+        )
+    return ("all the rows", folds) if split == 1 else (f"{100 * split:g}%", "the rest")
 
 
 def _in_turn(items: list[Words]) -> str:
