@@ -64,6 +64,7 @@ def simulated(name, seeds, root_seed, store):
     study = km.Study(
         name,
         **{"estimators": [NEWTON]} | DESIGNS[name],
+        split=0.5,
         threshold_rules=["bisection", "oracle"],
         metrics=["f1"],
         seeds=seeds,

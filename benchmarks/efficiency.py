@@ -37,7 +37,7 @@ for line in sys.stdin:
     km.summarize(km.Study(
         "job", distributions=[km.GaussianMargin(separation=2.0, prior=0.3, dim=5)],
         estimators=[km.GLM()], metrics=["f1"], alpha=[float(alpha)], n=[int(n)], seeds=100,
-        **dict.fromkeys(sys.argv[1:], True),
+        split=0.5, threshold_rules=["bisection"], **dict.fromkeys(sys.argv[1:], True),
     ).run(workers=0))
     print(time.process_time() - start, flush=True)
 """
@@ -82,6 +82,7 @@ def against_the_baseline(pool, baseline, turns):
 
 def job(n, count, **options):
     declared = {"distributions": [throughput.LAW], "metrics": throughput.METRICS, "n": n}
+    options = {"split": 0.5, "threshold_rules": "bisection"} | options
     study = km.Study("job", **declared, estimators=[km.GLM()], seeds=count, **options)
     return km.summarize(study.run(workers=0)).iloc[0]
 

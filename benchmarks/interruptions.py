@@ -33,6 +33,8 @@ study = km.Study(
     name="interruptions",
     distributions=[km.Gaussian(separation=2.0, prior=0.3, dim=5)],
     estimators=[km.GLM("y ~ .")],
+    split=0.5,
+    threshold_rules=["bisection"],
     metrics=["f1"],
     measures=[slow_threshold],
     n=[32, 256, 2048],

@@ -159,6 +159,7 @@ def change_in_excess(options):
                 method: km.LocalPolynomial(degree=degree, bandwidth="theory", method=method)
                 for method in ("auto", "exact")
             },
+            split=0.5,
             threshold_rules=["oracle"],
             metrics=["f1"],
             n=[n],

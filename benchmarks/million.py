@@ -28,6 +28,8 @@ def main():
         name="million",
         distributions=[km.Gaussian(separation=2.0, prior=0.3, dim=5)],
         estimators=[km.GLM("y ~ .", engine="newton")],
+        split=0.5,
+        threshold_rules=["bisection"],
         metrics=["f1", "g_mean", "balanced_accuracy", "mcc"],
         n=sizes,
         seeds=(10_000 if options.trial else 1_000_000) // len(sizes),

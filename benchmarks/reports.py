@@ -33,6 +33,7 @@ STUDIES = {
             f"{count} features": km.GLM("y ~ " + " + ".join(f"x{at + 1}" for at in range(count)))
             for count in range(1, 31)
         },
+        split=0.5,
         threshold_rules=["bisection", "oracle"],
         metrics=["f1"],
         n=[1024, 2048, 4096],

@@ -38,6 +38,8 @@ def seconds_for(seeds, *, n, engine, workers):
         name="scaling",
         distributions=[km.Gaussian(separation=2.0, prior=0.3, dim=5)],
         estimators=[km.GLM("y ~ .", engine=engine)],
+        split=0.5,
+        threshold_rules=["bisection"],
         metrics=METRICS,
         n=[n],
         seeds=seeds,

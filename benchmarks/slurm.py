@@ -40,6 +40,8 @@ study = km.Study(
     name="overnight",
     distributions=[km.Gaussian(separation=2.0, prior=0.3, dim=5)],
     estimators=[km.GLM("y ~ .", engine="newton")],
+    split=0.5,
+    threshold_rules=["bisection"],
     metrics=["f1"],
     measures=[slow_threshold],
     n=[256, 1024],

@@ -36,7 +36,14 @@ def product(engine, n, count):
     """The declaration is timed with the run."""
     estimators = [km.GLM("y ~ .", engine=engine)]
     study = km.Study(
-        "job", distributions=[LAW], estimators=estimators, metrics=METRICS, n=[n], seeds=count
+        "job",
+        distributions=[LAW],
+        estimators=estimators,
+        metrics=METRICS,
+        n=[n],
+        seeds=count,
+        split=0.5,
+        threshold_rules=["bisection"],
     )
     return study.run(workers=0, progress=False)["excess"].sel(metric="f1").mean().item()
 

@@ -41,13 +41,13 @@ def utility_curves(plan: Plan, results: xr.Dataset) -> xr.DataArray | None:
     known = xr.DataArray(plan.facts["bayes_utility"].values, axes, settings.dims)
     try:
         labels = {dim: results[dim].values for dim in settings.dims}
-        same = abs(known.sel(labels) - results["bayes_utility"]).max() < 1e-9
+        gap = abs(known.sel(labels).fillna(0) - results["bayes_utility"]).max().fillna(0)
     except KeyError:
         return None
     curves = xr.DataArray(
         values, axes | {"delta": thresholds}, (*settings.dims, "delta"), "utility"
     )
-    return curves.sel(labels) if same else None
+    return curves.where(known.notnull()).sel(labels) if gap < 1e-9 else None
 
 
 class BayesOptimality(Claim):
