@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 
@@ -31,6 +32,29 @@ def wait_until(condition, seconds=120):
 @pytest.fixture(scope="session")
 def until():
     return wait_until
+
+
+@pytest.fixture
+def listening():
+    """The addresses that this process, and any others named, have opened since the test began."""
+
+    def addresses(*pids):
+        sockets = (one for pid in pids for one in psutil.Process(pid).net_connections("tcp"))
+        return {"{}:{}".format(*one.laddr) for one in sockets if one.status == psutil.CONN_LISTEN}
+
+    before = addresses(os.getpid())
+    return lambda *pids: addresses(os.getpid(), *pids) - before
+
+
+@pytest.fixture(scope="session")
+def dask_addresses():
+    """Where the scheduler, the workers and their nannies take Dask's own messages."""
+
+    def addresses(client):
+        workers = client.scheduler_info()["workers"]
+        return {client.scheduler.address, *workers, *(one["nanny"] for one in workers.values())}
+
+    return addresses
 
 
 class Processes:

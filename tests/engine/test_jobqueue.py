@@ -1,5 +1,6 @@
 """Queues played by shell scripts. benchmarks/slurm.py uses a real one."""
 
+import asyncio
 import json
 import os
 import signal
@@ -7,9 +8,11 @@ import socket
 import subprocess
 import threading
 from contextlib import suppress
+from types import SimpleNamespace
 
 import dask.config
 import pytest
+import yaml
 from distributed import Client
 
 from karmic_sim.engine.cluster import jobqueue
@@ -30,6 +33,10 @@ SETTINGS = {
     "disk": "1GB",
     "scheduler-options": {"host": "127.0.0.1"},
     "worker-extra-args": ["--host", "127.0.0.1"],
+}
+FOR_SGE = {
+    "jobqueue.sge.job-extra-directives": ["-pe smp 2"],
+    "jobqueue.sge.resource-spec": "h_vmem=1G",
 }
 
 
@@ -93,6 +100,41 @@ def test_the_scheduler_admits_only_holders_of_the_private_key(queue):
                 assert b"python" not in plain.recv(4096)
 
 
+def test_neither_the_scheduler_nor_a_job_serves_http(queue, listening, dask_addresses):
+    with cluster_client(RunOptions(cluster="slurm", jobs=1)) as client:
+        client.wait_for_workers(1, timeout=120)
+        pids = [*client.run(os.getpid).values(), *client.run(os.getppid).values()]
+        assert {f"tls://{at}" for at in listening(*pids)} == dask_addresses(client)
+
+
+def test_a_waiting_job_is_seen_however_squeue_lists_it(queue, monkeypatch):
+    monkeypatch.setenv("SQUEUE_STATES", "RUNNING")
+    queue.command("squeue", "[ -n \"$SQUEUE_STATES\" ] || printf '11\\n12_[4-9]\\n13+0\\n13+1\\n'")
+    cluster = SimpleNamespace(job_cls=SimpleNamespace(submit_command="sbatch"))
+    ended = asyncio.run(jobqueue._not_in_queue(cluster, {"1", "4", "11", "12", "13"}))
+    assert ended == {"1", "4"}
+
+
+@pytest.mark.parametrize("name", ["slurm", "oar"])
+def test_a_walltime_that_yaml_made_a_number_is_refused(queue, name):
+    with (
+        dask.config.set({f"jobqueue.{name}.walltime": yaml.safe_load("4:00:00")}),
+        pytest.raises(SpecificationError, match=r"walltime is the number 14400.*in quotes"),
+        cluster_client(RunOptions(cluster=name, jobs=1)),
+    ):
+        pass
+
+
+@pytest.mark.parametrize("left_out, unasked", list(zip(FOR_SGE, ["cores", "memory"], strict=True)))
+def test_sge_must_be_asked_for_the_cores_and_the_memory(queue, left_out, unasked):
+    with (
+        dask.config.set({key: value for key, value in FOR_SGE.items() if key != left_out}),
+        pytest.raises(SpecificationError, match=f"SGE is not told of `{unasked}`"),
+        cluster_client(RunOptions(cluster="sge", jobs=1)),
+    ):
+        pass
+
+
 def test_credentials_in_dasks_settings_are_used(queue):
     from distributed import Security
 
@@ -128,7 +170,7 @@ def test_the_other_queues_get_their_jobs_submitted_and_cancelled(
     queue.command("lsid", "echo IBM Spectrum LSF 10.1.0")
     queue.command(submit, f"echo in >> calls; echo '{answer}'")
     queue.command(cancel, "echo out >> calls")
-    with cluster_client(RunOptions(cluster=name, jobs=2)):
+    with dask.config.set(FOR_SGE), cluster_client(RunOptions(cluster=name, jobs=2)):
         pass
     assert (queue.folder / "calls").read_text().split() == ["in", "in", "out", "out"]
 

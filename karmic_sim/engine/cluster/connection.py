@@ -10,6 +10,7 @@ import logging
 import os
 import re
 import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from karmic_sim.engine.cluster import web
 from karmic_sim.engine.cluster.jobqueue import queue_cluster, submit_jobs
 from karmic_sim.engine.options import RunOptions
 from karmic_sim.errors import RunError, SpecificationError
@@ -26,7 +28,6 @@ if TYPE_CHECKING:
     from distributed import Client
 
 CONNECT_SECONDS = 30.0
-_LOOPBACK = "127.0.0.1"
 # Dask's watch over itself takes a tenth of a core, and only the dashboard shows what it finds.
 _UNWATCHED = {
     "distributed.worker.profile.enabled": False,
@@ -97,6 +98,10 @@ def _start_here(stack: ExitStack, workers: int, dashboard: bool) -> Client:
         stack.callback(main.__setitem__, "__file__", main.pop("__file__"))
     # The nannies set variables here for their workers to inherit, and do not put them back.
     stack.callback(_restore_environment, dict(os.environ))
+    # Workers import from their folder, and Dask's default lies in one that all users share.
+    scratch = stack.enter_context(
+        tempfile.TemporaryDirectory(prefix="karmic-sim-", ignore_cleanup_errors=True)
+    )
     try:
         with warnings.catch_warnings(), dask.config.set({} if dashboard else _UNWATCHED):
             warnings.filterwarnings("ignore", "Port 8787 is already in use")
@@ -104,14 +109,15 @@ def _start_here(stack: ExitStack, workers: int, dashboard: bool) -> Client:
                 n_workers=int(workers),
                 threads_per_worker=1,
                 processes=True,
-                host=_LOOPBACK,
-                # None would open port 8787 all the same.
-                dashboard_address=f"{_LOOPBACK}:{8787 if dashboard else 0}",
-                scheduler_kwargs={"dashboard": dashboard},
+                host=web.LOOPBACK,
+                # TLS, with new credentials that only this run's processes are given.
+                security=True,
+                local_directory=scratch,
+                scheduler_kwargs=web.scheduler_options(dashboard),
                 # The memory is used by the workers' children, which Dask does not watch.
                 memory_limit=0,
                 silence_logs=logging.CRITICAL,
-                preload=["karmic_sim.engine.cluster.worker"],
+                preload=[web.__name__, "karmic_sim.engine.cluster.worker"],
             )
     except (RuntimeError, OSError) as error:
         raise RunError(f"the workers did not start ({error}).") from error

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -12,49 +13,76 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+from karmic_sim.engine.cluster import web
 from karmic_sim.engine.options import QUEUES
 from karmic_sim.errors import RunError, SpecificationError
 
 ROUND_SECONDS = 20.0
 """Longer than the 15 s after which Dask itself cancels the job of a lost worker, by its name."""
 _FAILED_ROUNDS = 3
-_NO_WEB_PAGES = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
 def queue_cluster(stack: ExitStack, name: str, dashboard: bool) -> Any:
     """A cluster with no jobs yet, as dask-jobqueue's settings describe it."""
-    import dask.config
-
-    def setting(key: str) -> Any:
-        return dask.config.get(f"jobqueue.{name}.{key}", None)
-
     on_ctrl_c = signal.getsignal(signal.SIGINT)
     try:
         import dask_jobqueue
 
         # That import makes Ctrl-C exit with 0, as if the run had finished.
         signal.signal(signal.SIGINT, on_ctrl_c)
-        security = _security(stack, setting("shared-temp-directory"))
     except ImportError as error:
         raise SpecificationError(f"--cluster needs the extra `jobqueue` ({error}).") from error
-    if missing := [key for key in ("cores", "memory") if setting(key) is None]:
-        raise SpecificationError(
-            f"say what one job needs: set {' and '.join(missing)} under `jobqueue: {name}:` in "
-            f"{Path(dask.config.PATH, 'jobqueue.yaml')}. See docs/cluster.md."
-        )
-    web = {"dashboard": dashboard, "dashboard_address": f"127.0.0.1:{8787 if dashboard else 0}"}
+    _check_settings(name)
+    security = _security(stack, _setting(name, "shared-temp-directory"))
+    scheduler = web.scheduler_options(dashboard) | (_setting(name, "scheduler-options") or {})
     try:
         return getattr(dask_jobqueue, QUEUES[name])(
             # Each thread computes in a process of its own, so one worker serves a whole job.
             processes=1,
             security=security,
             protocol="tls://",
-            scheduler_options=web | (setting("scheduler-options") or {}),
-            worker_extra_args=[*_NO_WEB_PAGES, *(setting("worker-extra-args") or [])],
+            scheduler_options=scheduler,
+            worker_extra_args=[*web.worker_flags(), *(_setting(name, "worker-extra-args") or [])],
             silence_logs="critical",
         )
     except (ValueError, TypeError, RuntimeError) as error:
         raise SpecificationError(f"the settings of jobqueue.{name} do not work: {error}") from error
+
+
+def _setting(name: str, key: str) -> Any:
+    import dask.config
+
+    return dask.config.get(f"jobqueue.{name}.{key}", None)
+
+
+def _check_settings(name: str) -> None:
+    """Refuse settings under which the queue would not give a job what they seem to ask for."""
+    import dask.config
+
+    where = f"under `jobqueue: {name}:` in {Path(dask.config.PATH, 'jobqueue.yaml')}"
+    if missing := [key for key in ("cores", "memory") if _setting(name, key) is None]:
+        raise SpecificationError(
+            f"say what one job needs: set {' and '.join(missing)} {where}. See docs/cluster.md."
+        )
+    # YAML's number is in seconds, which these two queues take for minutes and for hours.
+    if name in ("slurm", "oar") and isinstance(walltime := _setting(name, "walltime"), int | float):
+        raise SpecificationError(
+            f"the walltime is the number {walltime}, and YAML reads an unquoted 4:00:00 as 14400. "
+            f'Write it in quotes, as "4:00:00", {where}.'
+        )
+    if name == "sge":
+        flags = " ".join(_setting(name, "job-extra-directives") or []).split()
+        if _setting(name, "cores") != 1 and "-pe" not in flags:
+            raise SpecificationError(
+                "SGE is not told of `cores`, and would give a job one. Name your site's parallel "
+                f'environment, as in job-extra-directives: ["-pe smp {_setting(name, "cores")}"], '
+                f"{where}."
+            )
+        if not _setting(name, "resource-spec") and "-l" not in flags:
+            raise SpecificationError(
+                "SGE is not told of `memory`. Ask for it by your site's name for it, as in "
+                f"resource-spec: h_vmem=2G, {where}."
+            )
 
 
 def _security(stack: ExitStack, shared_folder: str | None) -> Any:
@@ -130,9 +158,17 @@ async def _not_in_queue(cluster: Any, jobs: set[str]) -> set[str]:
     """Those that are known to have ended. Only SLURM is asked."""
     if jobs and cluster.job_cls.submit_command == "sbatch":
         command = ["squeue", "--me", "--all", "--noheader", "--format=%i"]
+        # A variable such as SQUEUE_STATES would hide jobs that are waiting.
+        unfiltered = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
         with suppress(OSError, subprocess.SubprocessError):
             listed = await asyncio.to_thread(
-                subprocess.run, command, capture_output=True, text=True, check=True, timeout=60
+                subprocess.check_output,
+                command,
+                env=unfiltered,
+                stderr=subprocess.DEVNULL,
+                text=True,
+                timeout=60,
             )
-            return jobs - set(listed.stdout.split())
+            # The parts of an array are listed as 123_4, and of a heterogeneous job as 123+0.
+            return jobs - set(re.findall(r"^\s*(\d+)", str(listed), re.MULTILINE))
     return set()
