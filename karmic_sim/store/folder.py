@@ -114,7 +114,12 @@ class Store:
 class StoreWriter(Store):
     """The view of the one run that holds the lock."""
 
+    def __init__(self, path: str | Path) -> None:
+        super().__init__(path)
+        self.held = lock.acquire(self.path)
+
     def declare(self, layout: xr.Dataset) -> None:
+        lock.require_kept(self.held, self.path)
         if self.studies is not None:
             _write_marker(self.path)
         content = netcdf.to_bytes(layout)
@@ -136,14 +141,17 @@ class StoreWriter(Store):
 
     def change_editions(self, changes: Mapping[str, int]) -> None:
         """In a new file, so that copying another store over this one loses none."""
+        lock.require_kept(self.held, self.path)
         self.editions.append(json.dumps(changes).encode())
 
     def append(self, shards: Sequence[Shard]) -> None:
+        lock.require_kept(self.held, self.path)
         self.shards.append(Shard.merge(shards).to_bytes())
         self.compact(at_end=False)
 
     def compact(self, *, at_end: bool) -> None:
         """Merge the latest shards. Only a tail is ever merged, so later records stay later."""
+        lock.require_kept(self.held, self.path)
         tail: list[Path] = []
         total = 0
         for path in reversed(self.shards.paths()):
@@ -190,7 +198,6 @@ def open_for_run(path: str | Path) -> Iterator[StoreWriter]:
     folder = Path(path).expanduser()
     _create(folder)
     store = StoreWriter(folder)
-    held = lock.acquire(store.path)
     try:
         for place in (store.path, store.shards.folder, store.declarations.folder):
             discard(place.glob(f"{UNFINISHED}*"))
@@ -198,7 +205,7 @@ def open_for_run(path: str | Path) -> Iterator[StoreWriter]:
         yield store
     finally:
         discard([store.progress])
-        held.release()
+        store.held.release()
 
 
 def write_suite_index(path: str | Path, studies: Mapping[str, str | Path]) -> None:

@@ -35,6 +35,15 @@ def acquire(folder: Path) -> BaseFileLock:
         raise StoreError(f"cannot write in {folder}: {error.strerror or error}.") from error
 
 
+def require_kept(held: BaseFileLock, folder: Path) -> None:
+    """Stop a run that has lost its lease, as it can while it is suspended."""
+    if getattr(held, "compromise", None):
+        raise StoreError(
+            f"this run has lost its lock on the store {folder}, which another run may be using. "
+            "What was stored is intact; run again to go on."
+        )
+
+
 def is_held(folder: Path) -> bool:
     from filelock import Timeout
 

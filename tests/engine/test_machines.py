@@ -4,6 +4,7 @@ import errno
 import fcntl
 import io
 import platform
+import signal
 import subprocess
 import sys
 import warnings
@@ -74,6 +75,24 @@ def test_without_flock_a_live_run_keeps_others_out(toy, no_flock, tmp_path, proc
     until(lambda: (tmp_path / "progress.json").exists() and Store(tmp_path).in_use())
     with pytest.raises(StoreError, match="another run is using"), open_for_run(tmp_path):
         pass
+
+
+def test_a_suspended_run_whose_lease_was_taken_stops_writing(no_flock, tmp_path, processes, until):
+    # The first write after the loss is noticed must be refused.
+    wakes = """import time, numpy
+    from karmic_sim.results.outcomes import Outcomes
+    input()
+    while not store.held.compromise:
+        time.sleep(0.02)
+    store.append([folder.Shard.of(["key"], numpy.arange(1), Outcomes.not_run(1, 1), "{}")])"""
+    script = DIES_ELSEWHERE.replace("]):", "]) as store:").replace("os._exit(0)", wakes)
+    first = processes.python("-c", script, tmp_path, stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+    until((tmp_path / "progress.json").exists)
+    first.send_signal(signal.SIGSTOP)
+    with open_for_run(tmp_path) as second:
+        first.send_signal(signal.SIGCONT)
+        assert "this run has lost its lock" in first.communicate("\n", timeout=120)[1]
+        assert second.in_use() and not second.shards.paths()
 
 
 def test_files_that_cannot_be_deleted_do_not_stop_a_run(toy, tmp_path, monkeypatch):
