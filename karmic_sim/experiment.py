@@ -63,8 +63,8 @@ class Experiment(ABC, Generic[R]):
         retry
             Compute again what is stored as an exception, a kill or a time-out.
         recheck
-            Before results of your own code are reused, compute one of them again. If it differs,
-            the code is treated as edited.
+            Before results of your own code, or of another NumPy, are reused, compute each cell
+            again at one seed. If that differs, the code is treated as edited.
         progress
             Whether to show progress; by default only on a terminal or in a notebook.
         wait

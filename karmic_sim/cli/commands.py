@@ -79,7 +79,7 @@ def main() -> None:
 @click.option("--dashboard", is_flag=True, help="Turn on Dask's dashboard.")
 @click.option("--time-limit", type=float, metavar="SECONDS", help="For one step of a replication.")
 @click.option("--retry", is_flag=True, help="Compute again what raised, was killed or timed out.")
-@click.option("--recheck/--no-recheck", default=True, help="Test your own code against the store.")
+@click.option("--recheck/--no-recheck", default=True, help="Test the code against the store.")
 @click.option("--wait", type=float, metavar="SECONDS", help="For a cluster that has no workers.")
 @click.option("--strict", is_flag=True, help="Exit with 1 on a violation inside the assumptions.")
 def run(

@@ -1,14 +1,15 @@
-"""Whether a user's own code still gives the results that are stored for it.
+"""Whether the code still gives the results that are stored for it.
 
-Reading code cannot see an environment variable, a data file or an upgraded library. So for each
-item, and each earlier run whose results would be reused, one cheap result is computed again.
+Reading a user's code cannot see an environment variable, a data file or an upgraded library, and
+such a change may reach only some cells. So each of its cells is computed again at one seed of each
+earlier run. Built-ins are checked if another NumPy stored them, as its streams may differ.
 """
 
 from __future__ import annotations
 
 import itertools
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,13 +20,21 @@ from karmic_sim.engine.schedule import Batch, Schedule
 from karmic_sim.engine.venue import Venue, compute
 from karmic_sim.identity.editions import Source, in_edition
 from karmic_sim.results.layout import cell_keys
-from karmic_sim.results.outcomes import Outcomes
+from karmic_sim.results.outcomes import Outcomes, Status
 from karmic_sim.results.variables import LABELLED
 from karmic_sim.store.folder import StoreWriter
+from karmic_sim.store.provenance import other_numpy
 from karmic_sim.store.shards import StoredResult, agree
 
 if TYPE_CHECKING:
     import xarray as xr
+
+NUMPY = Source("numpy", "NumPy", "numpy")
+"""The source of each cell that has only built-ins. They change edition together, to stay paired."""
+BUILT_IN_SEEDS = 3
+"""A built-in's cell must differ at all of these. Rounding can decide a tie at one."""
+_ACROSS_BUILDS = {"share": 1e-6, "floor": 1e-10}
+"""The difference that is ignored under another NumPy, whose rounding a fit magnifies."""
 
 
 class _Place(NamedTuple):
@@ -35,12 +44,18 @@ class _Place(NamedTuple):
 
 
 class _Witness(NamedTuple):
-    """A stored result that speaks for one of the sources in its cell."""
+    """Stored results that speak for their cell. It has changed if all of them differ."""
 
-    source: Source
-    sources: set[Source]
-    place: _Place
-    values: np.ndarray
+    sources: frozenset[Source]
+    job: int
+    cell: int
+    results: list[StoredResult]
+
+    def place(self, turn: int = 0) -> _Place:
+        return _Place(self.job, self.cell, self.result(turn).seed)
+
+    def result(self, turn: int) -> StoredResult:
+        return self.results[turn % len(self.results)]
 
 
 def in_current_editions(
@@ -53,15 +68,25 @@ def in_current_editions(
     """The layout, with the keys under which the code's present behaviour is stored."""
     editions = store.read_editions()
     if venue.options.recheck:
-        stored = [r for shard in store.each_shard() for r in shard.firsts(layout.sizes["seed"])]
-        if found := _Recheck(jobs, sources, stored, venue).changed_editions(editions):
+        stored = [
+            result
+            for shard in store.each_shard()
+            if sources or any(map(other_numpy, shard.runs))
+            for result in shard.firsts(layout.sizes["seed"], BUILT_IN_SEEDS)
+        ]
+        if stored and (found := _Recheck(jobs, sources, stored, venue).changed_editions(editions)):
             store.change_editions(found)
             editions |= found
-    keys = [in_edition(key, sources.get(key, ()), editions) for key in cell_keys(layout)]
+    if not editions:
+        return layout
+    keys = [in_edition(key, sources.get(key, [NUMPY]), editions) for key in cell_keys(layout)]
     changes = {"cell_key": keys}
     for dim in LABELLED:
-        name = f"{dim}_fingerprint"
-        changes[name] = [in_edition(k, [Source(dim, "", k)], editions) for k in layout[name].values]
+        name, drawn_by = f"{dim}_fingerprint", [NUMPY] if dim == "distribution" else []
+        changes[name] = [
+            in_edition(key, [Source(dim, "", key), *drawn_by], editions)
+            for key in layout[name].values
+        ]
     return layout.assign(
         {name: layout[name].copy(data=np.array(new, object)) for name, new in changes.items()}
     )
@@ -75,18 +100,17 @@ class _Recheck:
         stored: list[StoredResult],
         venue: Venue,
     ) -> None:
-        self._jobs, self._sources, self._stored, self._venue = jobs, sources, stored, venue
-        self._fresh: dict[_Place, np.ndarray] = {}
+        self._jobs, self._sources, self._venue = jobs, sources, venue
+        self._stored = sorted(stored, key=lambda result: (np.isnan(result.values[0]), result.seed))
+        self._fresh: dict[_Place, np.ndarray | None] = {}
         self._random: set[_Place] = set()
 
     def changed_editions(self, last: dict[str, int]) -> dict[str, int]:
-        """For each item that differs, the first edition that no stored result contradicts."""
+        """For each source that differs, the first edition that no stored result contradicts."""
         changed: dict[str, int] = {}
         refuted: dict[str, set[int]] = {}
-        while differing := self._differing(self._witnesses(last | changed)):
-            # A changed law also changes the witness of an estimator, which may be innocent.
-            simplest = (w for w in differing if not any(v.sources < w.sources for v in differing))
-            for key, witness in {w.source.key: w for w in simplest}.items():
+        while differing := self._differing(witnesses := self._witnesses(last | changed)):
+            for key, witness in dict(_blame(differing, witnesses)).items():
                 if key not in changed:
                     self._announce(witness)
                 refuted.setdefault(key, set()).add((last | changed).get(key, 0))
@@ -100,42 +124,45 @@ class _Recheck:
         return changed
 
     def _witnesses(self, editions: dict[str, int]) -> list[_Witness]:
-        cells = {
-            in_edition(key, self._sources[key], editions): (position, cell, self._sources[key])
-            for position, job in enumerate(self._jobs)
-            for cell, key in enumerate(job.keys)
-            if key in self._sources
-        }
-
-        def rank(result: StoredResult) -> tuple[int, ...]:
-            """The most numbers to compare, then the fewest suspects, then the least work."""
-            job, _, sources = cells[result.key]
-            return np.isnan(result.values).sum(), len(sources), self._jobs[job].n, result.seed
-
-        best: dict[tuple[str, str], _Witness] = {}
-        for result in sorted((r for r in self._stored if r.key in cells), key=rank):
-            job, cell, sources = cells[result.key]
-            for source in sources:
-                witness = _Witness(
-                    source, {*sources}, _Place(job, cell, result.seed), result.values
-                )
-                best.setdefault((source.key, result.run), witness)
-        return list(best.values())
+        """One for each cell and run of a user's code, and each cell and other NumPy of the rest."""
+        cells = {}
+        for position, job in enumerate(self._jobs):
+            for cell, key in enumerate(job.keys):
+                listed = self._sources.get(key, [NUMPY])
+                cells[in_edition(key, listed, editions)] = frozenset(listed), position, cell
+        found: dict[tuple[str, str], _Witness] = {}
+        for result in (result for result in self._stored if result.key in cells):
+            sources, position, cell = cells[result.key]
+            origin, most = (
+                (other_numpy(result.run), BUILT_IN_SEEDS) if NUMPY in sources else (result.run, 1)
+            )
+            if origin:
+                new = _Witness(sources, position, cell, [])
+                if len(results := found.setdefault((result.key, origin), new).results) < most:
+                    results.append(result)
+        return list(found.values())
 
     def _differing(self, witnesses: list[_Witness]) -> list[_Witness]:
-        self._fresh |= self._compute({w.place for w in witnesses} - self._fresh.keys())
-        differing = [w for w in witnesses if not agree(w.values, self._fresh[w.place])]
-        again = self._compute({w.place for w in differing} - self._random)
-        self._random |= {place for place in again if not agree(again[place], self._fresh[place])}
-        return [w for w in differing if w.place not in self._random]
+        for turn in range(BUILT_IN_SEEDS):
+            self._fresh |= self._compute({w.place(turn) for w in witnesses} - self._fresh.keys())
+            witnesses = [
+                w for w in witnesses if _contradicts(self._fresh[w.place(turn)], w.result(turn))
+            ]
+        for place, again in self._compute({w.place() for w in witnesses} - self._random).items():
+            fresh = self._fresh[place]
+            if again is not None and fresh is not None and not agree(again, fresh):
+                self._random.add(place)
+        return [w for w in witnesses if w.place() not in self._random]
 
-    def _compute(self, places: set[_Place]) -> dict[_Place, np.ndarray]:
-        found: dict[_Place, np.ndarray] = {}
+    def _compute(self, places: set[_Place]) -> dict[_Place, np.ndarray | None]:
+        """None where the process was killed or timed out, which says nothing of the value."""
+        found: dict[_Place, np.ndarray | None] = {}
 
         def record(batch: Batch, outcomes: Outcomes) -> None:
             for row, column in np.ndindex(outcomes.status.shape):
                 place = _Place(batch.job, batch.cells[row], int(batch.seeds[column]))
-                found[place] = outcomes.values[row, column]
+                stopped = outcomes.status[row, column] in (Status.KILLED, Status.TIMED_OUT)
+                found[place] = None if stopped else outcomes.values[row, column]
 
         if places:
             seeds = 1 + max(place.seed for place in places)
@@ -151,10 +178,33 @@ class _Recheck:
         return f"{self._jobs[place.job].describe(place.cell)}, seed {place.seed}"
 
     def _announce(self, witness: _Witness) -> None:
-        suspects = sorted(f"the {s.dim.replace('_', ' ')} {s.label!r}" for s in witness.sources)
-        warnings.warn(
-            f"{' or '.join(suspects)} reads the same as before, but no longer gives the stored "
-            f"result at {self._describe(witness.place)}. A file, a setting or a library may have "
-            "changed. It is treated as edited, and the old results stay in the store.",
-            stacklevel=1,
-        )
+        where = self._describe(witness.place())
+        if NUMPY in witness.sources:
+            message = (
+                f"the result at {where} was stored under NumPy "
+                f"{other_numpy(witness.result(0).run)}, and this one gives another. The built-ins' "
+                "results are computed again, and the old ones stay in the store."
+            )
+        else:
+            suspects = sorted(f"the {s.dim.replace('_', ' ')} {s.label!r}" for s in witness.sources)
+            message = (
+                f"{' or '.join(suspects)} reads the same as before, but no longer gives the stored "
+                f"result at {where}. A file, a setting or a library may have changed. It is "
+                "treated as edited, and the old results stay in the store."
+            )
+        warnings.warn(message, stacklevel=1)
+
+
+def _contradicts(fresh: np.ndarray | None, stored: StoredResult) -> bool:
+    tolerance = _ACROSS_BUILDS if other_numpy(stored.run) else {}
+    return fresh is not None and not agree(stored.values, fresh, **tolerance)
+
+
+def _blame(differing: list[_Witness], everyone: list[_Witness]) -> Iterator[tuple[str, _Witness]]:
+    """The keys of the likeliest sources of the differences, each with its evidence."""
+    suspects = {witness.sources: witness for witness in differing}
+    cleared = set().union(*{witness.sources for witness in everyone} - suspects.keys())
+    for sources, witness in suspects.items():
+        # A changed law also changes the cells of an estimator, which may be innocent.
+        if not any(fewer < sources for fewer in suspects):
+            yield from ((source.key, witness) for source in sources - cleared or sources)

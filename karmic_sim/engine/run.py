@@ -38,7 +38,7 @@ def run(
     `sources` has, by key, the user's own code in each cell that has any.
     """
     with nullcontext() if store is None else open_for_run(store) as writer:
-        if writer and sources:
+        if writer:
             layout = in_current_editions(jobs, layout, sources, writer, venue)
         rounds = Rounds(layout) if "precision" in layout.attrs else None
         keys, seeds = cell_keys(layout), layout.sizes["seed"]

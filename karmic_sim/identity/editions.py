@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 
 class Source(NamedTuple):
-    """An item of a study that is a user's own code."""
+    """Code that can change unseen: an item of a study that is a user's own, or NumPy."""
 
     dim: str
     label: str

@@ -58,6 +58,13 @@ def this_run() -> dict[str, Any]:
     }
 
 
+def other_numpy(run: str) -> str:
+    """The versions of NumPy, other than this process's, that computed for a run; "" if none."""
+    recorded = json.loads(run)
+    used = [recorded["versions"], *recorded.get("worker_versions", ())]
+    return " and ".join(sorted({each["numpy"] for each in used} - {versions()["numpy"]}))
+
+
 def with_provenance(results: xr.Dataset, runs: Iterable[str]) -> xr.Dataset:
     whole: dict[str, dict[str, Any]] = {}
     for run in map(json.loads, dict.fromkeys(runs)):

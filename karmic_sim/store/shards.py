@@ -80,12 +80,14 @@ class Shard:
         kept = order[np.unique(place[order], return_index=True)[1]]
         return replace(self, **{name: getattr(self, name)[kept] for name in _COLUMNS})
 
-    def firsts(self, seeds: int) -> Iterator[StoredResult]:
-        """One result for each cell and run, with a value if any has. Errors are left out."""
+    def firsts(self, seeds: int, count: int) -> Iterator[StoredResult]:
+        """Up to `count` results of each cell and run, values first. Errors are left out."""
         order = np.lexsort((self.seed, np.isnan(self.values[:, 0])))
         order = order[((self.status < Status.EXCEPTION) & (self.seed < seeds))[order]]
         group = self.cell.astype(np.int64) << 32 | self.run
-        for at in order[np.unique(group[order], return_index=True)[1]]:
+        order = order[np.argsort(group[order], kind="stable")]
+        turn = np.arange(len(order)) - np.searchsorted(group[order], group[order])
+        for at in order[turn < count]:
             key, run = self.keys[self.cell[at]], self.runs[self.run[at]]
             yield StoredResult(key, int(self.seed[at]), run, self.values[at].copy())
 
@@ -135,7 +137,9 @@ class Shard:
         return runs, int(disputed.sum())
 
 
-def agree(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+def agree(
+    one: np.ndarray, other: np.ndarray, share: float = ROUNDING, floor: float = 0
+) -> np.ndarray:
     """Whether results, with their numbers on the last axis, are the same but for rounding."""
     size = np.abs(one).max(axis=-1, keepdims=True, where=np.isfinite(one), initial=0)
-    return np.isclose(one, other, rtol=0, atol=ROUNDING * size, equal_nan=True).all(axis=-1)
+    return np.isclose(one, other, rtol=0, atol=share * size + floor, equal_nan=True).all(axis=-1)

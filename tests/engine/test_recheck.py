@@ -3,15 +3,20 @@
 import os
 import time
 import warnings
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 import statsmodels.formula.api as smf
 
 import karmic_sim as km
 from karmic_sim.formulas import formula
+from karmic_sim.simulation.job import SampleJob
+from karmic_sim.store import provenance
 
-pytestmark = pytest.mark.filterwarnings("error:.*(reads the same|differs each time)")
+pytestmark = pytest.mark.filterwarnings("error:.*(reads the same|differs each time|under NumPy)")
 POWER = 1
 EDITED = "reads the same as before"
 
@@ -159,3 +164,126 @@ def test_a_formula_that_was_once_read_otherwise_is_computed_again(declare, tmp_p
     with pytest.warns(UserWarning, match=EDITED):
         corrected = study.run(store=tmp_path)
     assert corrected.equals(study.run()) and not corrected.equals(misread)
+
+
+@dataclass(frozen=True)
+class SometimesFromFile:
+    """Only a large sample, a rare class or the metric MCC sees the file."""
+
+    when: str
+
+    def choose(self, sample, metric):
+        cases = {
+            "n": sample.size > 1000,
+            "law": np.mean(sample.labels) < 0.2,
+            "metric": metric.name == "mcc",
+        }
+        return float(Path("level.txt").read_text()) if cases[self.when] else 0.5
+
+
+@pytest.mark.parametrize("when", ["n", "law", "metric"])
+def test_a_change_that_only_some_cells_see_is_an_edit(declare, set_level, when):
+    study = declare(
+        distributions={"even": km.Gaussian(prior=0.5), "rare": km.Gaussian(prior=0.1)},
+        metrics=["f1", "mcc"],
+        threshold_rules=[SometimesFromFile(when)],
+        n=[256, 4096],
+    )
+    study.run(store="store")
+    set_level(0.3)
+    with pytest.warns(UserWarning, match=EDITED):
+        after = study.run(store="store")
+    assert after.equals(study.run()) and set(after["threshold"].values.flat) == {0.3, 0.5}
+
+
+def test_an_unchanged_item_in_a_changed_cell_keeps_its_other_results(declare, set_level):
+    class Plain:
+        def fit(self, frame, *, rng=None):
+            return km.GLM(engine="newton").fit(frame)
+
+    rules = {"own": FromFile(), "built in": "bisection"}
+    study = declare(estimators=[Plain()], threshold_rules=rules)
+    before = study.run(store="store")
+    set_level(0.3)
+    with pytest.warns(UserWarning, match=EDITED):
+        study.run(store="store")
+    kept = study.replace(threshold_rules=["bisection"]).run(store="store")
+    assert kept.provenance == before.provenance
+
+
+def test_a_check_that_times_out_discards_nothing(declare, set_level):
+    class Rule:
+        def choose(self, sample, metric):
+            while not Path("level.txt").exists():
+                time.sleep(0.1)
+            return 0.5
+
+    study = declare(threshold_rules=[Rule()], n=[256])
+    before = study.run(store="store")
+    Path("level.txt").unlink()
+    assert study.run(store="store", time_limit=0.5).identical(before)
+
+
+@pytest.fixture
+def old_numpy(monkeypatch):
+    """A NumPy under which `change(job.run, seeds, cells)` gives the outcomes."""
+
+    @contextmanager
+    def installed(change):
+        run = SampleJob.run
+
+        def changed(job, seeds, cells):
+            return change(lambda *where: run(job, *where), seeds, cells)
+
+        with monkeypatch.context() as patch:
+            patch.setitem(provenance.versions(), "numpy", "1.0")
+            patch.setattr(SampleJob, "run", changed)
+            yield
+
+    return installed
+
+
+def other_streams(run, seeds, cells):
+    return run([seed + 1000 for seed in seeds], cells)
+
+
+def other_rounding(run, seeds, cells):
+    outcomes = run(seeds, cells)
+    outcomes.values *= 1 + 1e-8
+    return outcomes
+
+
+def other_side_of_a_tie(run, seeds, cells):
+    outcomes = run(seeds, cells)
+    outcomes.values[:, np.array(seeds) == 0] += 0.01
+    return outcomes
+
+
+def test_built_ins_are_computed_again_when_numpy_draws_otherwise(declare, tmp_path, old_numpy):
+    study = declare()
+    with old_numpy(other_streams):
+        before = study.run(store=tmp_path)
+    with pytest.warns(UserWarning, match=r"stored under NumPy 1\.0"):
+        after = study.run(store=tmp_path)
+    assert after.equals(study.run()) and not after.equals(before)
+    assert study.run(store=tmp_path).provenance == after.provenance
+    kept = km.load(tmp_path, everything=True)["excess"].sel(distribution=["gaussian (earlier 1)"])
+    assert (kept.values == before["excess"].values).all()
+    with old_numpy(other_streams), pytest.warns(UserWarning, match="stored under NumPy"):
+        assert study.run(store=tmp_path).identical(before)
+
+
+@pytest.mark.parametrize("change", [other_rounding, other_side_of_a_tie])
+def test_a_store_from_a_numpy_that_agrees_is_left_as_it_is(declare, tmp_path, old_numpy, change):
+    study = declare()
+    with old_numpy(change):
+        before = study.run(store=tmp_path)
+    files = set(tmp_path.rglob("*"))
+    assert study.run(store=tmp_path).identical(before) and set(tmp_path.rglob("*")) == files
+
+
+def test_built_ins_stored_under_this_numpy_are_not_checked(declare, tmp_path, monkeypatch):
+    study = declare()
+    before = study.run(store=tmp_path)
+    monkeypatch.delattr(SampleJob, "run")
+    assert study.run(store=tmp_path).identical(before)
