@@ -4,7 +4,8 @@
 
 Each data set gives 500 or 2,000 training rows at random, and the other rows are the test set.
 Regret is the metric at the test set's best cut, for the model of all the training rows, less the
-metric of the method's predictions. All methods get the same five folds, and share their fits.
+metric of the method's predictions. The tuner and the default are given only the model and the
+metric. The best cut and the bagged cut get the default's five folds, and share its fits.
 The times come from separate fits, which share nothing.
 """
 
@@ -21,7 +22,7 @@ from public_data import DEVELOPMENT, HELD_OUT
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold, TunedThresholdClassifierCV, train_test_split
+from sklearn.model_selection import TunedThresholdClassifierCV, train_test_split
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -84,14 +85,14 @@ def remembering(model: Any, X: np.ndarray) -> Any:
     return Remembered()
 
 
-def methods(model: Any, metric: Any, seed: int) -> dict[str, Any]:
-    folded = {"cv": StratifiedKFold(5), "random_state": seed}
+def methods(model: Any, metric: Any) -> dict[str, Any]:
     return {
-        "no `cv`": TwoStepClassifier(model, metric, random_state=seed),
+        "no tuning": model,
+        "halves": TwoStepClassifier(model, metric, split=0.5, threshold_rule="bisection"),
         "the tuner": TunedThresholdClassifierCV(model, scoring=metric.scorer()),
-        "best cut": TwoStepClassifier(model, metric, threshold_rule="empirical", **folded),
-        "bagged cut": TwoStepClassifier(model, metric, threshold_rule=BaggedCut(), **folded),
-        "smooth": TwoStepClassifier(model, metric, **folded),
+        "best cut": TwoStepClassifier(model, metric, threshold_rule="empirical"),
+        "bagged cut": TwoStepClassifier(model, metric, threshold_rule=BaggedCut()),
+        "default": TwoStepClassifier(model, metric),
     }
 
 
@@ -107,7 +108,7 @@ def regrets(X: np.ndarray, y: np.ndarray, seed: int) -> Iterator[dict[str, Any]]
             best, scorer = best_cut(scores, y_test, metric)[1], metric.scorer()
             yield {"split": seed, "size": size, "model": name, "metric": metric.name} | {
                 label: 1000 * (best - scorer(method.fit(train, y_train), test, y_test))
-                for label, method in methods(model, metric, seed).items()
+                for label, method in methods(model, metric).items()
             }
 
 
@@ -119,7 +120,7 @@ def seconds(X: np.ndarray, y: np.ndarray) -> Iterator[dict[str, Any]]:
         for label, method in {
             "the tuner": TunedThresholdClassifierCV(model, scoring="f1"),
             "with our scorer": TunedThresholdClassifierCV(model, scoring=METRICS[0].scorer()),
-            "smooth": TwoStepClassifier(model, "f1", cv=5, random_state=0),
+            "default": TwoStepClassifier(model, "f1"),
         }.items():
             start = time.process_time()
             method.fit(X, y)
@@ -128,36 +129,31 @@ def seconds(X: np.ndarray, y: np.ndarray) -> Iterator[dict[str, Any]]:
 
 
 def ratio(found: pd.DataFrame, other: str) -> str:
-    """Of the mean regrets, with a standard error over the splits of each data set and size."""
-    value = found["smooth"].mean() / found[other].mean()
-    gaps = (found["smooth"] - value * found[other]).groupby(
-        [found.data, found["size"], found.split]
-    )
-    variances = gaps.mean().groupby(level=[0, 1]).sem() ** 2
-    return f"{value:.2f} ± {variances.sum() ** 0.5 / len(variances) / found[other].mean():.2f}"
+    """Of the mean regrets, with a standard error over the data sets."""
+    value = found["default"].mean() / found[other].mean()
+    gaps = (found["default"] - value * found[other]).groupby(found.data).mean()
+    return f"{value:.2f} ± {gaps.sem() / found[other].mean():.2f}"
 
 
 def show(found: pd.DataFrame) -> None:
-    labels = list(methods(None, METRICS[0], 0))
+    labels = list(methods(None, METRICS[0]))
+    rivals = ["no tuning", "the tuner", "bagged cut"]
     held_out = found.data.isin([task.name for task in HELD_OUT])
-    print("| |", " | ".join([*labels, "smooth / tuner", "smooth / bagged"]), "|")
-    print("|---|" + "--:|" * (len(labels) + 2))
+    print("| |", " | ".join([*labels, *(f"default / {rival}" for rival in rivals)]), "|")
+    print("|---|" + "--:|" * (len(labels) + len(rivals)))
     for name, part in [
         ("all", found),
         ("development sets", found[~held_out]),
         ("held-out sets", found[held_out]),
         *found.groupby("model", sort=False),
+        *found.groupby("metric", sort=False),
         *(
             (f"held out: {name}", part)
             for name, part in found[held_out].groupby("model", sort=False)
         ),
     ]:
         means = (f"{mean:.1f}" for mean in part[labels].mean())
-        print(
-            "|",
-            " | ".join([name, *means, ratio(part, "the tuner"), ratio(part, "bagged cut")]),
-            "|",
-        )
+        print("|", " | ".join([name, *means, *(ratio(part, rival) for rival in rivals)]), "|")
 
 
 def main() -> None:

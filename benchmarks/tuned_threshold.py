@@ -1,4 +1,4 @@
-"""The exact F1 excess of the threshold rules, and of `TwoStep(cv=5)` against scikit-learn's tuner.
+"""The exact F1 excess of the threshold rules, and of `TwoStep` against scikit-learn's tuner.
 
     python benchmarks/tuned_threshold.py [--seeds 2000] [--method-seeds 300] [--workers 2]
 
@@ -40,10 +40,10 @@ def row(*cells):
 
 
 def compare_methods(seeds, workers):
-    row("model", "n", "`cv=5`", "the tuner", "ratio")
+    row("model", "n", "`TwoStep`", "the tuner", "ratio")
     for name, model in MODELS.items():
         methods = {
-            "ours": km.TwoStep(model, cv=5),
+            "ours": km.TwoStep(model),
             "tuner": TunedThresholdClassifierCV(model, scoring=km.metric("f1").scorer()),
         }
         results = study("methods", methods=methods, n=[2**10, 2**13], seeds=seeds).run(

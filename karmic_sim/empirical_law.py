@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from karmic_sim.classifiers.frame_rows import as_in_a_study, formula_rows, plain_rows, with_positive
+from karmic_sim.classifiers.frame_rows import Positive, as_in_a_study, formula_rows, plain_rows
 from karmic_sim.classifiers.two_step import TwoStep
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
 from karmic_sim.distributions.law import ClosedForms, LawBase
@@ -35,7 +35,7 @@ class EmpiricalLaw(LawBase):
         The column of labels: by default that of the model's formula, or "y". In a study the
         simulated response is always called "y".
     positive
-        The label that becomes 1. By default it is the response's second level.
+        The label that becomes 1. Numbers, bools and pairs such as yes/no need none.
 
     Examples
     --------
@@ -126,26 +126,28 @@ def _fitted(
         raise DataError(f"the model has {len(model.classes_)} classes, and it needs two.")
     if name is not None:
         positions([name], list(frame))
+    named = Positive(positive)
     if not is_fitted(model):
         estimator = as_estimator(model)
         if isinstance(estimator, ScikitLearn):
             estimator = replace(estimator, response=name or RESPONSE)
         data = frame
         if formula := estimator.parsed_formula():
-            if positive is not None:
-                data = formula_rows(formula, frame, positive).data
+            data = formula_rows(formula, frame, named).data
         elif isinstance(estimator, ScikitLearn):
-            data = plain_rows(estimator.response, frame, positive).data
+            data = plain_rows(estimator.response, frame, named).data
         elif (name or RESPONSE) in frame and (name in (None, RESPONSE) or positive is not None):
-            data = as_in_a_study(plain_rows(name or RESPONSE, frame, positive)).data
+            data = as_in_a_study(plain_rows(name or RESPONSE, frame, named)).data
         model = estimator.declared.fit(data, rng=np.random.default_rng(0))
     elif only_ranks(model):
         raise DataError(f"{type(model).__name__} has no predict_proba, and a law needs that.")
 
-    response = own_response(model)
+    response, labels = own_response(model), None
+    # The η of a model that does not know its classes is whatever it predicts.
+    named = Positive(positive, matters=response is not None or hasattr(model, "classes_"))
     name = name or (response.name if response else RESPONSE)
     if name in frame and frame[name].nunique() == 2:
-        response = read_response(name, frame)[0]
+        response, labels, _ = read_response(name, frame)
     elif hasattr(model, "classes_"):
         unread = set(frame.columns) - set(getattr(model, "feature_names_in_", frame.columns))
         if unread - {name}:
@@ -153,4 +155,4 @@ def _fitted(
         response = read_response(name, pd.DataFrame({name: model.classes_}))[0]
     if response is None and positive is not None:
         raise DataError(f"positive={positive!r} needs a column of labels: name it with response=.")
-    return model, name, response and with_positive(response, positive)
+    return model, name, response and named.as_second(response, labels)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import inspect
 import warnings
@@ -10,16 +11,19 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from karmic_sim.classifiers.frame_rows import Positive
 from karmic_sim.classifiers.procedure import CrossFitted, HeldOut, Prefitted, Procedure
 from karmic_sim.classifiers.splits import (
+    AUTO,
+    HALF,
     PREFIT,
-    checked_cv,
     checked_groups,
+    folds_or_share,
     frame_groups,
     make_folds,
     random_split,
 )
-from karmic_sim.classifiers.tuning import Tuning, checked_rule
+from karmic_sim.classifiers.tuning import Tuning, checked_rule, favours_a_class
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
 from karmic_sim.errors import DataError, unknown
 from karmic_sim.estimators.base import Fit
@@ -33,7 +37,6 @@ from karmic_sim.items import Adapter
 from karmic_sim.metrics.registry import MetricLike, metric
 from karmic_sim.streams import Stream
 from karmic_sim.thresholds.rules import RuleLike
-from karmic_sim.validation import number_between
 
 try:
     from sklearn import get_config
@@ -63,7 +66,7 @@ __all__ = ["TwoStepClassifier"]
 class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """Fit `estimator`, and choose the metric's threshold on scores that it did not fit.
 
-    With `cv=5` it takes the place of `TunedThresholdClassifierCV`. It has no `predict_proba`,
+    It takes the place of `TunedThresholdClassifierCV`. It has no `predict_proba`,
     because scikit-learn requires `predict` to be the likelier class under that method. The
     probabilities of the positive class are `result_.predict_proba(X)`.
 
@@ -75,9 +78,10 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     metric, threshold_rule, split, cv
         As for `karmic_sim.TwoStep`.
     pos_label
-        The positive class. By default it is the second level of y, as for `TwoStep`.
+        The positive class. Numbers, bools and pairs such as yes/no need none.
     random_state
         Seeds the split, and every `random_state` of the estimator or splitter that is None.
+        With None, each fit differs.
 
     Attributes
     ----------
@@ -100,7 +104,7 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     >>> from sklearn.linear_model import LogisticRegression
     >>> from karmic_sim.sklearn import TwoStepClassifier
     >>> X, y = km.Gaussian(prior=0.3).sample(2000, np.random.default_rng(0))
-    >>> tuned = TwoStepClassifier(LogisticRegression(), "f1", cv=5, random_state=0).fit(X, y)
+    >>> tuned = TwoStepClassifier(LogisticRegression(), "f1").fit(X, y)
     >>> round(tuned.threshold_, 1)  # Half of the best F1, which is 0.76.
     0.4
     """
@@ -114,10 +118,10 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         metric: MetricLike = "f1",
         *,
         threshold_rule: RuleLike | None = None,
-        split: float = 0.5,
-        cv: Any = None,
+        split: float | None = None,
+        cv: Any = AUTO,
         pos_label: Any = None,
-        random_state: int | np.random.RandomState | np.random.Generator | None = None,
+        random_state: int | np.random.RandomState | np.random.Generator | None = 0,
     ) -> None:
         self.estimator = estimator
         self.metric = metric
@@ -133,10 +137,12 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         `sample_weight` weights the metric and the estimator's fit, `groups` go to the splitter,
         and other `params` to the estimator. Under metadata routing, each gets what it requests.
         """
-        cv, goal, rng = checked_cv(self.cv), metric(self.metric), _generator(self.random_state)
-        rule = checked_rule(self.threshold_rule, goal, cv, self.estimator)
+        cv, share = folds_or_share(self.cv, self.split)
+        goal, rng = metric(self.metric), _generator(self.random_state)
+        rule = checked_rule(self.threshold_rule, goal, self.estimator)
         validate_data(self, X, y, skip_check_array=True)
-        classes, response, labels = read_labels(y, self.pos_label)
+        positive = Positive(self.pos_label, "pos_label", favours_a_class(rule, goal))
+        classes, response, labels = read_labels(y, positive)
         X = indexable(X, labels)[0]
         if not hasattr(X, "shape") and not isinstance(X, list):
             X = np.asarray(X)
@@ -147,7 +153,7 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         for_estimator, for_splitter = self._routed(cv, params)
         rows = ArrayRows(X, labels, response, for_estimator)
 
-        procedure = self._first_step(cv, rows, weights, for_splitter, rng)
+        procedure = self._first_step(cv, share, rows, weights, for_splitter, rng)
         ranks = only_ranks(self.estimator)
         tuning = Tuning(procedure, rule, goal, rng, groups=groups, probabilities=not ranks)
         tuning.warn_if_misled()
@@ -169,6 +175,7 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def _first_step(
         self,
         cv: Any,
+        share: float | None,
         rows: ArrayRows,
         weights: np.ndarray | None,
         for_splitter: dict[str, Any],
@@ -183,8 +190,7 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             return Prefitted(ClassifierFit(model, rows.response.levels[1]), rows, weights)
         estimator, stream = OnArrays(as_estimator(model, may_rank=True)), Stream(lambda: rng)
         categories = frame_groups(rows.X) if isinstance(rows.X, pd.DataFrame) else ()
-        if cv is None:
-            share = number_between("split", self.split, 0, 1)
+        if share is not None:
             split = random_split(rows.labels, share, rng, categories)
             return HeldOut(estimator, rows, split, stream, weights)
         folds = make_folds(cv, rows.labels, rng, categories, rows.X, **for_splitter)
@@ -215,7 +221,8 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def get_metadata_routing(self) -> MetadataRouter:
         """Where the metadata of `fit` go."""
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        if isinstance(self.estimator, BaseEstimator) and checked_cv(self.cv) != PREFIT:
+        is_prefit = isinstance(self.cv, str) and self.cv == PREFIT
+        if isinstance(self.estimator, BaseEstimator) and not is_prefit:
             to_fit = MethodMapping().add(caller="fit", callee="fit")
             router.add(estimator=self.estimator, method_mapping=to_fit)
         if hasattr(self.cv, "get_metadata_routing"):
@@ -266,6 +273,14 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                 raise unknown(f"parameter of {type(estimator).__name__}", name, known)
             params["estimator"] = Adapter(estimator).with_parameters(changes).declared
         return super().set_params(**params)
+
+    def _as_keyed(self) -> Self:
+        """Keys state `cv` and `split`, and spell bisection without folds as the rule None."""
+        keyed, (cv, share) = copy.copy(self), folds_or_share(self.cv, self.split)
+        keyed.cv, keyed.split = cv, share or HALF
+        if cv is None and self.threshold_rule in (None, "bisection"):
+            keyed.threshold_rule = None if self.threshold_rule else "smooth"
+        return keyed
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -32,7 +32,7 @@ def data():
     [
         TwoStepClassifier(LogisticRegression()),
         TwoStepClassifier(RandomForestClassifier(3), "mcc"),
-        TwoStepClassifier(LogisticRegression(), cv=3),
+        TwoStepClassifier(LogisticRegression(), cv=None, threshold_rule="bisection"),
         TwoStepClassifier(RidgeClassifier(), cv=2),
     ]
 )
@@ -47,6 +47,19 @@ def test_it_predicts_where_the_fitted_model_passes_the_threshold(data):
     assert_allclose(fit.decision_function(X) + fit.threshold_, scores)
     assert_array_equal(fit.predict(X), np.where(scores > fit.threshold_, "yes", "no"))
     assert fit.threshold_ == pytest.approx(f1_score(y, scores > fit.threshold_) / 2, abs=0.02)
+
+
+def test_each_fit_is_the_same_unless_the_seed_is_none(data):
+    def scores(**options):
+        return TwoStepClassifier(GLM(), **options).fit(*data).result_.tuning.scores
+
+    assert_array_equal(scores(), scores(cv=5, threshold_rule="smooth", random_state=0))
+    assert not np.array_equal(scores(random_state=None), scores(random_state=None))
+
+
+def test_folds_and_a_split_are_refused_together(data):
+    with pytest.raises(KarmicError, match="not both"):
+        TwoStepClassifier(GLM(), cv=5, split=0.5).fit(*data)
 
 
 def test_a_grid_search_for_f1_prefers_the_threshold_for_f1(data):

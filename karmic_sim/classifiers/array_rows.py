@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import _check_method_params, column_or_1d
 
-from karmic_sim.classifiers.frame_rows import with_positive
+from karmic_sim.classifiers.frame_rows import Positive
 from karmic_sim.errors import DataError
 from karmic_sim.estimators.base import EstimatorBase, FitBase
 from karmic_sim.estimators.prefit import Prefit
@@ -94,7 +94,7 @@ def checked_weights(given: Any, labels: np.ndarray) -> np.ndarray | None:
     return weights
 
 
-def read_labels(y: Any, pos_label: Any) -> tuple[np.ndarray, Response, np.ndarray]:
+def read_labels(y: Any, positive: Positive) -> tuple[np.ndarray, Response, np.ndarray]:
     """The sorted classes, the same with the positive one second, and which rows are positive."""
     values = column_or_1d(y, warn=True)
     if missing := pd.isna(values).sum():
@@ -107,7 +107,7 @@ def read_labels(y: Any, pos_label: Any) -> tuple[np.ndarray, Response, np.ndarra
     if not isinstance(frame, pd.DataFrame):
         frame = pd.DataFrame({"y": y if isinstance(y, pd.Categorical) else values})
     response, labels, _ = read_response("y", frame.set_axis(["y"], axis=1))
-    chosen = with_positive(response, pos_label, "pos_label")
+    chosen = positive.as_second(response, labels)
     return np.unique(values), chosen, labels if chosen == response else ~labels
 
 

@@ -15,6 +15,7 @@ from karmic_sim.formulas.array_frame import RESPONSE
 from karmic_sim.formulas.columns import names_of, positions, without
 from karmic_sim.formulas.formula import Formula
 from karmic_sim.formulas.response import Response, read_response
+from karmic_sim.positive_class import evident_positive, unnamed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,20 +55,32 @@ class FrameRows(NamedTuple):
         return [Split(*(place[part][kept[part]] for part in fold)) for fold in folds]
 
 
-def with_positive(response: Response, positive: Any, argument: str = "positive") -> Response:
-    """The response with that label as its second level. With None, it stays as it is."""
-    if positive is None:
-        return response
-    first, second = response.levels
-    if np.ndim(positive) or positive not in {first, second}:
-        raise DataError(
-            f"{argument}={positive!r} is not a label of {response.name!r}, whose labels are "
-            f"{first!r} and {second!r}."
-        )
-    return response if positive == second else Response(response.name, (second, first))
+class Positive(NamedTuple):
+    """What the user said of the positive class, in the argument of that name."""
+
+    label: Any
+    argument: str = "positive"
+    matters: bool = True
+    """Whether the result depends on which class it is."""
+
+    def as_second(self, response: Response, labels: np.ndarray | None) -> Response:
+        """The response with that class as its second level. `labels` mark its present second."""
+        label, (first, second) = self.label, response.levels
+        if label is None:
+            label = evident_positive(first, second)
+        if label is None:
+            if self.matters:
+                raise unnamed(response.levels, labels, self.argument)
+            return response
+        if np.ndim(label) or label not in {first, second}:
+            raise DataError(
+                f"{self.argument}={label!r} is not a label of {response.name!r}, whose labels are "
+                f"{first!r} and {second!r}."
+            )
+        return response if label == second else Response(response.name, (second, first))
 
 
-def plain_rows(name: str, frame: pd.DataFrame, positive: Any) -> FrameRows:
+def plain_rows(name: str, frame: pd.DataFrame, positive: Positive) -> FrameRows:
     """The rows that have a label. Missing features are the model's own affair."""
     if name not in names_of(frame):
         raise DataError(f"there is no column {name!r}. Name the column of labels with response=.")
@@ -77,7 +90,7 @@ def plain_rows(name: str, frame: pd.DataFrame, positive: Any) -> FrameRows:
     return _turned_to(positive, rows)
 
 
-def formula_rows(formula: Formula, frame: pd.DataFrame, positive: Any) -> FrameRows:
+def formula_rows(formula: Formula, frame: pd.DataFrame, positive: Positive) -> FrameRows:
     """The rows that are complete in what the formula reads."""
     data = formula.model_data(frame)
     kept = np.ones(len(frame), dtype=bool) if data.kept is None else data.kept
@@ -89,7 +102,7 @@ def formula_rows(formula: Formula, frame: pd.DataFrame, positive: Any) -> FrameR
     return _turned_to(positive, rows)
 
 
-def prefit_rows(model: Any, frame: pd.DataFrame, name: str | None, positive: Any) -> FrameRows:
+def prefit_rows(model: Any, frame: pd.DataFrame, name: str | None, positive: Positive) -> FrameRows:
     """The rows that have a label and, for a fit of a formula, are complete."""
     known = own_response(model)
     rows = plain_rows(name or (known.name if known else RESPONSE), frame, positive)
@@ -112,17 +125,17 @@ def as_in_a_study(rows: FrameRows) -> FrameRows:
     return rows._replace(data=data, response_column=RESPONSE)
 
 
-def _turned_to(positive: Any, rows: FrameRows) -> FrameRows:
+def _turned_to(positive: Positive, rows: FrameRows) -> FrameRows:
     """The rows with that class as the second level, in the column that the model reads too."""
     import pandas as pd
 
-    response = with_positive(rows.response, positive)
+    response = positive.as_second(rows.response, rows.labels)
     if response == rows.response:
         return rows
     if response.name not in names_of(rows.data):
         raise DataError(
-            f"the response {response.name!r} is an expression. Write it so that {positive!r} is "
-            "its second level, or make it a column."
+            f"the response {response.name!r} is an expression. Write it so that "
+            f"{response.levels[1]!r} is its second level, or make it a column."
         )
     data, labels = rows.data.copy(), ~rows.labels
     [at] = positions([response.name], names_of(data))

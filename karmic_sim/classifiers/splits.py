@@ -10,12 +10,14 @@ import numpy as np
 
 from karmic_sim.errors import DataError, OneClassError, SpecificationError
 from karmic_sim.estimators.scikit import seeded_copy
-from karmic_sim.validation import whole_number
+from karmic_sim.validation import number_between, whole_number
 
 if TYPE_CHECKING:
     import pandas as pd
 
+AUTO = "auto"
 PREFIT = "prefit"
+HALF = 0.5
 
 
 class Split(NamedTuple):
@@ -63,9 +65,20 @@ def random_split(
     return Split(np.flatnonzero(fitting), np.flatnonzero(~fitting))
 
 
-def checked_cv(cv: Any) -> Any:
-    """None, "prefit", a number of folds, a splitter, or a list of (train, test) positions."""
-    if cv is None or (isinstance(cv, str) and cv == PREFIT):
+def folds_or_share(cv: Any, split: float | None) -> tuple[Any, float | None]:
+    """`cv` and `split` with their defaults filled in. Exactly one of the two is None."""
+    if isinstance(cv, str) and cv == AUTO:
+        cv = 5 if split is None else None
+    if cv is None:
+        return None, number_between("split", HALF if split is None else split, 0, 1)
+    if split is not None:
+        raise SpecificationError("give split or cv, not both: with cv, every row tunes.")
+    return _checked_cv(cv), None
+
+
+def _checked_cv(cv: Any) -> Any:
+    """A number of folds, a splitter, a list of (train, test) positions, or "prefit"."""
+    if isinstance(cv, str) and cv == PREFIT:
         return cv
     if isinstance(cv, float) and 0 < cv < 1:
         raise SpecificationError(f"for one split, leave out cv and say split={1 - cv:g}.")

@@ -8,16 +8,19 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import special
 
 from karmic_sim.classifiers.calibration import Calibration, check_calibration
 from karmic_sim.classifiers.procedure import CrossFitted, Procedure
 from karmic_sim.errors import DataError, SpecificationError
 from karmic_sim.estimators.scikit import only_ranks
 from karmic_sim.items import default_label
+from karmic_sim.positive_class import is_symmetric
 from karmic_sim.streams import Stream
 from karmic_sim.thresholds.rules import (
     Bisection,
     Empirical,
+    Fixed,
     Oracle,
     RuleBase,
     UserRule,
@@ -38,11 +41,9 @@ REMEDY = (
 )
 
 
-def checked_rule(specification: Any, metric: Metric, cv: Any, model: Any) -> RuleBase:
+def checked_rule(specification: Any, metric: Metric, model: Any) -> RuleBase:
     """The threshold rule for real data, unless it cannot work with this metric or model."""
-    if specification is None:
-        specification = "bisection" if cv is None else "smooth"
-    rule = threshold_rule(specification)
+    rule = threshold_rule("smooth" if specification is None else specification)
     if isinstance(rule, Oracle):
         raise SpecificationError("the 'oracle' rule needs the true law, so it is for studies only.")
     if isinstance(rule, Bisection) and not metric.has_gradient:
@@ -53,6 +54,11 @@ def checked_rule(specification: Any, metric: Metric, cv: Any, model: Any) -> Rul
             " probabilities. Use threshold_rule='smooth' or 'empirical', which need only a ranking."
         )
     return rule
+
+
+def favours_a_class(rule: RuleBase, metric: Metric) -> bool:
+    """Whether the classifier or its metric depends on which class is the positive one."""
+    return (isinstance(rule, Fixed) and rule.threshold != 0.5) or not is_symmetric(metric)
 
 
 class Tuning:
@@ -118,17 +124,37 @@ class Tuning:
 
     @cached_property
     def bootstrap(self) -> np.ndarray:
-        """For each resample with both classes, its own threshold and the metric at `threshold`."""
+        """The threshold of each resample that has both classes."""
         rng, size = np.random.default_rng(self._bootstrap_seed), len(self.scores)
         found = []
         quick = size <= _LARGE and self.metric.has_gradient
         for _ in range(RESAMPLES if quick else RESAMPLES // 5):
             sample = self.sample(self._resampled(rng))
             if 0 < sample.positives < sample.size:
-                utility = self.metric(sample.confusion_at(self.threshold))
-                found.append((self.rule.choose(sample, self.metric), utility))
+                found.append(self.rule.choose(sample, self.metric))
+        return np.array(found or [np.nan])
+
+    @cached_property
+    def utilities(self) -> np.ndarray:
+        """Draws of the metric at `threshold`, from Jeffreys's posterior for the four shares.
+
+        A resample never fills an empty cell, so it takes ten positives that were all caught for a
+        sensitivity of 1. Here each row or group gets an exponential weight, and each cell half a
+        row more. Without weights or groups, that is a Dirichlet law of the four counts.
+        """
+        rng, size = np.random.default_rng(self._bootstrap_seed), len(self.scores)
+        unit = np.arange(size) if self.groups is None else self.groups
+        cell = 2 * (self.scores <= self.threshold) + ~self.labels
+        totals = np.bincount(4 * unit + cell, self.weights, 4 * unit.max() + 4).reshape(-1, 4)
+        # The added row is as heavy as those in its cell, or in its class if the cell is empty.
+        alike = np.where(totals.any(axis=0), totals, np.tile(totals[:, :2] + totals[:, 2:], 2))
+        added = (alike**2).sum(axis=0) / alike.sum(axis=0)
+        distinct, times = np.unique(totals, axis=0, return_counts=True)
+        draws = np.array([rng.gamma(times) @ distinct for _ in range(RESAMPLES)])
+        draws += added * rng.gamma(0.5, size=draws.shape)
+        values = self.metric(*draws.T / draws.sum(axis=1))
         # A constrained goal may be −inf where it is missed, and then the metric has no limits.
-        return np.nan_to_num(found or [(np.nan, np.nan)], nan=np.nan, neginf=np.nan)
+        return np.where(np.isneginf(values), np.nan, values)
 
     def _resampled(self, rng: np.random.Generator) -> np.ndarray:
         size = len(self.scores)
@@ -139,15 +165,25 @@ class Tuning:
         return np.repeat(np.arange(size), times_drawn[self.groups])
 
     @property
-    def limits(self) -> np.ndarray:
-        """Lower and upper 95% limits (rows) for the threshold and the metric (columns)."""
-        limits = np.quantile(self.bootstrap, [0.025, 0.975], axis=0)
+    def threshold_limits(self) -> np.ndarray:
+        limits = self._limits(self.bootstrap, self.threshold)
         if isinstance(self.rule, Bisection):
             # Bisection returns the middle of its last interval, whose whole width is in doubt.
             size = len(self.scores)
             half_width = 2.0 ** (math.ceil(math.log2(math.log(size) / size)) - 2)
-            limits[:, 0] = np.clip(limits[:, 0] + [-half_width, half_width], 0, 1)
+            limits = np.clip(limits + np.array([-half_width, half_width]), 0, 1)
         return limits
+
+    @property
+    def utility_limits(self) -> np.ndarray:
+        return self._limits(self.utilities, self.utility(self.threshold))
+
+    def _limits(self, draws: np.ndarray, estimate: float) -> np.ndarray:
+        """The middle 95% of the draws, widened as Student's t is for few rows or groups."""
+        units = len(self.scores) if self.groups is None else max(self.groups.max() + 1, 2)
+        tail = special.ndtr(special.stdtrit(units - 1, 0.025) * math.sqrt(units / (units - 1)))
+        low, high = np.quantile(draws, [tail, 1 - tail])
+        return np.array([np.minimum(low, estimate), np.maximum(high, estimate)])
 
     def diagnosis(self) -> str | None:
         """The loss from miscalibration, and the remedy, if that is over 1% of the metric."""

@@ -1,7 +1,8 @@
-"""The two-step classifier on a data frame: a model from some rows, a threshold from the rest."""
+"""The two-step classifier on a data frame: a model, and a threshold from held-out scores."""
 
 from __future__ import annotations
 
+import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
@@ -10,14 +11,22 @@ import numpy as np
 
 from karmic_sim.classifiers.frame_rows import (
     FrameRows,
+    Positive,
     as_in_a_study,
     formula_rows,
     plain_rows,
     prefit_rows,
 )
 from karmic_sim.classifiers.procedure import CrossFitted, HeldOut, Prefitted, Procedure
-from karmic_sim.classifiers.splits import PREFIT, checked_cv, checked_groups, random_split
-from karmic_sim.classifiers.tuning import Tuning, checked_rule
+from karmic_sim.classifiers.splits import (
+    AUTO,
+    HALF,
+    PREFIT,
+    checked_groups,
+    folds_or_share,
+    random_split,
+)
+from karmic_sim.classifiers.tuning import Tuning, checked_rule, favours_a_class
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
 from karmic_sim.errors import DataError, SpecificationError
 from karmic_sim.estimators.base import Fit, FitBase
@@ -30,7 +39,6 @@ from karmic_sim.formulas.columns import names_of, pandas_frame, positions, witho
 from karmic_sim.metrics.registry import MetricLike, metric
 from karmic_sim.streams import Stream
 from karmic_sim.thresholds.rules import RuleLike, threshold_rule
-from karmic_sim.validation import number_between
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,8 +47,6 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class TwoStep:
     """Fit P(Y=1 | x), and choose the metric's threshold on scores that the model did not fit.
-
-    On real data use `cv=5`, which gives all the rows to both steps.
 
     Parameters
     ----------
@@ -51,18 +57,19 @@ class TwoStep:
     metric
         A name, an expression or a function, as for `metric`.
     threshold_rule
-        "smooth", "bisection", "empirical", a number, or an object with `choose(sample, metric)`.
-        The default is "smooth" with `cv`, and "bisection" without.
+        "smooth" (the default), "bisection", "empirical", a number, or an object with
+        `choose(sample, metric)`.
     split
-        Without `cv`, the share of each class that the model is fitted on. The rest tune.
+        In place of folds, the share of each class that the model is fitted on. The rest tune.
     response
         The column of labels, for an estimator without a formula; "y" by default.
     cv
         A number of stratified folds, or a splitter such as scikit-learn's `GroupKFold` or
         `TimeSeriesSplit`: the threshold comes from out-of-fold scores, and the model from all the
         rows. Or "prefit": the model is already fitted, to other rows, and all of these tune.
+        The default is 5 unless `split` is given. None is `split=0.5`.
     positive
-        The label of the positive class. By default it is the response's second level.
+        The label of the positive class. Numbers, bools and pairs such as yes/no need none.
 
     Examples
     --------
@@ -70,7 +77,7 @@ class TwoStep:
     >>> import numpy as np, pandas as pd
     >>> X, y = km.Gaussian(prior=0.3).sample(2000, np.random.default_rng(0))
     >>> frame = pd.DataFrame({"x": X[:, 0], "y": y})
-    >>> fit = km.TwoStep(km.GLM("y ~ x"), "f1", cv=5).fit(frame, rng=0)
+    >>> fit = km.TwoStep(km.GLM("y ~ x"), "f1").fit(frame)
     >>> round(fit.threshold, 1)  # Half of the best F1, which is 0.76.
     0.4
     """
@@ -79,29 +86,34 @@ class TwoStep:
     metric: MetricLike = "f1"
     _: KW_ONLY
     threshold_rule: RuleLike | None = None
-    split: float = 0.5
+    split: float | None = None
     response: str | None = None
-    cv: Any = None
+    cv: Any = AUTO
     positive: Any = None
 
     def __post_init__(self) -> None:
-        cv, goal = checked_cv(self.cv), metric(self.metric)
+        (cv, split), goal = folds_or_share(self.cv, self.split), metric(self.metric)
         response = None if self.response is None else str(self.response)
-        if cv is not None and self.split != 0.5:
-            raise SpecificationError("give split or cv, not both: with cv, every row tunes.")
         if cv == PREFIT:
             require_fitted(self.estimator)
         else:
             object.__setattr__(self, "estimator", _declared(self.estimator, response))
         checked = {
             "metric": goal,
-            "threshold_rule": checked_rule(self.threshold_rule, goal, cv, self._model).declared,
-            "split": number_between("split", self.split, 0, 1),
+            "threshold_rule": checked_rule(self.threshold_rule, goal, self._model).declared,
+            "split": split,
             "response": response,
             "cv": cv,
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+
+    def _as_keyed(self) -> TwoStep:
+        """Keys leave out `cv=None` and a split of a half, and state any folds."""
+        keyed = copy.copy(self)
+        if self.cv is None:
+            vars(keyed).update(cv=AUTO, split=None if self.split == HALF else self.split)
+        return keyed
 
     @property
     def _model(self) -> Any:
@@ -112,33 +124,35 @@ class TwoStep:
         self,
         frame: pd.DataFrame,
         *,
-        rng: int | np.random.Generator | None = None,
+        rng: int | np.random.Generator | None = 0,
         groups: Any = None,
     ) -> TwoStepFit:
-        """Split at random within each class, fit, and tune. `rng` is a seed or a generator.
+        """Split at random within each class, fit, and tune.
 
+        `rng` is a seed, a generator, or None for another split at each call.
         `groups` go to the splitter: one for each row, or the name of their column, which is then
-        not a feature. Without `cv` the model is not fitted again on all the rows. It warns if
+        not a feature. With `split` the model is not fitted again on all the rows. It warns if
         miscalibrated scores mislead bisection.
         """
         frame, rng, not_features = pandas_frame(frame), np.random.default_rng(rng), []
         if isinstance(groups, str):
             [at] = positions([groups], names_of(frame))
             not_features, groups, frame = [groups], frame.iloc[:, at], without(frame, groups)
-        rows = self._rows(frame)
+        rule, goal = threshold_rule(self.threshold_rule), metric(self.metric)
+        rows = self._rows(frame, Positive(self.positive, matters=favours_a_class(rule, goal)))
         groups = checked_groups(groups, self.cv, len(frame))
         try:
             procedure = self._first_step(rows, frame, groups, rng)
             tuning = Tuning(
                 procedure,
-                threshold_rule(self.threshold_rule),
-                metric(self.metric),
+                rule,
+                goal,
                 rng,
                 groups=None if groups is None else groups[rows.kept],
                 probabilities=not only_ranks(self._model),
             )
         except DataError as error:
-            if self.cv is not None:
+            if self.split is None:
                 raise
             raise type(error)(
                 f"with split={self.split:g}, the model gets that share of {len(rows.labels):,} "
@@ -158,15 +172,15 @@ class TwoStep:
             description=repr(self._model),
         )
 
-    def _rows(self, frame: pd.DataFrame) -> FrameRows:
+    def _rows(self, frame: pd.DataFrame, positive: Positive) -> FrameRows:
         if self.cv == PREFIT:
-            return prefit_rows(self.estimator, frame, self.response, self.positive)
+            return prefit_rows(self.estimator, frame, self.response, positive)
         estimator = as_estimator(self.estimator)
         if formula := estimator.parsed_formula():
-            return formula_rows(formula, frame, self.positive)
+            return formula_rows(formula, frame, positive)
         if isinstance(estimator, ScikitLearn):
-            return plain_rows(estimator.response, frame, self.positive)
-        return as_in_a_study(plain_rows(self.response or RESPONSE, frame, self.positive))
+            return plain_rows(estimator.response, frame, positive)
+        return as_in_a_study(plain_rows(self.response or RESPONSE, frame, positive))
 
     def _first_step(
         self, rows: FrameRows, frame: pd.DataFrame, groups: Any, rng: np.random.Generator
@@ -174,7 +188,7 @@ class TwoStep:
         if self.cv == PREFIT:
             return Prefitted(Prefit(self.estimator, rows.response.levels), rows)
         estimator = as_estimator(self.estimator)
-        if self.cv is None:
+        if self.split is not None:
             split = random_split(rows.labels, self.split, rng, rows.categories)
             return HeldOut(estimator, rows, split, _own_stream(rng), rows.weights)
         folds = rows.folds(self.cv, frame, groups, rng)

@@ -80,14 +80,15 @@ class TwoStepFit:
         return np.where(missing, np.nan, labels)
 
     def summary(self) -> Summary:
-        """The threshold and the metric with bootstrap limits (in `.table`), and the calibration."""
+        """The threshold and the metric with 95% limits (in `.table`), and the calibration."""
         import pandas as pd
 
-        tuning, (low, high) = self.tuning, self.tuning.limits
+        tuning = self.tuning
+        low, high = np.transpose([tuning.threshold_limits, tuning.utility_limits])
         table = pd.DataFrame(
             {
                 "estimate": [self.threshold, tuning.utility(self.threshold)],
-                "std_error": tuning.bootstrap.std(axis=0, ddof=1),
+                "std_error": [tuning.bootstrap.std(ddof=1), tuning.utilities.std(ddof=1)],
                 "low": low,
                 "high": high,
             },
@@ -103,9 +104,10 @@ class TwoStepFit:
         }
         drawn = "tuning rows" if tuning.groups is None else f"{tuning.groups.max() + 1:,} groups"
         notes = [
-            f"low and high are 95% limits from {len(tuning.bootstrap):,} bootstrap resamples of "
-            f"the {drawn}. They hold the {'scores' if tuning.n_folds else 'fitted model'} fixed, "
-            "so they leave out the model's own error and any miscalibration."
+            f"low and high are 95% limits: the threshold's from {len(tuning.bootstrap):,} "
+            f"bootstrap resamples of the {drawn}, and the metric's from a Bayesian bootstrap. They "
+            f"hold the {'scores' if tuning.n_folds else 'fitted model'} fixed, so they leave out "
+            "the model's own error and any miscalibration."
         ]
         if tuning.rule.reads_sample:
             notes[0] += (

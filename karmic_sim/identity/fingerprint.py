@@ -41,6 +41,8 @@ from karmic_sim.items import Adapter
 _SUM_OF_COLUMNS = re.compile(r"[\w\s.~+]*")
 _IMMUTABLE_TYPE = 1 << 8
 _CLASS_BOOKKEEPING = ("_abc_impl", "_is_protocol", "_value2member_map_")
+# The same call of these has meant two things, so code that names one has a key for each.
+_CHANGED_DEFAULTS = {"TwoStep", "TwoStepClassifier"}
 
 
 class Identity(NamedTuple):
@@ -190,6 +192,8 @@ class _Walk:
             self.named(imported_user_modules(function).items())
             if revised := _revised_built_ins(function):
                 self.say("revisions", revised)
+            if changed := sorted(reads(code).names & _CHANGED_DEFAULTS):
+                self.say("defaults", changed)
         self.trail.pop()
 
     def definition(self, kind: type) -> None:
@@ -211,6 +215,9 @@ class _Walk:
     def instance(self, value: Any) -> None:
         kind = type(value)
         self.add(kind)
+        if hasattr(kind, "_as_keyed"):
+            # A class whose defaults have changed spells itself as its stored keys do.
+            value = value._as_keyed()
         if _is_built_in(kind) and dataclasses.is_dataclass(value):
             # A formula is a user's code too, and a release may correct how one is read.
             if not _SUM_OF_COLUMNS.fullmatch(str(getattr(value, "formula", ""))):

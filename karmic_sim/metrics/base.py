@@ -102,7 +102,7 @@ class Metric(Item, ABC):
     def scorer(self, pos_label: Any = None) -> Any:
         """The metric as `scoring=` for scikit-learn, which must be installed.
 
-        `pos_label` is the positive class. By default it is the second level, as for `TwoStep`.
+        `pos_label` is the positive class. Numbers, bools and pairs such as yes/no need none.
         """
         from sklearn.metrics import make_scorer
 

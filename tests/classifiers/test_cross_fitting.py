@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special
+from scipy import special, stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, roc_curve
 from sklearn.model_selection import (
@@ -18,6 +18,7 @@ from sklearn.svm import LinearSVC
 import karmic_sim as km
 from karmic_sim.classifiers import tuning
 from karmic_sim.errors import DataError, SpecificationError
+from karmic_sim.sklearn import TwoStepClassifier
 
 pytestmark = pytest.mark.filterwarnings("error")
 LAW = km.Gaussian(separation=2.0, prior=0.3, dim=1)
@@ -118,7 +119,7 @@ def test_the_limits_of_the_smooth_rule_cover_the_best_threshold(monkeypatch):
     covered = []
     for seed in range(25):
         fit = km.TwoStep(GLM, cv=5).fit(simulate(600, seed), rng=seed)
-        low, high = fit.tuning.limits[:, 0]
+        low, high = fit.tuning.threshold_limits
         covered.append(low < fit.predict_proba(pd.DataFrame({"x": [boundary]}))[0] < high)
     assert np.mean(covered) >= 0.8
 
@@ -149,7 +150,8 @@ def test_a_decision_function_serves_the_rules_that_need_a_ranking(monkeypatch):
 
 def test_the_weights_of_a_glm_weight_the_threshold_too():
     frame = simulate(400).assign(w=lambda frame: 1 + 3 * frame.y)
-    fit = km.TwoStep(km.GLM(weights="w"), "accuracy", threshold_rule="empirical").fit(frame, rng=0)
+    method = km.TwoStep(km.GLM(weights="w"), "accuracy", split=0.5, threshold_rule="empirical")
+    fit = method.fit(frame)
     held_out = frame.iloc[fit.tuning_rows]
     accuracy = np.average(fit.predict(held_out) == held_out.y, weights=held_out.w)
     assert fit.tuning.utility(fit.threshold) == pytest.approx(accuracy)
@@ -193,13 +195,18 @@ def test_a_constraint_that_no_cut_meets_is_refused():
         (GLM, {"cv": True}, "whole number"),
         (GLM, {"cv": 0.25}, r"split=0\.75"),
         (GLM, {"cv": 5, "split": 0.8}, "not both"),
+        (GLM, {"cv": 5, "split": 0.5}, "not both"),
         (GLM, {"cv": "five"}, "a number of folds, a splitter"),
         (GLM, {"cv": KFold}, "a number of folds, a splitter"),
         (GLM, {"cv": "prefit"}, "needs a fitted model"),
         (LogisticRegression(), {"cv": "prefit"}, "needs a fitted model"),
         (GLM.fit(simulate(50)), {"cv": 5}, "say cv='prefit'"),
-        (LinearSVC(), {}, "no predict_proba.*'smooth'"),
-        (GLM, {"metric": sensitivity_at_90}, "no gradient.*'smooth'"),
+        (LinearSVC(), {"threshold_rule": "bisection"}, "no predict_proba.*'smooth'"),
+        (
+            GLM,
+            {"metric": sensitivity_at_90, "threshold_rule": "bisection"},
+            "no gradient.*'smooth'",
+        ),
         (GLM, {"metric": "tp / (tp + fp)", "cv": 5}, "no interior optimum"),
     ],
 )
@@ -243,3 +250,25 @@ def test_one_positive_cannot_be_tuned_on():
     frame = pd.DataFrame({"x": np.arange(40) % 7, "y": np.arange(40) == 3})
     with pytest.raises(DataError, match="1 positive and 39 negative"):
         km.TwoStep(LogisticRegression(), cv=5).fit(frame, rng=0)
+
+
+def at_one_half(scores, y, **params):
+    """The tuning of the balanced accuracy of given scores, cut at 0.5."""
+    options = {"cv": "prefit", "threshold_rule": 0.5}
+    method = TwoStepClassifier(Watcher().fit(pd.DataFrame()), "balanced_accuracy", **options)
+    return method.fit(pd.DataFrame({"x": special.logit(scores)}), y, **params).result_.tuning
+
+
+@pytest.mark.parametrize("caught", [10, 8])
+@pytest.mark.parametrize("form", ["rows", "class weights", "groups"])
+def test_the_limits_of_ten_positives_are_those_of_jeffreys(caught, form, monkeypatch):
+    monkeypatch.setattr(tuning, "RESAMPLES", 20_000)
+    rows = np.arange(200).repeat(4 if form == "groups" else 1)
+    y, called = rows < 10, (rows < caught) | (rows >= 170)
+    params = {"class weights": {"sample_weight": 0.1 + y}, "groups": {"groups": rows}}
+    found = at_one_half(np.where(called, 0.9, 0.1), y, **params.get(form, {}))
+    # The quantiles of the mean of two independent beta variables.
+    grid = np.linspace(0, 1, 1001)[1:-1]
+    rates = stats.beta.ppf(grid, caught + 0.5, 10.5 - caught), stats.beta.ppf(grid, 160.5, 30.5)
+    expected = np.quantile(np.add.outer(*rates) / 2, [0.025, 0.975])
+    assert_allclose(found.utility_limits, expected, atol=0.01)

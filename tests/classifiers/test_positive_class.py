@@ -33,6 +33,11 @@ SPELLINGS = {
     "1, 2": (spelled(1, 2), None),
     "text": (spelled("no", "yes"), None),
     "mixed case": (spelled("no", "Yes"), None),
+    "against the alphabet": (spelled("control", "case"), None),
+    "signs": (spelled("-", "+"), None),
+    "padded": (spelled("FALSE", " true"), None),
+    "digits": (spelled("9", "10"), None),
+    "yes first": (spelled("no", "yes", pd.CategoricalDtype(["yes", "no"])), None),
     "category": (spelled("well", "sick", pd.CategoricalDtype(["well", "sick", "unused"])), None),
     "category of numbers": (spelled(1, 0, pd.CategoricalDtype([1, 0])), None),
     "nullable": (spelled(False, True, "boolean"), None),
@@ -131,7 +136,7 @@ def test_an_empirical_law_gives_an_own_estimator_the_column_that_it_names():
         def fit(self, frame, *, rng=None):
             return km.GLM("state ~ x").fit(frame)
 
-    frame = X.assign(state=spelled("healthy", "ill"))
+    frame = X.assign(state=spelled("control", "case"))
     law = km.EmpiricalLaw(frame, Named(), response="state")
     assert law.probabilities.mean() == pytest.approx(EVENT.mean())
 
@@ -177,7 +182,7 @@ def test_a_positive_that_is_no_label_is_refused():
 
 
 def test_a_fitted_model_of_other_classes_is_refused():
-    y, others = spelled("well", "sick"), spelled("no", "yes")
+    y, others = spelled("absent", "present"), spelled("no", "yes")
     model, glm = logistic().fit(X, others), km.GLM().fit(X.assign(y=others))
     for attempt in [
         lambda: two_step(model, "prefit", y, None),
@@ -188,5 +193,50 @@ def test_a_fitted_model_of_other_classes_is_refused():
         lambda: classifier(FrozenEstimator(model), 3, y, None),
         lambda: km.EmpiricalLaw(X.assign(y=y), model),
     ]:
-        with pytest.raises(km.KarmicError, match="classes 'no', 'yes', and the data have 'sick'"):
+        with pytest.raises(km.KarmicError, match="classes 'no', 'yes', and the data have 'absent'"):
             attempt()
+
+
+@pytest.mark.parametrize("dtype", [None, "category"])
+@pytest.mark.parametrize(("other", "event"), [("normal", "fraud"), ("Normal", "fraud"), ("a", "b")])
+def test_text_that_leaves_the_positive_class_open_is_refused_with_its_counts(other, event, dtype):
+    y = spelled(other, event, dtype)
+    frame, model = X.assign(y=y), logistic().fit(X, y)
+    for attempt in [
+        lambda: km.TwoStep(km.GLM()).fit(frame),
+        lambda: km.TwoStep(logistic()).fit(frame),
+        lambda: km.TwoStep(Own()).fit(frame),
+        lambda: km.TwoStep(model, cv="prefit").fit(frame),
+        lambda: km.TwoStep(km.GLM().fit(frame), cv="prefit").fit(frame),
+        lambda: km.TwoStep(km.GLM(), "sensitivity * (specificity >= 0.9)").fit(frame),
+        lambda: km.TwoStep(km.GLM(), "accuracy", threshold_rule=0.2).fit(frame),
+        lambda: TwoStepClassifier(logistic()).fit(X, y),
+        lambda: TwoStepClassifier(model, cv="prefit").fit(X, y),
+        lambda: km.EmpiricalLaw(frame, km.GLM()),
+        lambda: km.EmpiricalLaw(frame, Own()),
+        lambda: km.EmpiricalLaw(frame, model),
+        lambda: km.metric("f1").scorer()(model, X, y),
+    ]:
+        with pytest.raises(km.KarmicError, match=f"(positive|pos_label)='{event}'") as caught:
+            attempt()
+        assert f"'{event}' in {EVENT.sum()} rows" in str(caught.value)
+        assert f"'{other}' in {(~EVENT).sum()} rows" in str(caught.value)
+
+
+@pytest.mark.parametrize("name", ["accuracy", "balanced_accuracy", "g_mean", "mcc"])
+def test_a_metric_that_treats_the_classes_alike_needs_no_name(name):
+    y, metric = spelled("normal", "fraud"), km.metric(name)
+    model = logistic().fit(X, y)
+    named = TwoStepClassifier(model, name, cv="prefit", pos_label="fraud").fit(X, y)
+    assert (
+        TwoStepClassifier(model, name, cv="prefit").fit(X, y).predict(X) == named.predict(X)
+    ).all()
+    assert (
+        km.TwoStep(model, name, cv="prefit").fit(X.assign(y=y)).predict(X) == named.predict(X)
+    ).all()
+    assert metric.scorer()(named, X, y) == pytest.approx(metric.scorer("fraud")(named, X, y))
+
+
+def test_a_glm_alone_keeps_the_second_level():
+    fit = km.GLM().fit(X.assign(y=spelled("control", "case")))
+    assert fit.predict(X).mean() == pytest.approx(1 - EVENT.mean())

@@ -1,5 +1,6 @@
 import pickle
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,9 +16,11 @@ from sklearn.preprocessing import OneHotEncoder
 from karmic_sim import GLM, TwoStep
 from karmic_sim.classifiers import tuning
 from karmic_sim.errors import DataError, SeparationError, SpecificationError
+from karmic_sim.sklearn import TwoStepClassifier
 
 pytestmark = pytest.mark.filterwarnings("error")
 PRIOR = 0.2
+halves = partial(TwoStep, cv=None, threshold_rule="bisection")
 
 
 def simulate(rows, seed=0):
@@ -53,9 +56,40 @@ class Known:
         return self.function(frame)
 
 
-def test_the_threshold_approaches_the_bayes_threshold():
-    fit = TwoStep(GLM()).fit(simulate(100_000), rng=0)
+@pytest.mark.parametrize("make", [TwoStep, halves])
+def test_the_threshold_approaches_the_bayes_threshold(make):
+    fit = make(GLM()).fit(simulate(100_000), rng=0)
     assert fit.threshold == pytest.approx(bayes_f1_threshold(), abs=0.005)
+
+
+def test_the_default_is_five_folds_and_the_smooth_rule_with_a_fixed_seed():
+    frame = simulate(300)
+    named = TwoStep(GLM(), cv=5, threshold_rule="smooth").fit(frame, rng=0)
+    assert TwoStep(GLM()).fit(frame).threshold == named.threshold
+    assert_array_equal(named.model.params, GLM().fit(frame).params)
+    first, second = (TwoStep(GLM()).fit(frame, rng=None).tuning.scores for _ in range(2))
+    assert not np.array_equal(first, second)
+
+
+@pytest.mark.parametrize(("options", "held_out"), [({"cv": None}, 150), ({"split": 0.8}, 60)])
+def test_a_split_holds_rows_out_for_the_smooth_rule(options, held_out):
+    frame = simulate(300)
+    for fit in (
+        TwoStep(GLM(), **options).fit(frame),
+        TwoStepClassifier(GLM(), **options).fit(frame[["x"]], frame.y).result_,
+    ):
+        assert len(fit.tuning_rows) == pytest.approx(held_out, abs=1)
+        assert fit.tuning.rule.kind == "smooth"
+
+
+def test_the_default_mends_a_model_with_class_weights():
+    frame, new = simulate(2000), simulate(50_000, seed=1)
+    X, weighted = frame[["x"]], LogisticRegression(class_weight="balanced")
+    fits = TwoStep(weighted).fit(frame), TwoStepClassifier(weighted).fit(X, frame.y)
+    best = 2 * bayes_f1_threshold()
+    assert f1_score(new.y, weighted.fit(X, frame.y).predict(new[["x"]])) < best - 0.02
+    for fit in fits:
+        assert f1_score(new.y, fit.predict(new[["x"]])) == pytest.approx(best, abs=0.01)
 
 
 def test_the_model_and_the_threshold_are_those_that_were_scored():
@@ -74,7 +108,7 @@ def test_the_model_and_the_threshold_are_those_that_were_scored():
 
 def test_the_seed_decides_the_split_and_the_summary():
     frame = simulate(300).sort_values("y")
-    first, again, other = (TwoStep(GLM()).fit(frame, rng=seed) for seed in (0, 0, 1))
+    first, again, other = (halves(GLM()).fit(frame, rng=seed) for seed in (0, 0, 1))
     assert repr(first.summary()) == repr(pickle.loads(pickle.dumps(again)).summary())
     assert set(first.tuning_rows) != set(other.tuning_rows)
 
@@ -108,7 +142,7 @@ def test_a_row_with_a_missing_feature_gets_no_label(levels):
 
 def test_a_users_estimator_sees_only_its_rows_with_y_as_in_a_study():
     frame, estimator = simulate(200), Known()
-    fit = TwoStep(estimator, response="sick").fit(
+    fit = halves(estimator, response="sick").fit(
         frame.drop(columns="y").assign(sick=frame.y.map({0: "no", 1: "yes"})), rng=0
     )
     pd.testing.assert_frame_equal(estimator.seen, frame.drop(fit.tuning_rows))
@@ -121,7 +155,7 @@ def test_a_users_rule_gets_the_features_of_the_tuning_rows():
             return sample.scores.mean()
 
     frame = simulate(60)
-    fit = TwoStep(Known(), threshold_rule=MeanEta()).fit(frame, rng=0)
+    fit = halves(Known(), threshold_rule=MeanEta()).fit(frame, rng=0)
     scores = eta(frame.iloc[fit.tuning_rows])
     assert fit.threshold == pytest.approx(scores.mean())
     assert fit.summary().table.std_error.threshold == pytest.approx(scores.sem(), rel=0.1)
@@ -144,7 +178,7 @@ def test_a_rare_category_never_fails_by_the_luck_of_the_split(estimator):
     frame.loc[:1, ["y", "code"]] = [[0, 0], [1, 0]]
     frame = frame.assign(g=frame.code.map(dict(enumerate("abc"))), dummy=1.0 * (frame.code == 0))
     for seed in range(8):
-        fit = TwoStep(estimator).fit(frame, rng=seed)
+        fit = halves(estimator).fit(frame, rng=seed)
         assert fit.tuning_rows.min() > 1
         assert len(fit.tuning_rows) == pytest.approx(100, abs=1)
         assert np.isfinite(fit.predict_proba(frame)).all()
@@ -154,21 +188,21 @@ def test_a_category_with_one_class_is_named_whatever_the_split():
     frame = simulate(200).assign(g=["z"] + ["a"] * 199)
     for seed in range(4):
         with pytest.raises(SeparationError, match=r"split=0\.5.*'g\[T\.z\]'"):
-            TwoStep(GLM()).fit(frame, rng=seed)
+            halves(GLM()).fit(frame, rng=seed)
 
 
 def test_the_limits_cover_the_threshold_of_a_true_model(monkeypatch):
     monkeypatch.setattr(tuning, "RESAMPLES", 200)
-    fits = [TwoStep(Known()).fit(simulate(2000, seed), rng=seed) for seed in range(100)]
-    low, high = np.transpose([fit.tuning.limits[:, 0] for fit in fits])
+    fits = [halves(Known()).fit(simulate(2000, seed), rng=seed) for seed in range(100)]
+    low, high = np.transpose([fit.tuning.threshold_limits for fit in fits])
     truth = bayes_f1_threshold()
     assert np.mean((low < truth) & (truth < high)) >= 0.9
     spread = np.std([fit.threshold for fit in fits])
-    assert np.mean([fit.tuning.bootstrap[:, 0].std() for fit in fits]) == pytest.approx(spread, 0.3)
+    assert np.mean([fit.tuning.bootstrap.std() for fit in fits]) == pytest.approx(spread, 0.3)
 
 
 def test_a_right_model_is_seldom_called_miscalibrated():
-    model = TwoStep(GLM(engine="newton"))
+    model = halves(GLM(engine="newton"))
     with warnings.catch_warnings(action="ignore"):
         fits = [model.fit(simulate(1000, seed), rng=seed) for seed in range(200)]
     assert sum(fit.tuning.calibration.rejected for fit in fits) <= 4
@@ -178,10 +212,10 @@ def test_miscalibration_is_diagnosed_and_the_remedy_works():
     frame, new = simulate(4000), simulate(20_000, seed=1)
     weighted = LogisticRegression(class_weight="balanced")
     with pytest.warns(UserWarning, match="not calibrated.*threshold_rule='empirical'") as caught:
-        misled = TwoStep(weighted).fit(frame, rng=0)
+        misled = halves(weighted).fit(frame, rng=0)
     assert caught[0].filename == __file__
     assert "CalibratedClassifierCV" in repr(misled.summary())
-    mended = TwoStep(weighted, threshold_rule="empirical").fit(frame, rng=0)
+    mended = halves(weighted, threshold_rule="empirical").fit(frame, rng=0)
     assert f1_score(new.y, mended.predict(new)) > f1_score(new.y, misled.predict(new)) + 0.03
 
 
@@ -211,16 +245,19 @@ def test_a_bad_declaration_fails_when_it_is_made(options, message):
 )
 def test_unusable_data_or_scores_are_refused(estimator, change, message):
     with pytest.raises(DataError, match=message):
-        TwoStep(estimator).fit(change(simulate(100)) if change else simulate(100), rng=0)
+        halves(estimator).fit(change(simulate(100)) if change else simulate(100), rng=0)
 
 
-def test_the_smallest_data_still_get_a_summary():
+@pytest.mark.parametrize("make", [TwoStep, halves])
+def test_the_smallest_data_still_get_a_summary(make):
     frame = pd.DataFrame({"y": [0, 1, 0, 1], "x": [-1.0, 1.0, -2.0, 2.0]})
-    assert np.isfinite(TwoStep(Known()).fit(frame, rng=0).summary().table).all(axis=None)
+    assert np.isfinite(make(Known()).fit(frame, rng=0).summary().table).all(axis=None)
 
 
 def test_the_notebook_display_keeps_labels_as_text():
     frame = simulate(100)
-    fit = TwoStep(Known()).fit(frame.assign(y=frame.y.map({0: "<a>", 1: "<b>a&b</b>"})), rng=0)
+    fit = TwoStep(Known(), "mcc").fit(
+        frame.assign(y=frame.y.map({0: "<a>", 1: "<b>a&b</b>"})), rng=0
+    )
     assert "&lt;b&gt;a&amp;b&lt;/b&gt;" in fit._repr_html_()
     assert "<b>" not in fit._repr_html_()

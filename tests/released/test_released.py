@@ -2,13 +2,16 @@
 
 import runpy
 import shutil
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import xarray as xr
 
 import karmic_sim as km
+from karmic_sim import TwoStep
+from karmic_sim.sklearn import TwoStepClassifier
 
 HERE = Path(__file__).parent
 RELEASES = {
@@ -20,9 +23,20 @@ each_study = pytest.mark.parametrize(
 )
 
 
+def tuner_as_released(kind, *given, **options):
+    """With the changelog's step for a tuner that names no folds."""
+    paper = {} if "cv" in options else {"cv": None, "threshold_rule": "bisection"}
+    return kind(*given, **paper | options)
+
+
 @cache
 def studies(release):
-    suite = runpy.run_path(HERE / release / "declarations.py")["suite"]
+    classifier = partial(tuner_as_released, TwoStepClassifier, random_state=None)
+    with (
+        mock.patch("karmic_sim.TwoStep", partial(tuner_as_released, TwoStep)),
+        mock.patch("karmic_sim.sklearn.TwoStepClassifier", classifier),
+    ):
+        suite = runpy.run_path(HERE / release / "declarations.py")["suite"]
     return {study.name: study for study in suite.studies}
 
 

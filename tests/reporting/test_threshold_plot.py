@@ -19,7 +19,7 @@ def frame():
 
 
 def test_the_curve_is_the_metric_on_the_tuning_rows(frame):
-    fit = km.TwoStep(km.GLM()).fit(frame, rng=0)
+    fit = km.TwoStep(km.GLM(), split=0.5, threshold_rule="bisection").fit(frame)
     curve, chosen, _ = km.plot_threshold(fit).axes[0].lines
     held_out = frame.iloc[fit.tuning_rows]
     scores = fit.predict_proba(held_out)

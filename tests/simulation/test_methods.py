@@ -11,6 +11,8 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 import karmic_sim as km
+from karmic_sim.identity.fingerprint import fingerprint
+from karmic_sim.sklearn import TwoStepClassifier
 
 GLM = km.GLM(engine="newton")
 
@@ -123,7 +125,8 @@ def test_what_a_method_lacks_is_nan(results):
 
 
 def test_a_two_step_without_folds_is_its_estimator_and_rule(declare):
-    results = declare(methods={"both": km.TwoStep(GLM, "mcc")}).run()
+    both = km.TwoStep(GLM, "mcc", cv=None, threshold_rule="bisection")
+    results = declare(methods={"both": both}, split=0.5, threshold_rules=["bisection"]).run()
     assert_array_equal(
         results["excess"].sel(estimator="both", threshold_rule="own"),
         results["excess"].sel(estimator="glm", threshold_rule="bisection"),
@@ -288,3 +291,38 @@ def test_a_sample_with_one_positive_fails_only_where_a_rule_reads_it():
     assert_array_equal(fixed["utility"].notnull(), positives >= 1)
     assert_array_equal(tuned["auc"].notnull(), positives >= 1)
     assert_array_equal(tuned["utility"].notnull(), positives >= 2)
+
+
+def test_the_model_in_a_two_step_classifier_is_seeded_for_each_replication(declare):
+    study = declare(estimators=[], methods=[TwoStepClassifier(DecisionTreeClassifier())], n=[64])
+    seeds = [study.replay(seed=at).fit.model.estimator_.random_state for at in (0, 1, 0)]
+    assert seeds[0] == seeds[2] != seeds[1]
+
+
+PAPER = {"cv": None, "threshold_rule": "bisection"}
+
+
+def calls_two_step(frame):
+    return km.TwoStep(km.GLM()).fit(frame)
+
+
+def test_a_two_step_inside_another_object_has_a_released_key_only_for_the_same_numbers():
+    """The keys are those that f89f1d8 gave to the calls in the comments."""
+    glm, unseeded = km.GLM(), {"random_state": None}
+    released = {
+        "4042e1bd87f52e8199b0add563d72549": km.TwoStep(glm, **PAPER),  # TwoStep(glm)
+        "81c700fc997785f3612aac120e839c8e": km.TwoStep(
+            glm, split=0.7, threshold_rule="bisection"
+        ),  # split=0.7
+        "65a3930e31a206db163ebc919f1f88aa": km.TwoStep(glm),  # cv=5
+        "52214034fe2873e9bfb970ec9266e8d2": TwoStepClassifier(
+            glm, **PAPER, **unseeded
+        ),  # TwoStepClassifier(glm)
+        "357fa7c5b7f2158dbbb25ee9ad0f3609": TwoStepClassifier(
+            glm, cv=None, **unseeded
+        ),  # threshold_rule="smooth"
+        "6ffa30fa42c74247728ae0874563c995": TwoStepClassifier(glm, cv=5, **unseeded),  # cv=5
+        "1ff5e696d2e09bda290a12fa60240685": TwoStepClassifier(glm),  # cv=5, random_state=0
+    }
+    assert [fingerprint([tuner]) for tuner in released.values()] == list(released)
+    assert fingerprint(calls_two_step) != "978f241610b0cb16331a7fcbbc61481c"
