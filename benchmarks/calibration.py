@@ -1,11 +1,12 @@
 """How often verdicts err: on real studies of true claims, and on synthetic ones.
 
-python benchmarks/calibration.py real [--seeds 2000] [--store FOLDER] [--half held-out] [--adjusted]
+python benchmarks/calibration.py real [--seeds 2000] [--store FOLDER] [--laws held-out] [--adjusted]
 python benchmarks/calibration.py synthetic [--studies 1000]
 
-Real: twelve Gaussian laws on which the paper's rates are true and slow to settle. Each is simulated
+Real: 15 Gaussian laws on which the paper's rates are true and slow to settle. Each is simulated
 once, and every block of seeds is a study of its own, as independent as one with another root seed.
-The rule was settled on the first six laws, and the other six were held out.
+The rule was settled on the first six laws, and the next six were held out. On the last three, many
+small samples are separated.
 
 Synthetic: 9 sizes from 256 to 65,536, and a slope of −1.
 
@@ -24,10 +25,11 @@ from karmic_sim.claims.decisions import TOLERANCE, control_false_violations, jud
 from karmic_sim.claims.findings import Finding
 from karmic_sim.claims.log_means import LogMeans
 from karmic_sim.claims.registry import judge_each
+from karmic_sim.results.outcomes import Status
 
 SIZES = 2.0 ** np.arange(8, 17)
 # The separation, the prior and the number of features.
-HALVES = {
+LAWS = {
     "development": [
         *((1.0, 0.02, 5), (0.6, 0.05, 10), (2.0, 0.01, 5)),
         *((0.5, 0.3, 20), (1.0, 0.1, 30), (0.4, 0.5, 10)),
@@ -36,6 +38,7 @@ HALVES = {
         *((1.5, 0.01, 10), (0.8, 0.03, 5), (0.7, 0.2, 30)),
         *((1.0, 0.05, 20), (0.3, 0.3, 10), (2.5, 0.005, 5)),
     ],
+    "separated": [(4.0, 0.3, 2), (5.0, 0.5, 3), (3.5, 0.1, 8)],
 }
 GRIDS = {
     "short": [(256, 4096), (1024, 4096), (1024, 16384), (4096, 65536)],
@@ -71,11 +74,14 @@ def decisions(results, grids, seeds):
         yield from (found.decision for found in judge_each(CLAIMS, part))
 
 
-def real(seeds, store, halves, adjusted):
+def real(seeds, store, groups, adjusted):
     print("| laws | grids | seeds | verdicts | slope above the band | `violated` | pass |")
     print("|---|---|--:|--:|--:|--:|--:|")
-    for half in halves:
-        pool = [simulated(parameters, seeds, store, adjusted) for parameters in HALVES[half]]
+    notes = []
+    for group in groups:
+        pool = [simulated(parameters, seeds, store, adjusted) for parameters in LAWS[group]]
+        shares = [float((it["status"].isel(n=0) == Status.SEPARATED).mean()) for it in pool]
+        notes.append(f"{group}: {min(shares):.0%} to {max(shares):.0%}")
         for (length, grids), block in product(GRIDS.items(), (100, 1000)):
             found = [it for results in pool for it in decisions(results, grids, block)]
             counts = Counter(it.verdict for it in found)
@@ -87,10 +93,11 @@ def real(seeds, store, halves, adjusted):
             ]
             print(
                 "|",
-                " | ".join([half, length, f"{block:,}", f"{len(found):,}", *shares]),
+                " | ".join([group, length, f"{block:,}", f"{len(found):,}", *shares]),
                 "|",
                 flush=True,
             )
+    print(f"\nSeparated samples at n = {SIZES[0]:.0f}, by law. {'; '.join(notes)}.")
 
 
 def synthetic(count):
@@ -133,12 +140,12 @@ def main():
     parser.add_argument("kind", choices=["real", "synthetic"])
     parser.add_argument("--seeds", type=int, default=2000)
     parser.add_argument("--store", type=Path)
-    parser.add_argument("--half", choices=list(HALVES))
+    parser.add_argument("--laws", choices=list(LAWS))
     parser.add_argument("--studies", type=int, default=1000)
     parser.add_argument("--adjusted", action="store_true", help="use variance_reduction")
     given = parser.parse_args()
     if given.kind == "real":
-        real(given.seeds, given.store, [given.half] if given.half else HALVES, given.adjusted)
+        real(given.seeds, given.store, [given.laws] if given.laws else LAWS, given.adjusted)
     else:
         synthetic(given.studies)
 

@@ -35,6 +35,10 @@ class SeparationError(DataError):
     """A hyperplane separates the classes, so the maximum likelihood estimate does not exist."""
 
 
+class SeparationWarning(UserWarning):
+    """A fit to separated classes was kept, in a study or in a fold."""
+
+
 class StoreError(KarmicError):
     """Stored results cannot be read or written."""
 

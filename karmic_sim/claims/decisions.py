@@ -225,9 +225,7 @@ def judge_exact_slope(
 def _undecided(series: LogMeans, predicted: float, seeds: int = MIN_SEEDS) -> Decision:
     """Its reason is empty if the series can support a verdict."""
     obstacle = obstacle_to(series, MIN_SIZES, seeds)
-    return Decision(
-        "inconclusive", obstacle, predicted, n_failed=series.n_failed, seeds=series.seeds
-    )
+    return Decision("inconclusive", obstacle, predicted, **series.counts)
 
 
 def obstacle_to(series: LogMeans, sizes: int, seeds: int = MIN_SEEDS) -> str:

@@ -20,6 +20,7 @@ TRAILING_COLUMNS = (
     "assumptions_met",
     "reason",
     "n_failed",
+    "n_separated",
     "seeds_needed",
     "band_low",
     "band_high",
@@ -43,6 +44,8 @@ class Decision:
     p_value: float = math.nan
     """Two-sided, against the nearest edge of the band; NaN for a check that draws nothing."""
     seeds: int = 0
+    n_separated: int = 0
+    """Replications whose classes were separated. They are kept."""
 
 
 @dataclass(frozen=True)
@@ -106,4 +109,5 @@ def verdict_table(findings: Iterable[Finding], dimensions: Iterable[str]) -> pd.
     ]
     table = pd.DataFrame(rows, columns=[*LEADING_COLUMNS, *dimensions, *TRAILING_COLUMNS])
     numbers = ("predicted", "estimate", "low", "high", "seeds_needed", "band_low", "band_high")
-    return table.astype(dict.fromkeys(numbers, float) | {"assumptions_met": bool, "n_failed": int})
+    others = {"assumptions_met": bool, "n_failed": int, "n_separated": int}
+    return table.astype(dict.fromkeys(numbers, float) | others)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -46,6 +46,7 @@ class LogMeans:
     """Those of adjusted means. Errors are widened last, since skews cancel in a slope."""
     tried: np.ndarray
     kept: np.ndarray
+    separated: np.ndarray
     infinite: np.ndarray
     fall: np.ndarray
     rise: np.ndarray
@@ -68,6 +69,7 @@ class LogMeans:
         planned: np.ndarray | bool = True,
         controls: Sequence[np.ndarray] = (),
         worst: np.ndarray | float = math.nan,
+        separated: np.ndarray | bool = False,
     ) -> "LogMeans":
         """From values by size and seed. `over` is a denominator from the same replications.
 
@@ -101,6 +103,7 @@ class LogMeans:
             "skews": skews,
             "tried": planned.sum(axis=1),
             "kept": valid.sum(axis=1),
+            "separated": (valid & separated).sum(axis=1),
             "infinite": infinite.sum(axis=1),
             "fall": np.nan_to_num(-fall, nan=_UNBOUNDED),
             "rise": np.nan_to_num(rise, nan=_UNBOUNDED),
@@ -136,6 +139,12 @@ class LogMeans:
     @property
     def n_failed(self) -> int:
         return int((self.tried - self.kept).sum())
+
+    @property
+    def counts(self) -> dict[str, Any]:
+        """The fields of a decision that count replications."""
+        separated = int(self.separated.sum())
+        return {"seeds": self.seeds, "n_failed": self.n_failed, "n_separated": separated}
 
     def reach_of_failures(self, weights: np.ndarray) -> tuple[float, float]:
         """How far the failed replications could move a combination of the logs, down and up."""

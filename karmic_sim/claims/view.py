@@ -1,7 +1,7 @@
 """One cell of the results, with its labels and facts."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, fields, replace
 from functools import cached_property
 from itertools import product
@@ -16,7 +16,7 @@ from karmic_sim.grid.skeleton import rule_key
 from karmic_sim.results.layout import OUTSIDE
 from karmic_sim.results.means import moments
 from karmic_sim.results.outcomes import Status
-from karmic_sim.results.selection import cell_dimensions, expected, usable_controls
+from karmic_sim.results.selection import cell_dimensions, expected, separated, usable_controls
 from karmic_sim.results.variables import EstimatorFacts, LawFacts
 from karmic_sim.thresholds.rules import threshold_rule
 
@@ -32,12 +32,12 @@ class CellView:
         self,
         results: xr.Dataset,
         position: dict[str, int],
-        masks: dict[str, xr.Variable] | None = None,
+        masks: dict[Any, xr.Variable] | None = None,
     ) -> None:
         self.results = results
         self.position = position
         self._masks = {} if masks is None else masks
-        """What `expected` gives for each variable, which the cells of one Dataset can share."""
+        """What `expected` and `separated` give by variable, for the cells of a Dataset to share."""
         self.labels = {
             dim: results[dim].values[at : at + 1].tolist()[0] for dim, at in position.items()
         }
@@ -94,6 +94,7 @@ class CellView:
             planned=np.all([cell.planned(name) for cell in both], axis=0),
             controls=[control for cell in both for control in cell._controls(name)],
             worst=worst,
+            separated=np.any([cell._mask(separated, name) for cell in both], axis=0),
         )
         order = np.argsort(self.sizes)
         series = replace(series, saturation=self._saturation[order], is_excess=is_excess)
@@ -105,9 +106,12 @@ class CellView:
 
     def planned(self, name: str) -> np.ndarray:
         """By n and seed, whether the variable should have a value."""
-        if name not in self._masks:
-            self._masks[name] = expected(self.results, name).variable
-        mask = self._masks[name].isel(self.position, missing_dims="ignore")
+        return self._mask(expected, name)
+
+    def _mask(self, find: Callable[[xr.Dataset, str], xr.DataArray], name: str) -> np.ndarray:
+        if (find, name) not in self._masks:
+            self._masks[find, name] = find(self.results, name).variable
+        mask = self._masks[find, name].isel(self.position, missing_dims="ignore")
         return mask.transpose("n", "seed").values
 
     def _controls(self, name: str) -> list[np.ndarray]:
@@ -211,7 +215,7 @@ def cells(results: xr.Dataset, name: str, rules: Iterable[Any] | None = None) ->
     if rules is not None and "threshold_rule" in axes:
         axes["threshold_rule"] = [at for rule in rules for at in rule_positions(results, rule)]
     is_simulated = {"n", "seed"} <= set(variable.dims) <= {*dims, "n", "seed"}
-    masks: dict[str, xr.Variable] = {}
+    masks: dict[Any, xr.Variable] = {}
     for position in product(*axes.values()):
         cell = CellView(results, dict(zip(axes, position, strict=True)), masks)
         if "column" in variable.attrs:  # The results are a layout, of a study that has not run.

@@ -11,6 +11,7 @@ import numpy as np
 from karmic_sim.classifiers.splits import Split
 from karmic_sim.errors import DataError, OneClassError
 from karmic_sim.estimators.base import EstimatorBase, FitBase
+from karmic_sim.estimators.glm.separation import keeping_separated
 from karmic_sim.items import Item
 from karmic_sim.metrics.base import Metric
 from karmic_sim.sharing import shared
@@ -147,7 +148,7 @@ class CrossFitted(Procedure):
     def _fold_fits(self) -> list[FitBase]:
         fits = []
         for number, fold in enumerate(self.folds, 1):
-            with _in_fold(number):
+            with _in_fold(number), keeping_separated():
                 fits.append(_train(self._estimator, self.rows, fold.fitting, self._stream))
         return fits
 

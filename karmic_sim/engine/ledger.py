@@ -36,6 +36,7 @@ class Ledger:
         self.outcomes, self.runs = (
             store.read(self.keys, seeds) if store else (Outcomes.not_run(len(self.keys), seeds), [])
         )
+        self.outcomes.forget_outdated()
         status = self.outcomes.status
         if retry:
             status[status >= Status.EXCEPTION] = Status.NOT_RUN

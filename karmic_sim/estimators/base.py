@@ -82,6 +82,10 @@ class FitBase(Item, ABC):
         """The intercept, slopes and link, if the fit is linear in the raw columns."""
         return None
 
+    def ranking(self) -> FitBase:
+        """A fit that orders the rows as this one would if no probability rounded to 0 or 1."""
+        return self
+
     def terms(self, frame: ArrayFrame | pd.DataFrame) -> np.ndarray:
         """The model matrix of some rows, if the estimator `has_terms`."""
         raise NotImplementedError

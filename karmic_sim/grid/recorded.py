@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.estimators.glm.separation import keeping_separated
 from karmic_sim.grid.labels import labelled, unused_label
 from karmic_sim.items import default_label
 from karmic_sim.results.variables import FACTS, RESERVED
@@ -87,7 +88,7 @@ def _names(item: UserMeasure, trials: Callable[[], Iterable[Replication]]) -> li
     if item.names or not item.may_give_several:
         return list(item.names)
     names: dict[str, Any] = {}
-    with warnings.catch_warnings(), globals_kept():
+    with warnings.catch_warnings(), globals_kept(), keeping_separated():
         warnings.simplefilter("ignore")
         for replication in trials():
             # A replication that fails here fails in the run too, where it is recorded.

@@ -68,13 +68,16 @@ def assemble(layout: xr.Dataset, outcomes: Outcomes, rounds: Rounds | None = Non
         variable.attrs = {key: value for key, value in index.attrs.items() if key != "column"}
         results[name] = variable
     # A measure that fails must not take the excess with it, so it counts as a warning. Of several,
-    # the first by name speaks, whatever their order in the study.
+    # the first by name speaks, whatever their order in the study. A separated fit keeps its status,
+    # which says all that its message would.
+    silent = np.isin(status.values, (Status.CLEAN, Status.SEPARATED))
     for _, index in sorted(simulated.items()):
         if index.attrs.get("role") == "measure" and outcomes.message.any():
             own = gather(outcomes.message, index, 0).set_dims(status.sizes).values
-            troubled = (own > 0) & (status.values == Status.CLEAN)
-            status.values[troubled] = Status.WARNED
+            troubled = silent & (own > 0) & (own != message.values)
+            status.values[troubled & (status.values == Status.CLEAN)] = Status.WARNED
             message.values[troubled] = own[troubled]
+            silent &= ~troubled
 
     # Codes follow the alphabet, so that they do not depend on which batch ended first.
     texts = list(outcomes.messages)
@@ -94,7 +97,7 @@ def assemble(layout: xr.Dataset, outcomes: Outcomes, rounds: Rounds | None = Non
 
 
 def failures(results: xr.Dataset | Mapping[str, xr.Dataset]) -> pd.DataFrame:
-    """List the replications that warned or failed.
+    """List the replications that warned, were separated or failed.
 
     Parameters
     ----------
@@ -104,7 +107,8 @@ def failures(results: xr.Dataset | Mapping[str, xr.Dataset]) -> pd.DataFrame:
     Returns
     -------
     pandas.DataFrame
-        One row for each, with its coordinates, status and message.
+        One row for each, with its coordinates, status and message. Those with a status below 2
+        have their values, and are kept in every summary.
 
     Examples
     --------

@@ -6,6 +6,7 @@ A *cell* is one law, n, split, estimator and metric, with one threshold rule or 
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
@@ -24,11 +25,14 @@ MESSAGE_LENGTH = 300
 class Status(IntEnum):
     """How a replication ended. From NOT_RUN up, its values are NaN."""
 
+    SEPARATED = -1
+    """The classes were separated in the sample or in a fold, and the fit is kept."""
     CLEAN = 0
     WARNED = 1
     NOT_RUN = 2
     ONE_CLASS = 3
     SEPARATION = 4
+    """Only in older stores, which have no value for a separated sample."""
     EXCEPTION = 5
     KILLED = 6
     TIMED_OUT = 7
@@ -43,6 +47,12 @@ class Status(IntEnum):
 def is_lost(status: Any) -> Any:
     """Whether each result belongs to the design and has no value: it failed, or was not run."""
     return (status >= Status.NOT_RUN) & (status != Status.NOT_IN_DESIGN)
+
+
+def is_outdated(status: np.ndarray, message: np.ndarray, texts: Iterable[str]) -> np.ndarray:
+    """Whether each result is a failure that an older release stored, and that now has a value."""
+    few_rows = np.array([" needs a row of each class in each fold" in text for text in texts])
+    return (status == Status.SEPARATION) | ((status == Status.ONE_CLASS) & few_rows[message])
 
 
 @dataclass
@@ -67,6 +77,10 @@ class Outcomes:
             status=np.full((cells, seeds), Status.NOT_RUN, dtype=np.int8),
             message=np.zeros((cells, seeds), dtype=np.int32),
         )
+
+    def forget_outdated(self) -> None:
+        outdated = is_outdated(self.status, self.message, self.messages)
+        self.status[outdated], self.message[outdated] = Status.NOT_RUN, 0
 
     def code(self, message: str) -> int:
         """The code of a message, which is added if it is new."""

@@ -112,6 +112,12 @@ def expected(results: xr.Dataset, variable: str = "excess") -> xr.DataArray:
     return inside & ~lacking
 
 
+def separated(results: xr.Dataset, variable: str) -> xr.DataArray:
+    """Whether each value was kept although its sample, or a fold of it, was separated."""
+    values = simulated(results, variable)
+    return _like(results["status"] == Status.SEPARATED, values) & values.notnull()
+
+
 def was_run(results: xr.Dataset, variable: str) -> xr.DataArray:
     """By cell and size, whether no seed is still to be computed."""
     return ~_like(results["status"] == Status.NOT_RUN, simulated(results, variable)).any("seed")

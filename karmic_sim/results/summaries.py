@@ -22,6 +22,7 @@ from karmic_sim.results.selection import (
     has_even_seeds,
     in_design,
     position,
+    separated,
     simulated,
     was_run,
     with_all_dimensions,
@@ -69,8 +70,9 @@ def summarize(
     -------
     pandas.DataFrame
         The mean, its standard error `se`, `sd` and quantiles. `n_used` replications have a value.
-        The other `n_failed` failed or were not run, and are left out. A cell that is not part of
-        the design has no row.
+        Of those, `n_separated` had separated classes in the sample or in a fold. The other
+        `n_failed` failed or were not run, and are left out. A cell that is not part of the design
+        has no row.
 
         With `variance_reduction` the mean and `se` are adjusted. `gain` is the variance of the
         plain mean over theirs, and `plain_because` says why a mean was left plain. With the
@@ -104,6 +106,7 @@ def summarize(
         )
         statistics[name] = below + (at % 1) * (above - below)
     statistics |= {"n_used": used, "n_failed": wanted - used}
+    statistics["n_separated"] = separated(results, variable).values.sum(axis=-1)[kept]
     if control_names(results):
         statistics |= {"gain": found.gain, "plain_because": found.plain_because}
     if "precision" in results.attrs:

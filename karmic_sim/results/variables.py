@@ -96,5 +96,6 @@ RESERVED = {
     *FACTS,
     *("status", "message", "cell_key", "claim", "case", "study", "verdict", "reason"),
     *("predicted", "estimate", "low", "high", "assumptions_met", "n_failed", "seeds_needed"),
+    "n_separated",
 }
 """The names that no measure or varied parameter may take."""

@@ -86,6 +86,11 @@ class Fitted(ABC):
     def comparison(self) -> Comparison:
         return self._compared(self.scores)
 
+    def ranking(self) -> Comparison:
+        """The comparison for a measure that reads only the order of the scores."""
+        fit = self.scores.ranking()
+        return self.comparison() if fit is self.scores else self._compared(fit)
+
     @shared
     def once(self, step: Callable[..., Any], target: Target, rule: RuleBase | None) -> Any:
         """What `step(self, target, rule)` gives, for several measures to share."""

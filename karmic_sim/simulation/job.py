@@ -11,6 +11,7 @@ import numpy as np
 
 from karmic_sim.distributions.integrals.population import population_of
 from karmic_sim.distributions.law import LawBase
+from karmic_sim.estimators.glm.separation import keeping_separated
 from karmic_sim.items import default_label
 from karmic_sim.memory import require_memory
 from karmic_sim.results.outcomes import WIDTH, Outcomes
@@ -83,7 +84,7 @@ class SampleJob:
         cell = self.cells[position]
         arm = self.arms[cell.arm]
         draw = Draw(self.law, self.root_seed, self.n, seed)
-        fitted = cache(partial(arm.fit, draw, self.points))
+        fitted = cache(partial(keeping_separated()(arm.fit), draw, self.points))
         return Replication(draw, fitted, arm.n_train, cell.target, cell.rule)
 
     def run(

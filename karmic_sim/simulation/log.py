@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from karmic_sim.errors import OneClassError, SeparationError
+from karmic_sim.errors import OneClassError, SeparationWarning
+from karmic_sim.estimators.glm.separation import keeping_separated
 from karmic_sim.results.outcomes import MESSAGE_LENGTH, Outcomes, Status
 
 MOST_WARNINGS = 5
@@ -33,24 +34,25 @@ class Log:
             result = step(*arguments)
         except OneClassError as error:
             self._record(rows, Status.ONE_CLASS, f"{about}{error}")
-        except SeparationError as error:
-            self._record(rows, Status.SEPARATION, f"{about}{error}")
         except (Exception, SystemExit) as error:
             self.outcomes.traceback = self.outcomes.traceback or traceback.format_exc()
             self._record(rows, Status.EXCEPTION, f"{about}{type(error).__name__}: {error}")
         else:
             if self._caught:
                 texts = (f"{about}{one.category.__name__}: {one.message}" for one in self._caught)
-                self._add_warnings(rows, list(dict.fromkeys(texts)))
+                separated = any(one.category is SeparationWarning for one in self._caught)
+                self._add_warnings(rows, list(dict.fromkeys(texts)), separated)
             return result
         return None
 
-    def _add_warnings(self, rows: Any, texts: list[str]) -> None:
+    def _add_warnings(self, rows: Any, texts: list[str], separated: bool) -> None:
         """To those of the replication's earlier steps."""
         for row in np.arange(len(self.outcomes.status))[rows].reshape(-1).tolist():
             earlier = self._warned.get((row, self.column), ())
             every = self._warned[row, self.column] = tuple(dict.fromkeys([*earlier, *texts]))
-            self._record(row, Status.WARNED, _in_one_message(every))
+            was_separated = self.outcomes.status[row, self.column] == Status.SEPARATED
+            status = Status.SEPARATED if separated or was_separated else Status.WARNED
+            self._record(row, status, _in_one_message(every))
 
     def _record(self, rows: Any, status: Status, message: str) -> None:
         self._caught.clear()
@@ -97,6 +99,7 @@ def recording(cells: int, seeds: int) -> Iterator[Log]:
     """The log of a batch, which gets every warning that is given meanwhile."""
     with (
         warnings.catch_warnings(record=True) as caught,
+        keeping_separated(),
         redirect_stdout(sys.stdout and _Forgiving(sys.stdout)),
         redirect_stderr(sys.stderr and _Forgiving(sys.stderr)),
     ):

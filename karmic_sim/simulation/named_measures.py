@@ -129,7 +129,9 @@ PAPER_MEASURES = {
 
 MEASURES = PAPER_MEASURES | {
     "confusion_shift": _plain("distance between confusion matrices at δ*", _confusion_shift),
-    "auc": _of_scores("AUC", performance.auc, HIGHER),
+    "auc": _Definition(
+        "AUC", lambda fitted, *_: fitted.ranking().integral(performance.auc), HIGHER, has_error=True
+    ),
     "brier": _of_scores("Brier score", performance.brier, LOWER),
     "log_loss": _of_scores("log loss", performance.log_loss, LOWER),
     "calibration_slope": _of_scores(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from karmic_sim.errors import DataError
+from karmic_sim.estimators.glm.separation import keeping_separated
 from karmic_sim.formulas.array_frame import as_frame
 from karmic_sim.metrics.base import Confusion
 from karmic_sim.simulation.draw import Draw
@@ -72,6 +73,7 @@ class Replication:
         return float(self._score.threshold)
 
     @property
+    @keeping_separated()
     def confusion(self) -> Confusion:
         """The shares (TP, FP, FN, TN) of the classifier under the law."""
         return self._fitted().confusion(self._target, self._own_rule)
@@ -84,6 +86,7 @@ class Replication:
         return f"<Replication n={self.n}, seed={self.seed}, metric={self.metric.name}>"
 
     @cached_property
+    @keeping_separated()
     def _score(self) -> Score:
         return self._fitted().score(self._target, self._own_rule)
 

@@ -9,8 +9,6 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from karmic_sim.errors import SpecificationError, StoreError
 from karmic_sim.memory import require_memory
 from karmic_sim.results.layout import assemble, cell_keys, drop_unneeded
@@ -100,24 +98,22 @@ def require_room_for_results(cells: int, seeds: int) -> None:
 
 def store_status(store: str | Path) -> StoreStatus:
     """How far the last declaration has got, or a suite's begun studies."""
-    counts = np.zeros(len(Status), dtype=int)
+    done = missing = failed = 0
     running, seconds_left = False, None
     for part in _parts(store):
         layout = _layout(part)
         outcomes, _ = _read(part, layout)
+        outcomes.forget_outdated()
         drop_unneeded(layout, outcomes)
-        counts += [np.count_nonzero(outcomes.status == code) for code in Status]
+        status = outcomes.status[outcomes.status != Status.NOT_IN_DESIGN]
+        done += int((status < Status.NOT_RUN).sum())
+        missing += int((status == Status.NOT_RUN).sum())
+        failed += int((status > Status.NOT_RUN).sum())
         if part.progress.exists() and part.in_use():
             running = True
             with suppress(OSError, ValueError):
                 seconds_left = json.loads(part.progress.read_bytes())["seconds_left"]
-    return StoreStatus(
-        done=int(counts[: Status.NOT_RUN].sum()),
-        missing=int(counts[Status.NOT_RUN]),
-        failed=int(counts[Status.NOT_RUN + 1 : Status.NOT_IN_DESIGN].sum()),
-        running=running,
-        seconds_left=seconds_left,
-    )
+    return StoreStatus(done, missing, failed, running, seconds_left)
 
 
 def last_sources(store: str | Path) -> set[str]:

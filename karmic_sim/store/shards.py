@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from karmic_sim.results.outcomes import WIDTH, Outcomes, Status
+from karmic_sim.results.outcomes import WIDTH, Outcomes, Status, is_outdated
 
 ROUNDING = 1e-9
 """The difference that is ignored, as a share of the largest of a result's numbers."""
 _COLUMNS = ("cell", "seed", "run", "message", "status", "values")
 _TABLES = {"cell": "keys", "run": "runs", "message": "messages"}
+_OUTDATED, _ERROR, _SOUND = range(3)
+"""The ranks of records. Of two for one result the higher counts, and of equals the later."""
 
 
 class StoredResult(NamedTuple):
@@ -73,9 +75,13 @@ class Shard:
             **{name: np.concatenate(pieces.pop(name)) for name in _COLUMNS},
         )
 
+    @property
+    def ranks(self) -> np.ndarray:
+        return _ranks(self.status, self.message, self.messages)
+
     def counted(self) -> Shard:
-        """One record for each cell and seed: the last that is no error, or else the last."""
-        order = np.argsort(self.status < Status.EXCEPTION, kind="stable")[::-1]
+        """One record for each cell and seed: the last of the highest rank."""
+        order = np.argsort(self.ranks, kind="stable")[::-1]
         place = self.cell.astype(np.int64) << 32 | self.seed
         kept = order[np.unique(place[order], return_index=True)[1]]
         return replace(self, **{name: getattr(self, name)[kept] for name in _COLUMNS})
@@ -83,7 +89,7 @@ class Shard:
     def firsts(self, seeds: int, count: int) -> Iterator[StoredResult]:
         """Up to `count` results of each cell and run, values first. Errors are left out."""
         order = np.lexsort((self.seed, np.isnan(self.values[:, 0])))
-        order = order[((self.status < Status.EXCEPTION) & (self.seed < seeds))[order]]
+        order = order[((self.ranks == _SOUND) & (self.seed < seeds))[order]]
         group = self.cell.astype(np.int64) << 32 | self.run
         order = order[np.argsort(group[order], kind="stable")]
         turn = np.arange(len(order)) - np.searchsorted(group[order], group[order])
@@ -114,17 +120,18 @@ class Shard:
             )
 
     def copy_into(self, outcomes: Outcomes, rows: Mapping[str, int]) -> tuple[list[str], int]:
-        """Fill in the records that `outcomes` has a place for. No error replaces a result.
+        """Fill in the records that `outcomes` has a place for. None replaces one of higher rank.
 
         Returns their runs, and the number of results that they replaced with other values.
         """
         row = np.array([rows.get(key, -1) for key in self.keys], dtype=np.intp)[self.cell]
         wanted = (row >= 0) & (self.seed < outcomes.status.shape[1])
         at = np.flatnonzero(wanted)
-        before = outcomes.status[row[at], self.seed[at]]
-        twice = at[(before != Status.NOT_RUN) & (before < Status.EXCEPTION)]
-        wanted[twice] = self.status[twice] < Status.EXCEPTION
-        twice = twice[wanted[twice]]
+        at = at[outcomes.status[row[at], self.seed[at]] != Status.NOT_RUN]
+        filled = row[at], self.seed[at]
+        before = _ranks(outcomes.status[filled], outcomes.message[filled], outcomes.messages)
+        wanted[at] = _ranks(self.status[at], self.message[at], self.messages) >= before
+        twice = at[wanted[at] & (before == _SOUND)]
         disputed = ~agree(outcomes.values[row[twice], self.seed[twice]], self.values[twice])
 
         chosen = slice(None) if wanted.all() else wanted
@@ -135,6 +142,11 @@ class Shard:
         outcomes.message[place] = codes[self.message[chosen]]
         runs = [self.runs[run] for run in np.flatnonzero(np.bincount(self.run[chosen]))]
         return runs, int(disputed.sum())
+
+
+def _ranks(status: np.ndarray, message: np.ndarray, texts: Iterable[str]) -> np.ndarray:
+    cases = [is_outdated(status, message, texts), status >= Status.EXCEPTION]
+    return np.select(cases, [_OUTDATED, _ERROR], _SOUND)
 
 
 def agree(

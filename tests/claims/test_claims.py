@@ -31,7 +31,7 @@ def test_every_claim_gets_a_verdict_and_only_the_lipschitz_constant_is_wrong_her
     assert list(verdicts) == [
         *("claim", "case", "distribution", "estimator", "threshold_rule", "alpha", "metric"),
         *("predicted", "estimate", "low", "high", "verdict", "assumptions_met", "reason"),
-        *("n_failed", "seeds_needed", "band_low", "band_high"),
+        *("n_failed", "n_separated", "seeds_needed", "band_low", "band_high"),
     ]
     assert set(verdicts["claim"]) == set(CLAIMS) and len(CLAIMS) == 23
     assert set(verdicts.query("verdict == 'violated'")["claim"]) == {"logistic_lipschitz"}

@@ -7,7 +7,8 @@ import warnings
 import pytest
 
 import karmic_sim as km
-from karmic_sim.store.loading import load
+from karmic_sim.errors import OneClassError, SeparationError
+from karmic_sim.store.loading import load, store_status
 
 pytestmark = pytest.mark.filterwarnings("error:.*holds different values")
 
@@ -39,6 +40,40 @@ def test_an_error_never_hides_a_value(toy, tmp_path, later):
     assert toy.is_complete(toy.run(*toy.study(seeds=11), store=store))
     assert len(list(store.glob("shards/*"))) == 1, "the shards were compacted"
     assert toy.is_complete(load(store))
+
+
+@pytest.mark.parametrize("later", ["old", "new"])
+@pytest.mark.parametrize("now_fails", [False, True])
+@pytest.mark.parametrize(
+    "error",
+    [
+        SeparationError("the classes are separated"),
+        OneClassError("cv=5 needs a row of each class in each fold, and there are 3 positive"),
+    ],
+)
+def test_an_outdated_failure_is_computed_once_more(toy, tmp_path, error, now_fails, later):
+    def failing(with_error):
+        def hook(n, seed, step):
+            if with_error and (seed, step) == (3, 2):
+                raise with_error
+
+        return toy.study(hook=hook)
+
+    old, new = tmp_path / "old", tmp_path / "new"
+    toy.run(*failing(error), store=old)
+    assert len(km.failures(load(old))) == store_status(old).missing == 2
+    merge(old, new)
+    expected = toy.run(*failing(MemoryError if now_fails else None), store=new)["status"]
+    assert sorted(set(expected.values.ravel())) == ([0, 5] if now_fails else [0])
+    if later == "old":
+        for seeds in (1, 2, 3):
+            toy.run(*toy.study(n=[9], seeds=seeds), store=old)
+    merge(old, new)
+    for seeds in (10, 11, 11):  # The second run compacts the shards.
+        counter = toy.Counter()
+        results = toy.run(*toy.study(hook=counter, seeds=seeds), store=new)
+        assert all(seed == 10 for _, seed, _ in counter.calls)
+        assert results["status"].isel(seed=slice(10)).equals(expected)
 
 
 @pytest.mark.parametrize("difference", [1e-9, 1.0])

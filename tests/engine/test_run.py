@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from karmic_sim.errors import RunError, SeparationError, SpecificationError
+from karmic_sim.errors import OneClassError, RunError, SpecificationError
 from karmic_sim.results.layout import failures
 from karmic_sim.store.loading import load, store_status
 
@@ -50,10 +50,10 @@ def test_a_study_in_which_everything_fails_stops_early_with_the_traceback(toy, t
         (lambda n, seed, step: step == 1, ValueError),
         (lambda n, seed, step: n == 1, ValueError),
         (lambda n, seed, step: seed < 5, ValueError),
-        (lambda n, seed, step: True, SeparationError),
+        (lambda n, seed, step: True, OneClassError),
     ],
 )
-def test_partial_failure_and_separation_do_not_stop_a_study(toy, fails, error):
+def test_partial_failure_and_a_single_class_do_not_stop_a_study(toy, fails, error):
     def hook(n, seed, step):
         if step and fails(n, seed, step):
             raise error("no good")
@@ -70,10 +70,10 @@ def test_a_broken_estimator_added_to_stored_results_is_data(toy, tmp_path):
     assert results.status.max(["n", "seed"]).values.tolist() == [0, 5]
 
 
-def test_retry_recomputes_errors_but_not_separation(toy, tmp_path):
+def test_retry_recomputes_errors_but_not_a_single_class(toy, tmp_path):
     def hook(n, seed, step):
         if step == 2 and seed in (3, 4):
-            raise (ValueError if seed == 3 else SeparationError)("no good")
+            raise (ValueError if seed == 3 else OneClassError)("no good")
 
     toy.run(*toy.study(hook=hook), store=tmp_path)
     counter = toy.Counter()
@@ -81,7 +81,7 @@ def test_retry_recomputes_errors_but_not_separation(toy, tmp_path):
     assert not counter.calls
     results = toy.run(*toy.study(hook=counter), store=tmp_path, retry=True)
     assert sorted(counter.calls) == [(1, 3, 2), (2, 3, 2)]
-    assert set(failures(results).outcome) == {"separation"}
+    assert set(failures(results).outcome) == {"one class"}
     assert load(tmp_path).equals(results)
 
 

@@ -225,7 +225,7 @@ def test_a_store_written_in_format_1_stays_readable():
     assert earlier.status.values.ravel().tolist() == [0, 0, 2, 2]
 
 
-def test_a_store_written_in_format_1_is_resumed_without_computing(tmp_path):
+def test_a_store_written_in_format_1_computes_only_its_separated_results(tmp_path):
     """So the keys of built-in cells stay as they are, until one's `revision` is raised."""
     store = shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "store")
     study = km.Study(
@@ -237,9 +237,12 @@ def test_a_store_written_in_format_1_is_resumed_without_computing(tmp_path):
         seeds=4,
         measures=["l1"],
     )
-    assert (
-        study.run(store=store).provenance == load(Path(__file__).with_name("format_1")).provenance
-    )
+    stored = load(store)
+    assert store_status(store).missing == 2 * (stored.status == 4).sum() == 8
+    resumed = study.run(store=store)
+    assert ((resumed.status == -1) == (stored.status == 4)).all()
+    assert resumed.excess.where(stored.status < 2).equals(stored.excess)
+    assert json.loads(resumed.provenance)[:-1] == json.loads(stored.provenance)
 
 
 @pytest.mark.parametrize("as_suite", [False, True], ids=["study", "suite"])

@@ -11,7 +11,7 @@ import xarray as xr
 from karmic_sim.engine import run as engine
 from karmic_sim.engine.options import RunOptions
 from karmic_sim.engine.venue import Venue
-from karmic_sim.errors import SeparationError
+from karmic_sim.errors import OneClassError, SeparationError
 from karmic_sim.results.outcomes import Outcomes, Status
 
 
@@ -54,8 +54,9 @@ class Job:
                 try:
                     extra = self.step(seed, cell + 1, watch) or 0
                 except Exception as error:
-                    separated = isinstance(error, SeparationError)
-                    outcomes.status[row, column] = Status.SEPARATION if separated else 5
+                    # Separation is a failure here, as it was in older releases.
+                    codes = {OneClassError: Status.ONE_CLASS, SeparationError: Status.SEPARATION}
+                    outcomes.status[row, column] = codes.get(type(error), Status.EXCEPTION)
                     outcomes.message[row, column] = outcomes.code(str(error))
                     outcomes.traceback = outcomes.traceback or traceback.format_exc()
                 else:

@@ -23,12 +23,20 @@ def methods_of(contents):
     return " ".join(sentence.text for sentence in contents.design[0].sentences)
 
 
+class Strict:
+    def fit(self, frame, *, rng=None):
+        if (fit := GLM.fit(frame)).separated:
+            raise ValueError("no estimate")
+        return fit
+
+
 @pytest.fixture(scope="module")
 def separated():
     """The MLE often does not exist here, and Firth's estimate always does."""
+    firth = km.GLM(engine="newton", penalty="firth")
     study = declare(
         distributions=[km.Gaussian(separation=3.0, dim=4)],
-        estimators={"MLE": GLM, "Firth": km.GLM(engine="newton", penalty="firth"), "x1": GLM},
+        estimators={"MLE": Strict(), "Firth": firth, "x1": Strict()},
         threshold_rules=["bisection", "oracle"],
         metrics=["f1", "accuracy"],
         n=[60],
@@ -45,9 +53,22 @@ def test_a_failed_fit_counts_once_whatever_its_rules_and_metrics(separated):
     contents = Contents(study.subject(results))
     (alert,) = contents.opening.alerts
     assert alert.lead == f"{failed} of 90 fits failed:"
-    assert "separated classes, all of them with MLE or x1" in alert.text
+    assert "raised an error, all of them with MLE or x1" in alert.text
     assert f"Of 90 fits, {failed} failed" in methods_of(contents)
-    assert contents.tables["failures"].data["separation"].sum() == failed
+    assert contents.tables["failures"].data["exception"].sum() == failed
+
+
+def test_separated_fits_are_counted_and_are_no_failures(separated):
+    study, refused = separated
+    count = int(
+        refused["excess"].sel(estimator="MLE", metric="f1", threshold_rule="oracle").isnull().sum()
+    )
+    study = study.replace(estimators=[GLM], threshold_rules=["oracle"])
+    contents = Contents(study.subject(study.run()))
+    assert not contents.opening.alerts
+    assert f"30 fits, of which {count} had separated classes (kept)." in findings(contents)
+    assert f"No fit failed. In {count} fits the classes were separated" in methods_of(contents)
+    assert contents.tables["failures"].data["separated"].sum() == count
 
 
 def test_metrics_share_a_fit_only_where_they_share_a_law():

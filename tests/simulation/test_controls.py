@@ -118,23 +118,33 @@ def test_pairing_with_an_estimator_that_has_no_controls_is_kept(declare):
     assert km.compare(results, "estimator", "glm")["difference"].abs().max() < 1e-12
 
 
-def test_a_cell_with_separation_keeps_its_plain_mean(declare):
-    results = declare(n=[24, 512], seeds=60, variance_reduction=True).run()
+def test_the_controls_have_mean_zero_with_the_separated_samples_kept(declare):
+    steep = {"distributions": [km.Gaussian(3.0, 0.5, 2)], "split": 0.5, "n": [80], "seeds": 400}
+    results = declare(**steep, threshold_rules=["oracle"], variance_reduction=True).run()
+    (row,) = km.summarize(results).itertuples()
+    assert row.n_separated > 40 and not row.n_failed
+    controls = np.array([results[name].values.ravel() for name in control_names(results)])
+    mean, error, used = means.moments(controls)
+    assert (used == 400).all() and (np.abs(mean) < 4 * error).all()
+
+
+def test_a_cell_with_a_failed_fit_keeps_its_plain_mean(declare):
+    results = declare(n=[8, 512], seeds=60, variance_reduction=True).run()
     small, large = km.summarize(results).itertuples()
     assert small.n_failed and small.plain_because == means.INCOMPLETE and large.gain > 2
-    assert small.mean == pytest.approx(results["excess"].sel(n=24).mean().item())
+    assert small.mean == pytest.approx(results["excess"].sel(n=8).mean().item())
 
 
 def test_dropping_the_seeds_that_failed_leaves_every_mean_plain(declare):
     study = declare(
-        n=[40, 80, 160], seeds=100, claims=[km.RateClaim("excess", -1)], variance_reduction=True
+        n=[12, 80, 160], seeds=100, claims=[km.RateClaim("excess", -1)], variance_reduction=True
     )
     results = study.run()
     kept = results.dropna("seed", subset=["excess"])
     plain, table = kept.drop_vars(control_names(kept)), km.summarize(kept)
     assert table["mean"].values == pytest.approx(kept["excess"].mean("seed").values.ravel())
     assert set(table["plain_because"]) == {means.SELECTED}
-    assert km.compare(kept, "n", 40).equals(km.compare(plain, "n", 40))
+    assert km.compare(kept, "n", 12).equals(km.compare(plain, "n", 12))
     assert study.judge(kept)["estimate"].equals(study.judge(plain)["estimate"])
     assert km.summarize(results.isel(seed=slice(10, None, 2)))["gain"].max() > 1
 

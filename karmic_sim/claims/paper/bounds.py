@@ -237,7 +237,7 @@ def _judge_largest(
         decision = replace(decision, verdict="inconclusive", reason=obstacle)
     curves = (Curve("largest over seeds", sizes, largest), _unit_bound(sizes))
     evidence = Evidence("sample size $n$", label, curves, y_log=False)
-    return replace(decision, n_failed=series.n_failed, seeds=series.seeds), evidence
+    return replace(decision, **series.counts), evidence
 
 
 def _unit_bound(x: np.ndarray) -> Curve:

@@ -83,7 +83,7 @@ class MleNormality(Claim):
             reason = "The test needs a logistic model of plain columns, on a Gaussian law."
             return Decision("inconclusive", reason), None
         if obstacle := obstacle_to(series, 1):
-            return Decision("inconclusive", obstacle, 0.0, n_failed=series.n_failed), None
+            return Decision("inconclusive", obstacle, 0.0, **series.counts), None
 
         levels, largest = by_size[max(by_size)], max(by_size)
         count, distance = len(levels), _distance_from_uniform(levels)
@@ -110,11 +110,10 @@ class MleNormality(Claim):
             estimate=distance,
             low=max(distance - margin, 0.0),
             high=distance + margin,
-            n_failed=series.n_failed,
             seeds_needed=needed,
             band=(0.0, self.tolerance),
             p_value=min(2 * math.exp(-2 * count * max(distance - self.tolerance, 0) ** 2), 1.0),
-            seeds=series.seeds,
+            **series.counts,
         )
         grid = np.linspace(0, 1, 51)
         share = levels.searchsorted(grid, "right") / count

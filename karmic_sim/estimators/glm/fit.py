@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from copy import copy
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
-from karmic_sim.errors import SpecificationError
+from karmic_sim.errors import SeparationError, SpecificationError
 from karmic_sim.estimators.base import FitBase
 from karmic_sim.estimators.glm.cases import Cases
 from karmic_sim.estimators.glm.losses import expected_information
-from karmic_sim.estimators.glm.scaling import rescale, triangular_factor
+from karmic_sim.estimators.glm.scaling import rescale, standard_errors, triangular_factor
 from karmic_sim.estimators.summary import Summary
 from karmic_sim.formulas.columns import listing, pandas_frame
 from karmic_sim.formulas.encoder import PlainEncoder
@@ -37,15 +38,26 @@ class GLMFit(FitBase):
         The response's name and its two levels, the positive one second.
     n_dropped
         How many rows were left out for missing values.
+    separated
+        Whether the classes were separated, which only a study or a fold allows. The coefficients
+        and their standard errors are then those at which R's `glm` stops.
     """
 
     def __init__(
-        self, model: GLM, data: ModelData, params: np.ndarray, kept: np.ndarray | None = None
+        self,
+        model: GLM,
+        data: ModelData,
+        params: np.ndarray,
+        kept: np.ndarray | None = None,
+        last_errors: np.ndarray | None = None,
     ) -> None:
         self._model = model
         self._data = data
         self._params = params
+        self._offset_weight = 1.0
         self._kept = kept
+        self._last_errors = last_errors
+        self.separated = last_errors is not None
         self.response = data.response
         self.n_dropped = data.n_dropped
 
@@ -65,7 +77,7 @@ class GLMFit(FitBase):
         else:
             index = encoder.transform(frame) @ params
             if self._data.offset is not None:
-                index += encoder.offset(frame)
+                index += self._offset_weight * encoder.offset(frame)
         if self._model.link != "logit":
             return LINKS[self._model.link].to_probability(index)
         # NumPy's vectorised exp makes this several times faster than scipy's expit.
@@ -82,6 +94,14 @@ class GLMFit(FitBase):
         return LinearIndex(
             intercept, dict(zip(encoder.plain, slopes, strict=True)), self._model.link
         )
+
+    def ranking(self) -> GLMFit:
+        if not self.separated:
+            return self
+        index = Cases.of(self._data, self._model.link).predictor(self._params)
+        flat, share = copy(self), 0.01 / max(np.abs(index).max(), 1.0)
+        flat._params, flat._offset_weight = share * self._params, share
+        return flat
 
     def terms(self, frame: pd.DataFrame | ArrayFrame) -> np.ndarray:
         """The model matrix of some rows, with 0 for what is missing."""
@@ -110,6 +130,8 @@ class GLMFit(FitBase):
             raise SpecificationError(
                 f"statsmodels has no results for a fit with penalty={self._model.penalty!r}."
             )
+        if self.separated:
+            raise SeparationError("statsmodels has no results for a fit to separated classes.")
         engine = import_module(STATSMODELS)
         return engine.results(self._data, self._model.link, self.params, options)
 
@@ -146,6 +168,8 @@ class GLMFit(FitBase):
                 high=params + margin,
             )
             notes = ["low and high are 95% Wald limits."]
+        if self.separated:
+            notes.append("The classes are separated: these are the values at which R's glm stops.")
         if aliased := params.index[params.isna()].tolist():
             notes.append(f"Not estimated, being collinear with earlier terms: {listing(aliased)}.")
         return Summary(f"GLM {model.formula} ({model.link} link)", facts, table, tuple(notes))
@@ -156,11 +180,13 @@ class GLMFit(FitBase):
         return aliased
 
     def _standard_errors(self, cases: Cases, index: np.ndarray) -> np.ndarray:
+        errors = np.full(len(self._params), np.nan)
+        if self._last_errors is not None:
+            errors[self._kept] = self._last_errors
+            return errors
         matrix, kept, to_original = rescale(cases.matrix, self._data.encoder.intercept)
         matrix *= np.sqrt(cases.information(index))[:, None]
-        root = linalg.solve_triangular(triangular_factor(matrix), to_original.T, trans="T")
-        errors = np.full(len(self._params), np.nan)
-        errors[kept] = np.hypot.reduce(np.abs(root), axis=0)
+        errors[kept] = standard_errors(triangular_factor(matrix), to_original)
         return errors
 
     def __repr__(self) -> str:

@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import math
+import warnings
 from dataclasses import KW_ONLY, dataclass, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from karmic_sim.errors import DataError, SeparationError, SpecificationError, unknown
+from karmic_sim.errors import (
+    DataError,
+    SeparationError,
+    SeparationWarning,
+    SpecificationError,
+    unknown,
+)
 from karmic_sim.estimators.base import FormulaEstimator
 from karmic_sim.estimators.glm.cases import Cases
 from karmic_sim.estimators.glm.fit import STATSMODELS, GLMFit
+from karmic_sim.estimators.glm.irls import irls
 from karmic_sim.estimators.glm.newton import maximise
 from karmic_sim.estimators.glm.penalties import firth, ridge
 from karmic_sim.estimators.glm.quick_logistic import quick_logistic
 from karmic_sim.estimators.glm.scaling import rescale
-from karmic_sim.estimators.glm.separation import pure_baseline
+from karmic_sim.estimators.glm.separation import KEEPS_SEPARATED, pure_baseline
 from karmic_sim.formulas.formula import Formula, ModelData
 from karmic_sim.links import LINKS
 from karmic_sim.validation import number_between
@@ -107,6 +115,8 @@ class GLM(FormulaEstimator):
 
         `weights` is one case weight for each row, in order, or the name of their column. It takes
         the place of the model's own.
+
+        Separated classes are an error. In a study or a fold they give the fit of R's `glm`.
         """
         formula = self.parsed_formula()
         if isinstance(weights, str):
@@ -130,7 +140,15 @@ class GLM(FormulaEstimator):
         try:
             return self._fit_with_care(data, cases)
         except SeparationError as error:
-            raise pure_baseline(data) or error from None
+            if not KEEPS_SEPARATED.get():
+                raise pure_baseline(data) or error from None
+        warnings.warn(
+            "the classes are separated, so the maximum likelihood estimate is infinite. The fit "
+            "is the one at which R's glm stops.",
+            SeparationWarning,
+            stacklevel=2,
+        )
+        return GLMFit(self, data, *irls(data, self.link))
 
     def _fit_with_care(self, data: ModelData, cases: Cases) -> GLMFit:
         matrix, kept, to_original = rescale(cases.matrix, data.encoder.intercept)

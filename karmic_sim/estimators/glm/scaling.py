@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, solve_triangular
 
 _ALIASED = 1e-7
 """The share of a column that must be new, as in R's `lm`."""
@@ -49,6 +49,11 @@ def triangular_factor(matrix: np.ndarray) -> np.ndarray:
     if not failed and (factor.diagonal() ** 2 > 1e-6 * gram.diagonal()).all():
         return factor
     return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def standard_errors(factor: np.ndarray, to_original: np.ndarray) -> np.ndarray:
+    """In the original columns' units, from the triangular factor of the scaled information."""
+    return np.hypot.reduce(np.abs(solve_triangular(factor, to_original.T, trans="T")), axis=0)
 
 
 def _independent(factor: np.ndarray) -> np.ndarray:

@@ -4,6 +4,10 @@ The maximum likelihood estimate exists unless some direction b has sᵢ·xᵢᵀ
 signs s = ±1, and > 0 in some. That is so for every link here.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import numpy as np
 
 from karmic_sim.errors import DataError, SeparationError
@@ -16,6 +20,20 @@ REMEDY = (
 _TIE = 1e-9
 """Rows closer than this to the hyperplane, in the columns' own spreads, lie on it."""
 _ROWS_A_ROUND = 500
+KEEPS_SEPARATED = ContextVar("keeps_separated", default=False)
+
+
+@contextmanager
+def keeping_separated() -> Iterator[None]:
+    """Make `GLM.fit` warn of separated classes and return R's fit, whoever's code calls it.
+
+    A study or a fold that refused such samples would leave out the worst fits.
+    """
+    token = KEEPS_SEPARATED.set(True)
+    try:
+        yield
+    finally:
+        KEEPS_SEPARATED.reset(token)
 
 
 def separating_direction(matrix: np.ndarray, signs: np.ndarray) -> np.ndarray | None:

@@ -97,6 +97,8 @@ def summary(contents: Contents) -> str:
     results = counted(sum(fits.total for fits in contents.fits.values()), "fit")
     if subject.is_suite:
         results += f" in {counted(len(subject.parts), 'study', 'studies')}"
+    if separated := sum(fits.separated for fits in contents.fits.values()):
+        results += f", of which {separated:,} had separated classes (kept)"
     findings = [found for part in subject.parts for found in part.findings]
     if not findings:
         return f"{results}."

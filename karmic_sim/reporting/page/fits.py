@@ -27,10 +27,14 @@ class Fits:
             {dim: like[dim].values[at[like.dims.index(dim)]] for dim in self.dims}
             | {"status": status.values[at], "message": texts[message.values[at]]},
             index=identity[at],
-        ).sort_values("status", ascending=False, kind="stable")
+        )
+        # A failure speaks before separation, and separation before a warning.
+        gravity = table["status"].replace({Status.WARNED: Status.SEPARATED - 1})
+        table = table.iloc[np.argsort(-gravity.to_numpy(), kind="stable")]
         self.troubled = table[~table.index.duplicated()].sort_index()
-        """A row for each fit that failed or warned: its labels, `status` and `message`."""
+        """A row for each fit that did not end cleanly: its labels, `status` and `message`."""
         self.failed = self.troubled[is_lost(self.troubled["status"])]
+        self.separated = int((self.troubled["status"] == Status.SEPARATED).sum())
 
 
 def _shared_dimensions(results: xr.Dataset) -> list[str]:

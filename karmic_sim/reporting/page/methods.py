@@ -256,6 +256,11 @@ def _replications(part: Part, fits: Fits) -> str:
         )
     else:
         sentences.append("No fit failed.")
+    if fits.separated:
+        sentences.append(
+            f"In {counted(fits.separated, 'fit')} the classes were separated, in the sample or in "
+            "a fold; the estimates at which R's glm stops are kept."
+        )
     return " ".join(sentences)
 
 

@@ -25,10 +25,11 @@ from karmic_sim.results.summaries import at_the_cap, summarize
 
 _MOST_MESSAGES = 8
 _CAUSES = {
+    Status.SEPARATED: "had separated classes",
     Status.WARNED: "gave a warning",
     Status.NOT_RUN: "did not run",
     Status.ONE_CLASS: "had only one class",
-    Status.SEPARATION: "had perfectly separated classes",
+    Status.SEPARATION: "had separated classes and were stored without a value",
     Status.EXCEPTION: "raised an error",
     Status.KILLED: "crashed",
     Status.TIMED_OUT: "ran out of time",
@@ -39,12 +40,13 @@ _REMEDY = "integration_points, or give a law that has only a sampler from_unifor
 
 def failure_count(fits: Fits, estimators: int) -> Sentence:
     """With the causes, and with the estimators at fault where there are several."""
-    failed, warned = fits.failed, len(fits.troubled) - len(fits.failed)
-    kept = f" {counted(warned, 'fit')} gave a warning, and {'is' if warned == 1 else 'are'} kept."
+    failed, kept = fits.failed, ""
+    for code in (Status.SEPARATED, Status.WARNED):
+        if count := int((fits.troubled["status"] == code).sum()):
+            verb = "is" if count == 1 else "are"
+            kept += f" {counted(count, 'fit')} {_CAUSES[code]}, and {verb} kept."
     if failed.empty:
-        return Sentence(
-            "No failures.", f"All {fits.total:,} fits gave a result.{kept * bool(warned)}"
-        )
+        return Sentence("No failures.", f"All {fits.total:,} fits gave a result.{kept}")
     causes = failed["status"].value_counts()
     text = listed(f"{count:,} {_CAUSES[Status(code)]}" for code, count in causes.items())
     text = text if len(causes) > 1 else "each " + text.partition(" ")[2]
@@ -53,7 +55,7 @@ def failure_count(fits: Fits, estimators: int) -> Sentence:
     verb = "have no result" if Status.NOT_RUN in causes else "failed"
     return Sentence(
         f"{len(failed):,} of {fits.total:,} fits {verb}:",
-        f"{text}. They are left out, so the rest may not be typical.{kept * bool(warned)}",
+        f"{text}. They are left out, so the rest may not be typical.{kept}",
         tone="inconclusive",
     )
 
@@ -79,7 +81,7 @@ def failure_table(fits: Fits) -> Table | None:
     counts = kinds.groupby([fits.troubled[dim] for dim in dims], sort=False).sum()
     columns = {name: [f"{x:,}" for x in counts[name][:MAX_ROWS]] for name in counts}
     cells = labels_of(counts.index.to_frame(index=False))
-    caption = "Fits that failed or gave a warning, by cause."
+    caption = "Fits that failed, had separated classes or gave a warning, by cause."
     return labelled_table("failures", caption, cells, columns, counts.reset_index())
 
 
