@@ -12,6 +12,8 @@ class Link(NamedTuple):
 
     to_index: Callable[[Any], Any]
     to_probability: Callable[[Any], Any]
+    to_log_odds: Callable[[Any], Any]
+    """From the index, so that it stays finite where the probability rounds to 0 or 1."""
 
 
 def _cloglog(probability: Any) -> Any:
@@ -23,10 +25,19 @@ def _inverse_cloglog(index: Any) -> Any:
     return -np.expm1(-np.exp(np.minimum(index, 40.0)))
 
 
+def _probit_log_odds(index: Any) -> Any:
+    return special.log_ndtr(index) - special.log_ndtr(-index)
+
+
+def _cloglog_log_odds(index: Any) -> Any:
+    hazard = np.exp(np.minimum(index, 300.0))  # Its square must not overflow.
+    return index + hazard + np.log(special.exprel(-hazard))
+
+
 LINKS = {
-    "logit": Link(special.logit, special.expit),
-    "probit": Link(special.ndtri, special.ndtr),
-    "cloglog": Link(_cloglog, _inverse_cloglog),
+    "logit": Link(special.logit, special.expit, np.asarray),
+    "probit": Link(special.ndtri, special.ndtr, _probit_log_odds),
+    "cloglog": Link(_cloglog, _inverse_cloglog, _cloglog_log_odds),
 }
 
 

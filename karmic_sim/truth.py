@@ -16,6 +16,8 @@ class Truth:
     """The link under which η is linear in the features, with an intercept, if there is one."""
     smoothness: float = math.nan
     """The Hölder exponent β of η; infinite for an analytic η."""
+    strong_density: float = math.nan
+    """1 if X has a density bounded above and below on a compact support."""
     margin_exponent: float = math.nan
     positive_rate: float = math.nan
     bayes_threshold: float = math.nan

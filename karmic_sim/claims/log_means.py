@@ -9,7 +9,8 @@ import numpy as np
 from scipy import special
 
 from karmic_sim.claims.findings import Curve
-from karmic_sim.results.means import estimate, estimate_ratio, widening
+from karmic_sim.distributions.integrals.points import GROUPS
+from karmic_sim.results.means import SharedError, estimate, estimate_ratio, moments, widening
 
 _UNBOUNDED = 1e3
 """The change in a log where the mean could reach zero."""
@@ -36,7 +37,7 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class LogMeans:
-    """The log of a mean, a ratio of means or a quantile at each size. Sizes are independent."""
+    """The log of a mean, a ratio of means or a quantile at each size. Each has its own seeds."""
 
     sizes: np.ndarray
     logs: np.ndarray
@@ -44,6 +45,9 @@ class LogMeans:
     variances: np.ndarray
     skews: np.ndarray
     """Those of adjusted means. Errors are widened last, since skews cancel in a slope."""
+    shifts: np.ndarray
+    noise: np.ndarray
+    """These two are the `SharedError` of the logs, which a reference sample gives all sizes."""
     tried: np.ndarray
     kept: np.ndarray
     separated: np.ndarray
@@ -70,11 +74,13 @@ class LogMeans:
         controls: Sequence[np.ndarray] = (),
         worst: np.ndarray | float = math.nan,
         separated: np.ndarray | bool = False,
+        parts: tuple[Any, Any] = (0.0, 0.0),
     ) -> "LogMeans":
         """From values by size and seed. `over` is a denominator from the same replications.
 
         Only the `planned` replications count. One of them that has no value is taken to lie
-        between the others at its size, or to reach its `worst` if that is larger.
+        between the others at its size, or to reach its `worst` if that is larger. `parts` are those
+        of the values and of `over`. A quantile is taken to move by the same share as the mean.
         """
         is_ratio, over = over is not None, np.ones_like(values) if over is None else over
         planned = np.broadcast_to(planned, values.shape)
@@ -96,11 +102,18 @@ class LogMeans:
             # Only a complete size is ever adjusted, and there nothing can move.
             is_complete = (valid == planned).all(axis=1) & np.isfinite(logs)
             fall, rise = (np.where(is_complete, 0.0, end - logs) for end in ends)
+            top, bottom = (
+                moments(np.where(valid, it, np.nan))[0][:, None] for it in (values, over)
+            )
+            moved = parts[0] / top - parts[1] / bottom
+            shared = SharedError.of(moved.reshape(-1, *moved.shape[-2:]), valid)
         columns = {
             "sizes": np.asarray(sizes, float),
             "logs": np.where(infinite.any(axis=1), np.nan, logs),
             "variances": variances,
             "skews": skews,
+            "shifts": shared.shifts,
+            "noise": shared.noise,
             "tried": planned.sum(axis=1),
             "kept": valid.sum(axis=1),
             "separated": (valid & separated).sum(axis=1),
@@ -121,6 +134,8 @@ class LogMeans:
             self,
             logs=self.logs / power,
             variances=self.variances / power**2,
+            shifts=self.shifts / power,
+            noise=self.noise / power**2,
             fall=self.fall / power,
             rise=self.rise / power,
         )
@@ -157,11 +172,13 @@ class LogMeans:
     def combine(self, weights: np.ndarray) -> Estimate:
         """A linear combination of the logs, with Satterthwaite's degrees of freedom."""
         terms = weights**2 * self.variances
-        spread = float((terms**2 / np.maximum(self.kept - 1, 1)).sum())
-        freedom = terms.sum() ** 2 / spread if spread else math.inf
+        shared = float(SharedError(weights @ self.shifts, weights**2 @ self.noise).variance)
+        spread = float((terms**2 / np.maximum(self.kept - 1, 1)).sum()) + shared**2 / (GROUPS - 1)
+        freedom = (terms.sum() + shared) ** 2 / spread if spread else math.inf
         error = math.sqrt(terms.sum())
         if error:
             error *= float(widening((np.sign(weights) * (terms / error**2) ** 1.5) @ self.skews))
+        error = math.hypot(error, math.sqrt(shared))
         return Estimate(float(weights @ self.logs), error, freedom)
 
     def slope_weights(self, part: slice = slice(None)) -> np.ndarray:
@@ -177,6 +194,7 @@ class LogMeans:
 
     def curve(self, label: str = "simulated") -> Curve:
         errors = np.sqrt(self.variances) * widening(self.skews)
+        errors = np.hypot(errors, SharedError(self.shifts, self.noise).error)
         margin = special.stdtrit(np.maximum(self.kept - 1, 1), 0.975) * errors
         low, high = np.exp(self.logs - margin), np.exp(self.logs + margin)
         return Curve(label, self.sizes, np.exp(self.logs), "measured", low, high)

@@ -16,8 +16,14 @@ from karmic_sim.grid.skeleton import rule_key
 from karmic_sim.results.layout import OUTSIDE
 from karmic_sim.results.means import moments
 from karmic_sim.results.outcomes import Status
-from karmic_sim.results.selection import cell_dimensions, expected, separated, usable_controls
-from karmic_sim.results.variables import EstimatorFacts, LawFacts
+from karmic_sim.results.selection import (
+    cell_dimensions,
+    expected,
+    parts_of,
+    separated,
+    usable_controls,
+)
+from karmic_sim.results.variables import EstimatorFacts, LawFacts, part_names
 from karmic_sim.thresholds.rules import threshold_rule
 
 _FAILED_ON_ITS_DATA = (Status.ONE_CLASS, Status.SEPARATION, Status.EXCEPTION)
@@ -77,8 +83,9 @@ class CellView:
         for the variable's own. They are computed from them, and from those of the cell `beside`.
         """
         bottom = self.values(over) if isinstance(over, str) else None
+        of_bottom = self._parts(over) if isinstance(over, str) else 0.0
         if isinstance(over, CellView):
-            bottom, beside = over.values(name), over
+            bottom, of_bottom, beside = over.values(name), over._parts(name), over
         both = [self] if beside is None else [self, beside]
         is_excess = name == "excess" and over is None
         worst: np.ndarray | float = np.nan
@@ -95,6 +102,7 @@ class CellView:
             controls=[control for cell in both for control in cell._controls(name)],
             worst=worst,
             separated=np.any([cell._mask(separated, name) for cell in both], axis=0),
+            parts=(self._parts(name) if values is None else 0.0, of_bottom),
         )
         order = np.argsort(self.sizes)
         series = replace(series, saturation=self._saturation[order], is_excess=is_excess)
@@ -113,6 +121,14 @@ class CellView:
             self._masks[find, name] = find(self.results, name).variable
         mask = self._masks[find, name].isel(self.position, missing_dims="ignore")
         return mask.transpose("n", "seed").values
+
+    def _parts(self, name: str) -> np.ndarray | float:
+        """By part of the law's reference sample, n and seed."""
+        if part_names(name)[0] not in self.results:
+            return 0.0
+        parts = {part: (("n", "seed"), self.values(part)) for part in part_names(name)}
+        own = xr.Dataset(parts)
+        return parts_of(own, name, own[part_names(name)[0]])
 
     def _controls(self, name: str) -> list[np.ndarray]:
         return [self.values(control) for control in usable_controls(self.results, name)]

@@ -30,6 +30,15 @@ class BayesRule:
     utility_error: float = 0.0
     tie_share: float = 0.0
     """The probability of calling a row positive when its η is exactly δ*."""
+    parts: tuple[Confusion, ...] = ()
+    """The rule's matrix on each part of a reference sample, if it comes from one."""
+
+    def on_part(self, part: int, metric: Metric) -> "BayesRule":
+        """The same rule, were that part of the reference sample the whole law."""
+        if not self.parts:
+            return self
+        matrix = self.parts[part]
+        return BayesRule(self.threshold, float(metric(matrix)), matrix, tie_share=self.tie_share)
 
     def calls(self, eta: np.ndarray) -> np.ndarray:
         """The probability of calling each row positive."""

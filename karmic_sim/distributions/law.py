@@ -155,6 +155,11 @@ class LawBase(FamilyBase):
         """The law under which a fit is scored, if that is not the law of its rows."""
         return self
 
+    @property
+    def is_clustered(self) -> bool:
+        """Whether the rows of one sample share something random, such as their centres' effects."""
+        return False
+
     def draw(self, n: int, stream: Stream) -> tuple[Any, np.ndarray]:
         """The rows of a replication."""
         return self.sample(n, stream.generator())

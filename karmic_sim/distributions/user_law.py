@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from karmic_sim.distributions.law import (
     ClosedForms,
@@ -24,6 +25,10 @@ from karmic_sim.metrics.base import Metric
 from karmic_sim.streams import Stream
 
 _TRIAL_ROWS = 20_000
+_CLUSTER_TRIALS = ((256, 256), (12, 2**14))
+"""Samples and their rows: many small ones show small clusters, and large ones show weak effects."""
+_FALSE_ALARM = 1e-10
+_WATCHED_FEATURES = 64
 _FACTS = [stated.name for stated in fields(StatedFacts)]
 
 
@@ -53,6 +58,15 @@ class UserLaw(Adapter, LawBase):
     @property
     def columns(self) -> tuple[str, ...]:
         return self._trial.columns
+
+    @cached_property
+    def is_clustered(self) -> bool:
+        rng = np.random.default_rng(0)
+        for count, rows in _CLUSTER_TRIALS:
+            samples = (self.checked_sample(rows, rng)[0] for _ in range(count))
+            if _differ([_numbers(features, self.eta(features)) for features in samples]):
+                return True
+        return False
 
     def draw(self, n: int, stream: Stream) -> tuple[Any, np.ndarray]:
         with stream.seeded():
@@ -166,6 +180,37 @@ class UserLaw(Adapter, LawBase):
 class _Trial(NamedTuple):
     columns: tuple[str, ...]
     is_ordered: bool
+
+
+def _numbers(features: Any, eta: np.ndarray) -> np.ndarray:
+    """A row for η, and one for each of the first features. Categories become their hashes."""
+    if not is_frame(features):
+        return np.vstack([eta, features.reshape(len(eta), -1).T[:_WATCHED_FEATURES]])
+    from pandas.util import hash_pandas_object
+
+    columns = [
+        column.to_numpy(float, na_value=np.nan)
+        if column.dtype.kind in "biuf"
+        else hash_pandas_object(column, index=False)
+        for _, column in features.iloc[:, :_WATCHED_FEATURES].items()
+    ]
+    return np.array([eta, *columns], dtype=float)
+
+
+def _differ(samples: list[np.ndarray]) -> bool:
+    """Whether samples differ more than those of independent rows would.
+
+    It is the χ² test of equal shares above each quartile, which heavy tails cannot mislead. With
+    fixed class sizes the samples differ less.
+    """
+    table = np.nan_to_num(samples)
+    count, _, rows = table.shape
+    quartiles = np.quantile(table[..., :256], [0.25, 0.5, 0.75], axis=(0, 2), method="lower")
+    shares = np.hstack([(table > cut[:, None]).mean(axis=2) for cut in quartiles])
+    shares = shares[:, np.abs(shares.mean(axis=0) - 0.5) < 0.48]
+    mean = shares.mean(axis=0)
+    statistics = count * rows * shares.var(axis=0) / (mean * (1 - mean))
+    return bool((special.chdtrc(count - 1, statistics) < _FALSE_ALARM).any())
 
 
 def _shows_order(features: Any, labels: np.ndarray, eta: np.ndarray) -> bool:

@@ -82,9 +82,9 @@ class FitBase(Item, ABC):
         """The intercept, slopes and link, if the fit is linear in the raw columns."""
         return None
 
-    def ranking(self) -> FitBase:
-        """A fit that orders the rows as this one would if no probability rounded to 0 or 1."""
-        return self
+    def log_odds(self, frame: ArrayFrame | pd.DataFrame) -> np.ndarray | None:
+        """The logit of `predict`, if the fit knows it where that rounds to 0 or 1."""
+        return None
 
     def terms(self, frame: ArrayFrame | pd.DataFrame) -> np.ndarray:
         """The model matrix of some rows, if the estimator `has_terms`."""

@@ -140,6 +140,12 @@ class ScikitLearnFit(FitBase):
         features = _features(columns.pandas_frame(frame), self.features)
         return positive_scores(self.model, features, self.positive) if len(frame) else np.empty(0)
 
+    def log_odds(self, frame: Any) -> np.ndarray | None:
+        """The model's decision function. A study uses it only if the probabilities bear it out."""
+        if not hasattr(self.model, "decision_function"):
+            return None
+        return self.model.decision_function(_features(columns.pandas_frame(frame), self.features))
+
 
 def only_ranks(model: Any) -> bool:
     """Whether its scores are those of a `decision_function`, and not probabilities."""

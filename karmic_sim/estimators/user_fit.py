@@ -32,6 +32,17 @@ class UserFit(Adapter, FitBase):
         with self._stream.seeded():
             return checked_scores(self._stream.lend(self).predict(as_frame(frame)), len(frame))
 
+    def log_odds(self, frame: Any) -> np.ndarray | None:
+        if hasattr(self.declared, "log_odds"):
+            with self._stream.seeded():
+                stated = self._stream.lend(self).log_odds(as_frame(frame))
+            if stated is not None:
+                return np.asarray(stated, dtype=float).ravel()
+        if not (isinstance(frame, ArrayFrame) and (index := self.linear_index())):
+            return None
+        slopes = [index.slopes.get(column, 0.0) for column in frame.names]
+        return LINKS[index.link].to_log_odds(index.intercept + frame.features @ slopes)
+
     def linear_index(self) -> LinearIndex | None:
         """The fit's own account of its linear rule, unless its predictions contradict it."""
         stated = self.declared.linear_index() if hasattr(self.declared, "linear_index") else None

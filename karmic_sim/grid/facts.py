@@ -29,6 +29,7 @@ def law_facts(population: Population, metric: Metric, bayes: BayesRule) -> LawFa
     return LawFacts(
         **asdict(population.law.facts(bayes.threshold)),
         bayes_threshold=bayes.threshold,
+        bayes_threshold_error=bayes.threshold_error,
         bayes_utility=bayes.utility,
         bayes_utility_error=bayes.utility_error,
         attainable_gain=max(bayes.utility - _best_constant_utility(metric, rate), 0.0),
@@ -66,6 +67,7 @@ def truth_of(population: Population, facts: LawFacts) -> Truth:
         relevant=forms.relevant or population.columns,
         link=forms.linear_index.link if forms.linear_index else None,
         smoothness=facts.smoothness,
+        strong_density=facts.strong_density,
         margin_exponent=facts.margin_exponent,
         positive_rate=facts.positive_rate,
         bayes_threshold=facts.bayes_threshold,

@@ -22,6 +22,7 @@ from karmic_sim.results.variables import EstimatorFacts, LawFacts
 from karmic_sim.simulation.controls import CONTROLS, has_independent_rows
 from karmic_sim.simulation.job import Cell, SampleJob
 from karmic_sim.simulation.named_measures import MeasureBase
+from karmic_sim.simulation.parts import OnParts, on_parts
 from karmic_sim.simulation.replication import Replication
 from karmic_sim.streams import globals_kept
 from karmic_sim.validation import whole_number
@@ -66,6 +67,9 @@ class Plan:
         self.n_train = self._full(
             tuple(d for d in dims if d in (*of_a_fit, "n", "split")), math.nan
         )
+        is_sampled = self.settings.map(lambda setting: setting.population.is_sampled).any()
+        self.parts = list(on_parts(design.measures)) if is_sampled else []
+        """The cells for the error of a reference sample, each known by its first variable."""
         self._outputs = list(self._find_outputs())
         self.keys = {
             output.variable: self._full(dims if output.reads_threshold else without_rule, None)
@@ -120,10 +124,15 @@ class Plan:
 
     def _find_outputs(self) -> Iterator[_Output]:
         yield _Output("excess", None, True, [], [])
+        sources: dict[MeasureBase | str, list[Source]] = {}
         for label, item in self.design.measures.items():
             identity = self.identities["measure"][label]
-            sources = [Source("measure", label, identity.key)] if identity.is_own_code else []
-            yield _Output(label, item, item.reads_threshold, [identity.key], sources)
+            own = [Source("measure", label, identity.key)] if identity.is_own_code else []
+            sources[item] = own
+            yield _Output(label, item, item.reads_threshold, [identity.key], own)
+        for names, parts in self.parts:
+            keys = [identify(parts).key]
+            yield _Output(names[0], parts, parts.reads_threshold, keys, sources.get(parts.of, []))
         for label, item in self.design.controls.items():
             yield _Output(label, item, item.reads_threshold, [identify(item).key], [])
 
@@ -160,8 +169,12 @@ class Plan:
             job.arms.append(arm)
         _put_all({"n_train": self.n_train}, first.at, {"n_train": arm.n_train})
         stem = [REVISION, law.key, *sample, arm.n_train, fit.key, metric.key]
+        if setting.population.is_pooled:
+            stem.append("pooled reference")
         used = [("distribution", law), ("estimator", fit), ("metric", metric)]
         for output in self._outputs:
+            if isinstance(output.measure, OnParts) and not setting.population.is_sampled:
+                continue
             for entry in entries:
                 ruled = output.reads_threshold
                 if output.variable in CONTROLS and not self._has_controls(setting, entry, ruled):

@@ -18,6 +18,7 @@ from karmic_sim.streams import globals_kept
 from karmic_sim.validation import as_list
 
 _RULE_OUTCOMES = ("excess", "utility", "threshold")
+_WITHOUT_CERTAIN_PREDICTIONS = ("calibration_slope", "calibration_intercept")
 
 
 def read_recorded(
@@ -47,6 +48,8 @@ def read_recorded(
             raise unknown("outcome", name, choices)
         if name not in (*_RULE_OUTCOMES, *found):
             found[name] = measure(name)
+    if any(measure(name) in found.values() for name in _WITHOUT_CERTAIN_PREDICTIONS):
+        found.setdefault("certain_share", measure("certain_share"))
     return found, tuple(names)
 
 

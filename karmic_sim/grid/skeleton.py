@@ -61,6 +61,12 @@ def layout_of(plan: Plan) -> xr.Dataset:
             variables[name] = index(
                 label, column=column, role="control", reads_threshold=ruled, long_name=long_name
             )
+    for names, parts in plan.parts:
+        about, ruled = parts.long_name, int(parts.reads_threshold)
+        for column, name in enumerate(names):
+            variables[name] = index(
+                names[0], column=column, role="part", reads_threshold=ruled, long_name=about
+            )
     for name, fact in (plan.facts | _design_facts(plan)).items():
         variables[name] = xr.Variable(fact.dims, fact.values.copy(), {"long_name": FACTS[name]})
 

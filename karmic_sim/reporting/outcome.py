@@ -9,8 +9,8 @@ import xarray as xr
 from karmic_sim.reporting.display import shown
 from karmic_sim.reporting.wording import label, left_out
 from karmic_sim.results.performance import beside
-from karmic_sim.results.selection import expected, simulated
-from karmic_sim.results.variables import FACTS, RULE_GOALS, Goal
+from karmic_sim.results.selection import expected, parts_of, simulated
+from karmic_sim.results.variables import FACTS, RULE_GOALS, Goal, part_names
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,12 @@ class Outcome:
         if self.goal.target is None:
             return results
         values = results[self.name]
-        distance = np.abs(values.values - beside(results, self.goal.target, values).values)
-        return results.assign({self.name: values.copy(data=distance)})
+        gap = values.values - beside(results, self.goal.target, values).values
+        moved = parts_of(results, self.name, values) - parts_of(results, self.goal.target, values)
+        changed = {self.name: np.abs(gap)}
+        if moved.any():
+            changed |= dict(zip(part_names(self.name), np.sign(gap) * moved, strict=True))
+        return results.assign({name: values.copy(data=data) for name, data in changed.items()})
 
 
 def outcomes_of(results: xr.Dataset) -> list[Outcome]:

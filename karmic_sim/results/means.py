@@ -2,12 +2,17 @@
 
 Seeds lie along the last axis. A *control* is a number of each replication whose mean is known to
 be zero, so any multiple of it can be taken from the values without changing their expectation.
+*Parts* say how far each value moves on each independent part of a reference sample, whose error
+all the seeds share.
 """
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
+
+from karmic_sim.distributions.integrals.points import GROUPS
 
 FOLDS = 10
 LEAST_SEEDS = 20
@@ -21,6 +26,8 @@ _FOR_SLOPES, _FOR_SKEW = 0.6, 14.0
 """The sizes of the two allowances in an adjusted mean's error. They were set by its coverage."""
 _IMPLAUSIBLE = 6.0
 """An adjustment of so many plain standard errors shows that the seeds were not a fair sample."""
+_FOR_FEW_PARTS = special.stdtrit(GROUPS - 1, 0.975) / special.ndtri(0.975)
+"""A reference sample's error is found from few parts. So widened, its 95% limits are Student's."""
 _SMALL_GAIN, _OFF_CENTRE = 2.0, 3.0
 """Below this gain, every control's mean must lie within so many standard errors of zero."""
 
@@ -35,6 +42,7 @@ NO_HELP = "the controls do not help"
 class Means(NamedTuple):
     mean: np.ndarray
     error: np.ndarray
+    """That of the seeds alone, which more of them would lower."""
     used: np.ndarray
     gain: np.ndarray
     """The variance of the plain mean over that of this one."""
@@ -47,10 +55,38 @@ class Means(NamedTuple):
         """Whether the standard error is below this share of the mean. It never is of zero."""
         return self.error < precision * np.abs(self.mean)
 
-    def seeds_needed(self, precision: float) -> np.ndarray:
-        """Those with a value at which the standard error would be this share of the mean."""
+    def seeds_needed(self, precision: float, floor: Any = 0.0) -> np.ndarray:
+        """The seeds with a value at which the standard error would be this share of the mean.
+
+        `floor` is a further error, which no number of seeds lowers.
+        """
         with np.errstate(all="ignore"):
-            return np.maximum(np.ceil(self.used * (self.error / (precision * self.mean)) ** 2), 2)
+            room = np.sqrt(np.maximum((precision * self.mean) ** 2 - floor**2, 0))
+            return np.maximum(np.ceil(self.used * (self.error / room) ** 2), 2)
+
+
+class SharedError(NamedTuple):
+    """What a reference sample does to means over seeds."""
+
+    shifts: np.ndarray
+    """How far each mean moves on each part. The parts lie along the last axis."""
+    noise: np.ndarray
+    """The variance in that which comes from the seeds, and so is in their own error already."""
+
+    @classmethod
+    def of(cls, parts: np.ndarray, used: np.ndarray) -> "SharedError":
+        """From parts along the first axis, at the seeds that are `used`."""
+        shifts, errors, _ = moments(np.where(used, parts, np.nan))
+        noise = np.nan_to_num(errors**2).mean(axis=0) / (GROUPS - 1)
+        return cls(np.nan_to_num(np.moveaxis(shifts, 0, -1)), noise)
+
+    @property
+    def variance(self) -> np.ndarray:
+        return np.maximum((self.shifts**2).mean(axis=-1) / (GROUPS - 1) - self.noise, 0)
+
+    @property
+    def error(self) -> np.ndarray:
+        return _FOR_FEW_PARTS * np.sqrt(self.variance)
 
 
 def widening(skew: Any) -> Any:

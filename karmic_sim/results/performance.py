@@ -7,12 +7,13 @@ import pandas as pd
 import xarray as xr
 
 from karmic_sim.errors import SpecificationError, unknown
-from karmic_sim.results.means import estimate, moments
+from karmic_sim.results.means import SharedError, estimate, moments
 from karmic_sim.results.selection import (
     Results,
     controls_of,
     expected,
     in_design,
+    parts_of,
     simulated,
     with_all_dimensions,
 )
@@ -69,6 +70,11 @@ def performance(
     controls = [control.values[kept] for control in controls_of(results, variable)]
     bias, bias_se, used, *_ = estimate(found - true, controls, planned)
     mse, mse_se, *_ = estimate((found - true) ** 2, controls, planned)
+    array, valid = simulated(results, variable), np.isfinite(found)
+    of_estimate, of_truth = (parts_of(results, it, array)[:, kept] for it in (variable, truth))
+    moved = of_estimate - of_truth
+    bias_se = np.hypot(bias_se, SharedError.of(moved, valid).error)
+    mse_se = np.hypot(mse_se, SharedError.of(2 * (found - true) * moved, valid).error)
     with np.errstate(all="ignore"):
         spread, rmse = moments(found)[1] * np.sqrt(used), np.sqrt(mse)
         statistics = {
@@ -81,7 +87,13 @@ def performance(
         }
         if limits:
             share = ((limits[0] <= true) & (true <= limits[1])).sum(axis=1) / used
-            statistics |= {"coverage": share, "coverage_se": np.sqrt(share * (1 - share) / used)}
+            # A part errs more than the whole sample, and a share is linear only in small steps.
+            scale = np.sqrt(len(of_truth))
+            nearby = true + of_truth / scale
+            covers = (limits[0] <= nearby) & (nearby <= limits[1])
+            shared = SharedError.of(scale * (covers - covers.mean(axis=0)), valid).error
+            error = np.hypot(np.sqrt(share * (1 - share) / used), shared)
+            statistics |= {"coverage": share, "coverage_se": error}
     return joined(table, statistics | {"n_used": used, "n_failed": planned.sum(axis=1) - used})
 
 

@@ -9,10 +9,25 @@ import xarray as xr
 from karmic_sim.errors import SpecificationError, unknown
 from karmic_sim.items import as_text
 from karmic_sim.results.outcomes import Status, is_lost
-from karmic_sim.results.variables import CONTROL, DIMENSIONS, NO_METRIC, OWN, RULE_VARIABLES
+from karmic_sim.results.variables import (
+    CONTROL,
+    DIMENSIONS,
+    NO_METRIC,
+    OWN,
+    PART,
+    RULE_VARIABLES,
+    part_names,
+)
 from karmic_sim.validation import as_list
 
 Results = xr.Dataset | dict[str, xr.Dataset]
+
+_ERROR_OF_THE_LAW: dict[str | float, str] = {
+    "bayes_threshold": "bayes_threshold_error",
+    "bayes_utility": "bayes_utility_error",
+    "utility": "bayes_utility_error",
+}
+"""The facts that stand in for parts. The utility needs one in stores that recorded none."""
 
 
 def with_all_dimensions(results: Any) -> xr.Dataset:
@@ -52,7 +67,7 @@ def cell_dimensions(results: xr.Dataset) -> list[str]:
 def simulated_names(results: xr.Dataset) -> list[str]:
     names = (str(name) for name in results.data_vars if "seed" in results.variables[name].dims)
     apart = {"status", "message", *control_names(results)}
-    return [name for name in names if name not in apart]
+    return [name for name in names if name not in apart and not name.startswith(PART)]
 
 
 def control_names(results: xr.Dataset, variable: str = "excess") -> list[str]:
@@ -89,6 +104,27 @@ def controls_of(results: xr.Dataset, variable: str) -> list[xr.DataArray]:
     values = simulated(results, variable)
     found = (results.variables[name] for name in usable_controls(results, variable))
     return [values.copy(data=control.set_dims(values.sizes).values) for control in found]
+
+
+def parts_of(results: xr.Dataset, variable: str | float, like: xr.DataArray) -> np.ndarray:
+    """How far a variable moves on each part of the law's reference sample; 0 if it has none.
+
+    The parts come first, and then the axes of `like`. Where all are 0, there is only one.
+    """
+    names = part_names(str(variable))
+    if names[0] in results:
+        parts = np.array([results.variables[name].set_dims(like.sizes).values for name in names])
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num(parts - parts.mean(axis=0), posinf=0, neginf=0)
+    has_excess = part_names("excess")[0] in results and "threshold_rule" in like.dims
+    if variable == "bayes_utility" and has_excess:
+        return parts_of(results, "utility", like) + parts_of(results, "excess", like)
+    error = results.variables.get(_ERROR_OF_THE_LAW.get(variable))
+    if error is None or not (error.values > 0).any():
+        return np.zeros((1, *like.shape))
+    # Parts that lie to either side by turns have just that error.
+    sides = np.resize([1, -1], len(names)) * np.sqrt(len(names) - 1)
+    return np.multiply.outer(sides, np.nan_to_num(error.set_dims(like.sizes).values))
 
 
 def in_design(results: xr.Dataset, variable: str = "excess") -> xr.DataArray:

@@ -13,7 +13,7 @@ from scipy import special
 
 from karmic_sim.errors import SpecificationError, unknown
 from karmic_sim.results.contenders import as_contenders, contenders, mixes_methods_and_rules
-from karmic_sim.results.means import SELECTED, Means, estimate, estimate_ratio, moments
+from karmic_sim.results.means import SELECTED, Means, SharedError, estimate, estimate_ratio, moments
 from karmic_sim.results.selection import (
     Results,
     control_names,
@@ -21,6 +21,7 @@ from karmic_sim.results.selection import (
     expected,
     has_even_seeds,
     in_design,
+    parts_of,
     position,
     separated,
     simulated,
@@ -37,7 +38,9 @@ def means(results: xr.Dataset, variable: str = "excess") -> xr.Dataset:
     """By cell and size: `mean`, `se`, the count `used`, the `gain`, and `plain_because`."""
     values = simulated(results, variable)
     names = ("mean", "se", "used", "gain", "plain_because")
-    found = zip(names, _estimate(results, variable), strict=False)
+    own = _estimate(results, variable)
+    whole = own._replace(error=np.hypot(own.error, _shared_error(results, variable)))
+    found = zip(names, whole, strict=False)
     labels = values.isel(seed=0, drop=True).coords
     return xr.Dataset({name: (values.dims[:-1], array) for name, array in found}, labels)
 
@@ -50,6 +53,23 @@ def _estimate(results: xr.Dataset, variable: str) -> Means:
     if control_names(results, variable) and not has_even_seeds(results):
         found.plain_because[...] = SELECTED
     return found
+
+
+def _shared_error(results: xr.Dataset, variable: str) -> np.ndarray:
+    values = simulated(results, variable)
+    return SharedError.of(parts_of(results, variable, values), np.isfinite(values.values)).error
+
+
+def _with_infinite(found: Means, values: np.ndarray) -> Means:
+    """One infinite value, as of a log loss, makes a mean infinite beyond doubt."""
+    infinite = np.isinf(values)
+    with np.errstate(invalid="ignore"):
+        total = values.sum(axis=-1, where=infinite)
+    return found._replace(
+        mean=np.where(total == 0, found.mean, total),
+        error=np.select([total == 0, np.isinf(total)], [found.error, 0.0], np.nan),
+        used=found.used + infinite.sum(axis=-1),
+    )
 
 
 def summarize(
@@ -74,6 +94,9 @@ def summarize(
         `n_failed` failed or were not run, and are left out. A cell that is not part of the design
         has no row.
 
+        For a law that is known by a reference sample, `se` includes that sample's error, which
+        more seeds do not lower. `reference_se` gives it alone.
+
         With `variance_reduction` the mean and `se` are adjusted. `gain` is the variance of the
         plain mean over theirs, and `plain_because` says why a mean was left plain. With the
         study's `precision`, `at_cap` marks the cells that ran all the seeds and missed it.
@@ -94,26 +117,32 @@ def summarize(
     inside = in_design(results, variable)
     table, values = rows_of(simulated(results, variable), inside)
     kept = inside.values.any(axis=-1)
-    found = Means(*(array[kept] for array in _estimate(results, variable)))
+    found = _with_infinite(Means(*(array[kept] for array in _estimate(results, variable))), values)
     wanted, used = expected(results, variable).values.sum(axis=-1)[kept], found.used
     ordered, rows = np.sort(values, axis=1), np.arange(len(values))
-    statistics = {"mean": found.mean, "se": found.error, "sd": moments(values)[1] * np.sqrt(used)}
+    spread = np.where(np.isfinite(found.mean), moments(values)[1] * np.sqrt(used), np.nan)
+    shared = _shared_error(results, variable)[kept]
+    statistics = {"mean": found.mean, "se": np.hypot(found.error, shared), "sd": spread}
     for name, level in _QUANTILES.items():
         at = level * np.maximum(used - 1, 0)
         below, above = (
             ordered[rows, np.floor(at).astype(int)],
             ordered[rows, np.ceil(at).astype(int)],
         )
-        statistics[name] = below + (at % 1) * (above - below)
+        with np.errstate(invalid="ignore"):
+            between = below + (at % 1) * (above - below)
+        statistics[name] = np.where(np.isinf(below), below, between)
     statistics |= {"n_used": used, "n_failed": wanted - used}
     statistics["n_separated"] = separated(results, variable).values.sum(axis=-1)[kept]
+    if shared.any():
+        statistics["reference_se"] = shared
     if control_names(results):
         statistics |= {"gain": found.gain, "plain_because": found.plain_because}
     if "precision" in results.attrs:
         ran_all = (wanted == results.sizes["seed"]) & was_run(results, variable).values[kept]
         statistics["at_cap"] = ran_all & ~found.meets(results.attrs["precision"])
     if precision is not None:
-        with_value = found.seeds_needed(number_between("precision", precision, 0, 1))
+        with_value = found.seeds_needed(number_between("precision", precision, 0, 1), shared)
         statistics["seeds_needed"] = np.ceil(with_value * wanted / np.maximum(used, 1))
     return joined(table, statistics)
 
@@ -197,9 +226,19 @@ def compare(
     planned = operator.and_(*sides(expected(results, variable))).values[kept]
     # A difference is adjusted as such, or one side's adjustment could undo the pairing.
     controls = [side.values[kept] for it in controls_of(results, variable) for side in sides(it)]
-    difference, error, used, *_ = estimate(values - base, controls, planned)
+    with np.errstate(invalid="ignore"):
+        gaps = values - base
+    difference, error, used, *_ = _with_infinite(estimate(gaps, controls, planned), gaps)
     ratio, ratio_error, *_ = estimate_ratio(values, base, controls, planned)
+    # Both sides are scored on the same parts, so most of a reference sample's error cancels.
+    moved = [sides(array.copy(data=part)) for part in parts_of(results, variable, array)]
+    own, of_base = (np.array([pair[side].values[kept] for pair in moved]) for side in (0, 1))
+    paired = np.isfinite(gaps)
+    error = np.hypot(error, SharedError.of(own - of_base, paired).error)
     with np.errstate(all="ignore"):
+        of_ratio = SharedError.of(own - ratio[:, None] * of_base, paired).error
+        ratio_error = np.hypot(ratio_error, of_ratio / moments(np.where(paired, base, np.nan))[0])
+        ratio = np.where(np.isfinite(difference), ratio, np.nan)
         quantile = special.stdtrit(used - 1.0, 0.975)
         statistic = np.where((difference == 0) & (error == 0), 0, np.abs(difference) / error)
         spread = np.exp(quantile * ratio_error / ratio)
@@ -238,7 +277,7 @@ def rows_of(array: xr.DataArray, inside: xr.DataArray) -> tuple[pd.DataFrame, np
     dims = array.dims[:-1]
     index = pd.MultiIndex.from_product([array[dim].values for dim in dims], names=dims)
     kept = inside.values.any(axis=-1).ravel()
-    values = np.where(inside.values & np.isfinite(array.values), array.values, np.nan)
+    values = np.where(inside.values, array.values, np.nan)
     return index[kept].to_frame(index=False), values.reshape(len(index), -1)[kept]
 
 

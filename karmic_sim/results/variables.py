@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, NamedTuple
 
+from karmic_sim.distributions.integrals.points import GROUPS
 from karmic_sim.distributions.law import StatedFacts, fact
 from karmic_sim.errors import SpecificationError
 
@@ -15,12 +16,18 @@ NO_METRIC = "none"
 """The one label on `metric` in a study without metrics."""
 CONTROL = "control__"
 """How the names of the control variates begin."""
+PART = "part__"
+"""How the names of a variable's values on the parts of a reference sample begin."""
 RULE_VARIABLES = {
     "excess": "excess: the Bayes utility less the utility",
     "utility": "value of the metric under the true law",
     "threshold": "chosen threshold",
     "excess_error": "standard error of the numerical integration of the excess",
 }
+
+
+def part_names(variable: str) -> list[str]:
+    return [f"{PART}{variable}__{part}" for part in range(GROUPS)]
 
 
 class Goal(NamedTuple):
@@ -56,6 +63,9 @@ class LawFacts(StatedFacts):
     """What the theory needs to know of a law with a metric."""
 
     bayes_threshold: float = fact("Bayes threshold")
+    bayes_threshold_error: float = fact(
+        "standard error of the Bayes threshold, where it comes from a sample"
+    )
     bayes_utility: float = fact("Bayes utility")
     bayes_utility_error: float = fact(
         "standard error of the Bayes utility, where it comes from a sample"

@@ -86,10 +86,14 @@ class Fitted(ABC):
     def comparison(self) -> Comparison:
         return self._compared(self.scores)
 
-    def ranking(self) -> Comparison:
-        """The comparison for a measure that reads only the order of the scores."""
-        fit = self.scores.ranking()
-        return self.comparison() if fit is self.scores else self._compared(fit)
+    def _compared(self, fit: FitBase) -> Comparison:
+        # Not a method: the comparison keeps it, and a cycle would keep a large sample in memory.
+        predict = partial(_predict, fit, self.draw)
+        parts = (self.draw.points(self._points), predict)
+        forms = self.draw.population.forms
+        if not forms.integrates_lines or not (index := fit.linear_index()):
+            return Comparison(*parts, partial(_log_odds, fit, self.draw))
+        return (LinearComparison if forms.linear_rules else NormalComparison)(*parts, index)
 
     @shared
     def once(self, step: Callable[..., Any], target: Target, rule: RuleBase | None) -> Any:
@@ -112,7 +116,7 @@ class Fitted(ABC):
             threshold = math.nan if rule.reads_metric else self.decide(target, rule).threshold
             return Score(math.nan, math.nan, threshold, math.nan)
         metric, bayes = target.metric, target.bayes
-        comparison, cut, threshold = self.decide(target, rule)
+        comparison, cut, threshold = self.decision(target, rule)
         confusion, error = comparison.assess(cut, bayes, metric)
         utility = metric(confusion)
         excess = bayes.utility - utility
@@ -125,15 +129,6 @@ class Fitted(ABC):
             )
         return Score(excess, utility, threshold, error)
 
-    def _compared(self, fit: FitBase) -> Comparison:
-        # Not a method: the comparison keeps it, and a cycle would keep a large sample in memory.
-        predict = partial(_predict, fit, self.draw)
-        parts = (self.draw.points(self._points), predict)
-        forms = self.draw.population.forms
-        if not forms.integrates_lines or not (index := fit.linear_index()):
-            return Comparison(*parts)
-        return (LinearComparison if forms.linear_rules else NormalComparison)(*parts, index)
-
 
 class FittedSteps(Fitted):
     """An estimate of η, whose threshold a rule chooses."""
@@ -145,6 +140,10 @@ class FittedSteps(Fitted):
     def decide(self, target: Target, rule: RuleBase) -> Labeller:
         threshold = self._procedure.threshold(rule, target.metric, self._rule_stream)
         return Labeller(self.comparison(), threshold, threshold)
+
+
+def _log_odds(fit: FitBase, draw: Draw, X: Any) -> np.ndarray | None:
+    return fit.log_odds(draw.named(X))
 
 
 def _predict(fit: FitBase, draw: Draw, X: Any) -> np.ndarray:

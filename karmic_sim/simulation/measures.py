@@ -19,6 +19,7 @@ from karmic_sim.validation import as_list
 
 _OF_A_RULE = ("threshold", "excess", "utility", "confusion")
 _OF_A_METRIC = ("metric", "excess", "utility", "bayes_threshold", "bayes_utility")
+_OF_THE_LAW = ("excess", "utility", "confusion", "expect", "bayes_utility")
 _MAPPING_NAMES = ("dict", "to_dict", "_asdict", "Series", "params")
 _MAPPING_OPERATIONS = ("BUILD_MAP", "BUILD_CONST_KEY_MAP")
 
@@ -68,6 +69,10 @@ class UserMeasure(Adapter, MeasureBase):
     @property
     def reads_metric(self) -> bool:
         return self._code is not None and not reads(self._code).names.isdisjoint(_OF_A_METRIC)
+
+    @property
+    def is_integral(self) -> bool:
+        return self._code is not None and not reads(self._code).names.isdisjoint(_OF_THE_LAW)
 
     @property
     def goal(self) -> Goal:
@@ -147,6 +152,10 @@ class MeasurePart(MeasureBase):
         return self.whole.reads_metric
 
     @property
+    def is_integral(self) -> bool:
+        return self.whole.is_integral
+
+    @property
     def goal(self) -> Goal:
         return self.whole.goal_of(self.part)
 
@@ -166,7 +175,7 @@ def measure(specification: Any) -> MeasureBase:
     if isinstance(specification, str):
         if specification not in MEASURES:
             raise unknown("measure", specification, MEASURES)
-        return NamedMeasure(specification)
+        return NamedMeasure(specification, MEASURES[specification].version)
     if isinstance(specification, type) or not callable(specification):
         raise SpecificationError(
             f"a measure is a name or a function of one replication, not {specification!r}."

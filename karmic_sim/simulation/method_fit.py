@@ -52,6 +52,9 @@ class _Probabilities:
         scores = np.asarray(self.fit.predict_proba(frame))
         return scores[:, 1] if scores.shape[1:] == (2,) else scores
 
+    def log_odds(self, frame: Any) -> Any:
+        return self.fit.log_odds(frame) if hasattr(self.fit, "log_odds") else None
+
     def linear_index(self) -> Any:
         return self.fit.linear_index() if hasattr(self.fit, "linear_index") else None
 

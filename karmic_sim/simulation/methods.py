@@ -189,6 +189,10 @@ class ScikitMethodFit:
         """The model's, if it has one."""
         return self.model.predict_proba
 
+    def log_odds(self, frame: pd.DataFrame) -> Any:
+        has_margins = hasattr(self.model, "decision_function")
+        return self.model.decision_function(frame) if has_margins else None
+
     @property
     def threshold(self) -> Any:
         """That of scikit-learn's two classifiers with a threshold, or of `TwoStepClassifier`."""

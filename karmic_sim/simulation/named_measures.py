@@ -40,6 +40,11 @@ class MeasureBase(Item, ABC):
         return False
 
     @property
+    def is_integral(self) -> bool:
+        """Whether it rests on integrals over the law, and so on any reference sample."""
+        return False
+
+    @property
     @abstractmethod
     def goal(self) -> Goal: ...
 
@@ -54,6 +59,9 @@ class _Definition(NamedTuple):
     goal: Goal
     has_error: bool = False
     reads_threshold: bool = False
+    is_integral: bool = True
+    version: int = 1
+    """Raised when this measure's numbers change, so that stores compute it again."""
 
 
 def _disagreement(fitted: Fitted, target: Target) -> float:
@@ -87,15 +95,23 @@ def _integral(name: str) -> Callable[[Fitted, Target], float]:
 
 
 def _plain(
-    long_name: str, of: Callable[[Fitted, Target], float], goal: Goal = LOWER
+    long_name: str,
+    of: Callable[[Fitted, Target], float],
+    goal: Goal = LOWER,
+    is_integral: bool = True,
 ) -> _Definition:
-    return _Definition(long_name, lambda fitted, target, _: (of(fitted, target),), goal)
-
-
-def _of_scores(long_name: str, statistic: performance.Statistic, goal: Goal) -> _Definition:
     return _Definition(
-        long_name, lambda fitted, *_: fitted.comparison().integral(statistic), goal, has_error=True
+        long_name, lambda fitted, target, _: (of(fitted, target),), goal, is_integral=is_integral
     )
+
+
+def _of_scores(
+    long_name: str, statistic: performance.Statistic, goal: Goal, version: int = 1
+) -> _Definition:
+    def compute(fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[float, ...]:
+        return fitted.comparison().integral(statistic)
+
+    return _Definition(long_name, compute, goal, has_error=True, version=version)
 
 
 def _of_labels(long_name: str, part: int, rest: int) -> _Definition:
@@ -110,7 +126,7 @@ def _of_labels(long_name: str, part: int, rest: int) -> _Definition:
 PAPER_MEASURES = {
     "l1": _plain("L1 error of the estimate", _integral("l1")),
     "ks": _plain("KS distance between the laws of the estimate and of η", _integral("ks")),
-    "sup_error": _plain("largest error of the estimate", _integral("sup_error")),
+    "sup_error": _plain("largest error of the estimate", _integral("sup_error"), is_integral=False),
     "confusion_gap": _plain(
         "largest distance between confusion matrices", _integral("confusion_gap")
     ),
@@ -119,26 +135,32 @@ PAPER_MEASURES = {
     ),
     "disagreement": _plain("weighted disagreement W with the Bayes rule", _disagreement),
     "pointwise_error": _plain(
-        "error of the estimate at a point of the Bayes boundary", _pointwise_error
+        "error of the estimate at a point of the Bayes boundary",
+        _pointwise_error,
+        is_integral=False,
     ),
     "wald_level": _plain(
-        "chi-squared level of the MLE's Wald distance from the truth", _wald_level, Goal()
+        "chi-squared level of the MLE's Wald distance from the truth",
+        _wald_level,
+        Goal(),
+        is_integral=False,
     ),
 }
 """Those whose names no other measure may take as its label."""
 
 MEASURES = PAPER_MEASURES | {
     "confusion_shift": _plain("distance between confusion matrices at δ*", _confusion_shift),
-    "auc": _Definition(
-        "AUC", lambda fitted, *_: fitted.ranking().integral(performance.auc), HIGHER, has_error=True
-    ),
+    "auc": _of_scores("AUC", performance.auc, HIGHER),
     "brier": _of_scores("Brier score", performance.brier, LOWER),
-    "log_loss": _of_scores("log loss", performance.log_loss, LOWER),
+    "log_loss": _of_scores("log loss", performance.log_loss, LOWER, version=2),
     "calibration_slope": _of_scores(
-        "calibration slope", performance.calibration_slope, Goal(target=1.0)
+        "calibration slope", performance.calibration_slope, Goal(target=1.0), version=2
     ),
     "calibration_intercept": _of_scores(
-        "calibration intercept", performance.calibration_intercept, Goal(target=0.0)
+        "calibration intercept", performance.calibration_intercept, Goal(target=0.0), version=2
+    ),
+    "certain_share": _of_scores(
+        "share of predictions of exactly 0 or 1", performance.certain_share, Goal()
     ),
     "sensitivity": _of_labels("sensitivity", _TP, _FN),
     "specificity": _of_labels("specificity", _TN, _FP),
@@ -151,6 +173,7 @@ MEASURES = PAPER_MEASURES | {
 class NamedMeasure(MeasureBase):
     revision: ClassVar[int] = 1
     name: str
+    version: int = 1
 
     @property
     def long_name(self) -> str:
@@ -167,6 +190,10 @@ class NamedMeasure(MeasureBase):
     @property
     def has_error(self) -> bool:
         return MEASURES[self.name].has_error
+
+    @property
+    def is_integral(self) -> bool:
+        return MEASURES[self.name].is_integral
 
     @property
     def goal(self) -> Goal:

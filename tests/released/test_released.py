@@ -3,6 +3,7 @@
 import json
 import runpy
 import shutil
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from unittest import mock
@@ -11,7 +12,7 @@ import pytest
 import xarray as xr
 
 import karmic_sim as km
-from karmic_sim import TwoStep
+from karmic_sim import Study, TwoStep
 from karmic_sim.engine.ledger import Ledger
 from karmic_sim.sklearn import TwoStepClassifier
 
@@ -20,6 +21,8 @@ RELEASES = {
     "3f31d5f": ["metrics", "families", "estimators", "empirical", "own"],
     "f89f1d8": ["methods", "laws", "sized", "standard", "precise", "separated", "edition"],
 }
+CORRECTED = {("3f31d5f", "own"), ("f89f1d8", "laws"), ("f89f1d8", "standard")}
+"""The first two gain the error of a reference sample, and the last had clipped predictions."""
 each_study = pytest.mark.parametrize(
     ("release", "name"), [(release, name) for release, names in RELEASES.items() for name in names]
 )
@@ -31,15 +34,39 @@ def tuner_as_released(kind, *given, **options):
     return kind(*given, **paper | options)
 
 
+def study_as_released(*given, **options):
+    """With the changelog's steps for a study of estimators."""
+    paper = {"split": 0.5, "threshold_rules": ["bisection"]} if "estimators" in options else {}
+    if "split" in options.get("vary", ()):
+        del paper["split"]
+    return Study(*given, **paper | options)
+
+
 @cache
 def studies(release):
     classifier = partial(tuner_as_released, TwoStepClassifier, random_state=None)
     with (
+        mock.patch("karmic_sim.Study", study_as_released),
         mock.patch("karmic_sim.TwoStep", partial(tuner_as_released, TwoStep)),
         mock.patch("karmic_sim.sklearn.TwoStepClassifier", classifier),
     ):
         suite = runpy.run_path(HERE / release / "declarations.py")["suite"]
-    return {study.name: study for study in suite.studies}
+    return {study.name: with_theory_bandwidths(study) for study in suite.studies}
+
+
+def with_theory_bandwidths(study):
+    """The releases took the theory's bandwidth by default on the Gaussian laws too."""
+
+    def named(model):
+        if isinstance(model, km.NadarayaWatson | km.LocalPolynomial) and model.bandwidth is None:
+            return replace(model, bandwidth="theory")
+        return model
+
+    if study.name == "families":
+        return study.replace(estimators=[named(model) for model in study.estimators])
+    if study.name == "estimators":
+        return study.replace(estimators={k: named(it) for k, it in study.estimators.items()})
+    return study
 
 
 @cache
@@ -66,7 +93,10 @@ def test_the_store_opens_whole_and_computes_only_the_corrected_results(
         Ledger, "record", lambda *given: computed.append(given[1].size) or record(*given)
     )
     resumed, outdated = studies(release)[name].run(store=copy), corrected(released)
-    assert sum(computed) == outdated.sum() and bool(computed) == (name == "separated")
+    if (release, name) in CORRECTED:
+        assert computed
+    else:
+        assert sum(computed) == outdated.sum() and bool(computed) == (name == "separated")
     assert resumed["excess"].where(~outdated).equals(released["excess"])
     assert ((resumed["status"] == -1) >= (released["status"] == 4)).all()
     assert (resumed["excess"].notnull() >= (released["status"] == 4)).all()
@@ -90,5 +120,22 @@ def test_a_fresh_run_gives_the_stored_values_and_facts(release, name):
             it[["excess", "utility", "threshold", "status"]].where(~corrected(released))
             for it in (released, fresh)
         )
+    if name == "standard":
+        # The release clipped predictions of 0 and 1, of which only k-NN has any.
+        for variable in ("log_loss", "calibration_slope", "calibration_intercept"):
+            for clipped in (variable, f"{variable}_error"):
+                new, old = (each[clipped].sel(estimator="knn") for each in (fresh, released))
+                assert (new != old).all()
+                fresh[clipped].loc[{"estimator": "knn"}] = old
     for variable in released.data_vars:
         xr.testing.assert_allclose(fresh[variable], released[variable], rtol=1e-7, atol=1e-10)
+
+
+@each_study
+def test_without_the_steps_no_old_value_is_taken_for_a_new_one(release, name, tmp_path):
+    suite = runpy.run_path(HERE / release / "declarations.py")["suite"]
+    study = next(study for study in suite.studies if study.name == name)
+    copy = shutil.copytree(HERE / release / "store" / "studies" / name, tmp_path / "store")
+    resumed, fresh = study.run(store=copy), study.run()
+    for variable in ("excess", "threshold"):
+        xr.testing.assert_allclose(resumed[variable], fresh[variable], rtol=1e-7, atol=1e-10)

@@ -9,6 +9,7 @@ from scipy.special import expit, logit, ndtr
 from sklearn import metrics
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 
 import karmic_sim as km
 
@@ -98,24 +99,119 @@ def test_each_measure_of_a_forest_is_scikit_learns_on_a_large_test_set(declare):
     def on_test_rows(seed):
         X, y = law.sample(50_000, np.random.default_rng(seed))
         scores = run.fit.predict(pd.DataFrame(X, columns=law.columns))
-        index, called = logit(scores.clip(2**-52, 1 - 2**-52)), scores > run.threshold
-        recalibrated = LogisticRegression(C=1e12, solver="newton-cholesky").fit(index[:, None], y)
+        kept, called = (scores > 0) & (scores < 1), scores > run.threshold
+        index = logit(scores[kept])
+        recalibrated = LogisticRegression(C=1e12, solver="newton-cholesky").fit(
+            index[:, None], y[kept]
+        )
         ppv_and_npv, recalls, *_ = metrics.precision_recall_fscore_support(y, called)
         return [
             metrics.roc_auc_score(y, scores),
             metrics.brier_score_loss(y, scores),
-            metrics.log_loss(y, scores),
             recalibrated.coef_.item(),
-            optimize.brentq(lambda a: (expit(a + index) - y).sum(), -3, 3),
+            optimize.brentq(lambda a: (expit(a + index) - y[kept]).sum(), -3, 3),
             *recalls[::-1],
             *ppv_and_npv[::-1],
         ]
 
     tests = np.array([on_test_rows(seed) for seed in range(100, 110)])
-    for name, mean, error in zip(
-        OF_SCORES + OF_LABELS, tests.mean(0), stats.sem(tests), strict=True
-    ):
+    assert found["certain_share"] > 0 and found["log_loss"] == np.inf
+    names = [name for name in OF_SCORES + OF_LABELS if name != "log_loss"]
+    for name, mean, error in zip(names, tests.mean(0), stats.sem(tests), strict=True):
         assert abs(found[name] - mean) < 4 * np.hypot(found[f"{name}_error"], error), name
+
+
+def test_calibration_leaves_out_predictions_of_0_and_1_and_records_their_share(declare):
+    law = km.Gaussian(2.0, 0.1, 3)
+    study = declare(
+        distributions=[law],
+        estimators=[KNeighborsClassifier(25)],
+        measures=OF_SCORES,
+        n=[1000],
+        seeds=1,
+        split=0.5,
+        threshold_rules=[0.5],
+    )
+    found, fit = study.run().squeeze(), study.replay(seed=0).fit
+
+    def on_test_rows(seed):
+        X, y = law.sample(10_000, np.random.default_rng(seed))
+        index = logit(fit.predict(pd.DataFrame(X, columns=law.columns)))
+        kept = np.isfinite(index)
+        return [
+            LogisticRegression(C=1e12).fit(index[kept, None], y[kept]).coef_.item(),
+            optimize.brentq(lambda a: (expit(a + index) - y)[kept].sum(), -3, 3),
+            1 - kept.mean(),
+        ]
+
+    tests = np.array([on_test_rows(seed) for seed in range(10)])
+    names = ["calibration_slope", "calibration_intercept", "certain_share"]
+    for name, mean, error in zip(names, tests.mean(0), stats.sem(tests), strict=True):
+        assert abs(found[name] - mean) < 4 * np.hypot(found[f"{name}_error"], error), name
+    assert found["certain_share"] > 0.3 and found["log_loss"] == np.inf
+
+
+def test_one_infinite_value_makes_a_mean_and_a_difference_infinite(declare):
+    study = declare(
+        estimators={"glm": GLM, "other": Hidden()}, outcomes=["log_loss"], threshold_rules=[0.5]
+    )
+    results = study.run()
+    results["log_loss"].loc[{"estimator": "other", "n": 256, "seed": 0}] = np.inf
+    table = km.summarize(results, "log_loss")
+    assert np.isinf(table["mean"]).tolist() == [0, 0, 1, 0] and not table["n_failed"].any()
+    pairs = km.compare(results, "estimator", "other", "log_loss")
+    assert pairs["difference"][0] == -np.inf and pairs["p_value"][0] == 0
+
+
+class Steep:
+    """Its logit is 100·x1, so most of its probabilities round to 0 or 1."""
+
+    def fit(self, frame, *, rng=None):
+        return self
+
+    def predict(self, frame):
+        return expit(100 * frame["x1"].to_numpy())
+
+    def linear_index(self):
+        return 0.0, {"x1": 100.0}, "logit"
+
+
+class SteepLogistic(LogisticRegression):
+    def fit(self, X, y):
+        super().fit(X, y)
+        self.intercept_, self.coef_ = np.zeros(1), np.array([[100.0, 0.0]])
+        return self
+
+
+@pytest.mark.parametrize("law", [Sampled.law, Sampled()])
+def test_a_steep_fit_is_scored_by_its_index(declare, law):
+    results = declare(
+        distributions=[law],
+        estimators=[Steep(), SteepLogistic()],
+        methods={"whole": SteepLogistic()},
+        measures=OF_SCORES,
+        n=[64],
+        seeds=1,
+        threshold_rules=[0.5],
+    ).run()
+    # E max(0, ∓100·x1) in each class; the rest of the loss, near x1 = 0, is π²/6 · density / 100.
+    loss = 100 * (stats.norm.pdf(1) - ndtr(-1)) + np.pi**2 / 6 * stats.norm.pdf(1) / 100
+    for name, exact in {"calibration_slope": 0.02, "auc": ndtr(2**0.5), "log_loss": loss}.items():
+        assert (abs(results[name] - exact) < 4 * results[f"{name}_error"] + 1e-9).all(), name
+    assert (results["certain_share"] == 0).all()
+
+
+@pytest.mark.parametrize(
+    ("link", "law"),
+    [("logit", stats.logistic), ("probit", stats.norm), ("cloglog", stats.gumbel_l)],
+)
+def test_a_glm_knows_its_log_odds_where_its_probabilities_round(link, law):
+    X, y = Sampled.law.sample(200, np.random.default_rng(0))
+    fit = km.GLM("y ~ I(2 * x)", link=link).fit(pd.DataFrame({"x": X[:, 0], "y": y}))
+    far = pd.DataFrame({"x": [-60.0, -1.0, 0.0, 2.0, 60.0]})
+    index = fit.params.iloc[0] + 2 * fit.params.iloc[1] * far["x"]
+    assert fit.predict(far)[-1] == 1
+    assert_allclose(fit.log_odds(far), law.logcdf(index) - law.logsf(index))
 
 
 def test_a_users_measure_of_the_same_name_stays_theirs(declare):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.performance import Integral, Statistic, integrated
@@ -12,6 +13,9 @@ from karmic_sim.distributions.integrals.points import Nodes
 from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.metrics.base import Confusion, Metric
 from karmic_sim.sharing import shared
+
+_ROUNDED = 20.0
+"""Beyond these log odds, a probability near 1 has lost half of their digits."""
 
 
 class Points:
@@ -45,8 +49,14 @@ class Comparison:
     is_exact = False
     """Whether `assess` has no error of integration."""
 
-    def __init__(self, points: Points, predict: Callable[[Any], np.ndarray]) -> None:
+    def __init__(
+        self,
+        points: Points,
+        predict: Callable[[Any], np.ndarray],
+        log_odds: Callable[[Any], np.ndarray | None] = lambda features: None,
+    ) -> None:
         self.population, self.predict, self._points = points.population, predict, points
+        self._stated_log_odds = log_odds
 
     def assess(self, threshold: float, bayes: BayesRule, metric: Metric) -> tuple[Confusion, float]:
         """The matrix of the rule η̂ > threshold, and the standard error of its excess.
@@ -96,7 +106,7 @@ class Comparison:
 
     def integral(self, statistic: Statistic) -> Integral:
         """A measure of the predictions, with its standard error."""
-        return integrated(statistic, *self._even())
+        return integrated(statistic, *self._log_odds())
 
     def expect(self, function: Callable[[np.ndarray, np.ndarray], Any]) -> float:
         """E function(η(X), η̂(X))."""
@@ -147,6 +157,17 @@ class Comparison:
         nodes = self._points.even()
         return nodes, self.predict(nodes.features)
 
+    @shared
+    def _log_odds(self) -> tuple[Nodes, np.ndarray]:
+        """Even points and logit η̂ there, from the fit itself if its probabilities are rounded."""
+        nodes, estimate = self._even()
+        log_odds = special.logit(estimate)
+        if np.abs(log_odds).max() > _ROUNDED:
+            stated = self._stated_log_odds(nodes.features)
+            if stated is not None and np.abs(special.expit(stated) - estimate).max() < 1e-6:
+                return nodes, stated
+        return nodes, log_odds
+
     def _largest(self, view: Callable[[np.ndarray], np.ndarray]) -> float:
         """The largest length over δ of a linear view of the change in (TP, FP).
 
@@ -188,3 +209,30 @@ class Comparison:
         group = differ // (len(called) // nodes.groups)
         tp = np.bincount(group, mass * eta, nodes.groups)
         return called, tp, np.bincount(group, mass, nodes.groups) - tp, mass.sum()
+
+
+class PartComparison(Comparison):
+    """The integrals of a comparison on one group of its points, and so one part of the reference.
+
+    `focus` is the whole's, whose points and predictions are used again.
+    """
+
+    def __init__(self, whole: Comparison, part: int, focus: float) -> None:
+        super().__init__(whole._points, whole.predict)
+        self._whole, self._part, self._focus = whole, part, focus
+
+    def _focused(self, focus: float) -> tuple[Nodes, np.ndarray]:
+        return self._own(*self._whole._focused(self._focus))
+
+    def _even(self) -> tuple[Nodes, np.ndarray]:
+        return self._own(*self._whole._even())
+
+    def _log_odds(self) -> tuple[Nodes, np.ndarray]:
+        return self._own(*self._whole._log_odds())
+
+    def _own(self, nodes: Nodes, values: np.ndarray) -> tuple[Nodes, np.ndarray]:
+        eta, weights, values = (
+            array.reshape(nodes.groups, -1)[self._part]
+            for array in (nodes.eta, nodes.weights, values)
+        )
+        return Nodes(None, eta, weights * nodes.groups, 1), values

@@ -9,7 +9,6 @@ from scipy import special
 
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.comparison import Comparison, Points
-from karmic_sim.distributions.integrals.performance import Integral, Statistic, integrated
 from karmic_sim.distributions.integrals.points import GROUPS, Nodes, sobol_points
 from karmic_sim.distributions.tilted import gauss_panels
 from karmic_sim.links import LINKS, LinearIndex
@@ -44,18 +43,15 @@ class LinearComparison(Comparison):
             offset = math.copysign(1e30, 0.5 - threshold)
         return self._law.linear_confusion(offset, self._slope, self._noise, bayes), 0.0
 
-    def integral(self, statistic: Statistic) -> Integral:
-        return integrated(statistic, *self._plane())
-
     @shared
-    def _plane(self) -> tuple[Nodes, np.ndarray]:
+    def _log_odds(self) -> tuple[Nodes, np.ndarray]:
         """Points of x₁ and Z, which stand for any number of features."""
         uniform = sobol_points(self._points.count, 2, self._points.rng())
         first, noise = self._law.first.quantile(uniform[:, 0]), special.ndtri(uniform[:, 1])
         weights = np.full(self._points.count, 1 / self._points.count)
         index = self._intercept + self._slope * first + self._noise * noise
         nodes = Nodes(None, self._law.eta(first[:, None]), weights, GROUPS)
-        return nodes, self._link.to_probability(index)
+        return nodes, self._link.to_log_odds(index)
 
     @shared
     def l1(self) -> float:

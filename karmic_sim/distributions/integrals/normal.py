@@ -38,9 +38,18 @@ class NormalComparison(Comparison):
 
     @shared
     def _even(self) -> tuple[Nodes, np.ndarray]:
+        nodes, index = self._plane()
+        return nodes, self._link.to_probability(index)
+
+    @shared
+    def _log_odds(self) -> tuple[Nodes, np.ndarray]:
+        nodes, index = self._plane()
+        return nodes, self._link.to_log_odds(index)
+
+    @shared
+    def _plane(self) -> tuple[Nodes, np.ndarray]:
         along, across = special.ndtri(sobol_points(self._points.count, 2, self._points.rng())).T
         nodes = Nodes(
             None, self._law.eta(along), np.full(self._points.count, 1 / self._points.count), GROUPS
         )
-        index = self._offset + self._slope * along + self._noise * across
-        return nodes, self._link.to_probability(index)
+        return nodes, self._offset + self._slope * along + self._noise * across

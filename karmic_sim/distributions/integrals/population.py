@@ -9,13 +9,14 @@ import numpy as np
 
 from karmic_sim.distributions.bayes import BayesRule, bayes_rule, no_interior_optimum
 from karmic_sim.distributions.integrals.points import GROUPS, Nodes, focused, sobol_points
-from karmic_sim.distributions.law import LawBase, take
+from karmic_sim.distributions.law import LawBase, is_frame, take
 from karmic_sim.errors import SpecificationError
 from karmic_sim.metrics.base import Confusion, Metric
 from karmic_sim.sharing import shared
 
 REFERENCE_ROWS = 2**20
 _REFERENCE_NUMBERS = 2**25
+_POOLED_SAMPLES = 1024
 
 
 class EtaValues:
@@ -86,6 +87,7 @@ class Population:
 
     A law with only a sampler and η is represented by a large reference sample, drawn from a fixed
     seed. η stands in for its labels, and its sampling error is carried into the recorded errors.
+    Row r of it belongs to part r mod `GROUPS`, and the parts are independent.
     """
 
     def __init__(self, law: LawBase) -> None:
@@ -98,6 +100,16 @@ class Population:
     def is_smooth(self) -> bool:
         """Whether `confusion` is exact and continuous, rather than a sum over rows."""
         return self.forms.confusion is not None
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether a reference sample gives the Bayes rule, or the points of the integrals."""
+        return not (self._is_finite or (self.is_smooth and self.forms.from_uniform))
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether the reference is many samples, since one would hold only its own clusters."""
+        return self.is_sampled and self.law.is_clustered
 
     @property
     def reference_rows(self) -> float:
@@ -130,7 +142,10 @@ class Population:
             float(np.nan_to_num(np.std(values, ddof=1))) / math.sqrt(GROUPS)
             for values in (fixed_point(metric, (tp, fp, fn, tn)), metric((tp, fp, fn, tn)))
         )
-        return replace(rule, threshold_error=threshold_error, utility_error=utility_error)
+        matrices = tuple(map(tuple, np.transpose([tp, fp, fn, tn]).tolist()))
+        return replace(
+            rule, threshold_error=threshold_error, utility_error=utility_error, parts=matrices
+        )
 
     def nodes(
         self, count: int, rng: np.random.Generator, focus: float | None = None, width: float = 1e-4
@@ -185,8 +200,18 @@ class Population:
             features = self.forms.support
         else:
             size = min(REFERENCE_ROWS, 2 ** int(math.log2(_REFERENCE_NUMBERS / len(self.columns))))
-            features, _ = self.law.sample(size, np.random.default_rng(1))
+            rng = np.random.default_rng(1)
+            features = self._pooled(size, rng) if self.is_pooled else self.law.sample(size, rng)[0]
         return features, self.law.eta(features)
+
+    def _pooled(self, size: int, rng: np.random.Generator) -> Any:
+        """Rows of many samples, of which each lies within one part."""
+        import pandas as pd
+
+        rows = max(size // _POOLED_SAMPLES, 256)
+        samples = [self.law.sample(rows, rng)[0] for _ in range(size // rows)]
+        features = pd.concat(samples) if is_frame(samples[0]) else np.concatenate(samples)
+        return take(features, np.arange(size).reshape(GROUPS, -1).T.ravel())
 
     @cached_property
     def _values(self) -> EtaValues:

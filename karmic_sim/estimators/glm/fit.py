@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from copy import copy
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -54,7 +53,6 @@ class GLMFit(FitBase):
         self._model = model
         self._data = data
         self._params = params
-        self._offset_weight = 1.0
         self._kept = kept
         self._last_errors = last_errors
         self.separated = last_errors is not None
@@ -70,6 +68,18 @@ class GLMFit(FitBase):
 
     def predict(self, frame: pd.DataFrame | ArrayFrame) -> np.ndarray:
         """The probability of the positive class in each row; NaN where a feature is missing."""
+        index = self._index(frame)
+        if self._model.link != "logit":
+            return LINKS[self._model.link].to_probability(index)
+        # NumPy's vectorised exp makes this several times faster than scipy's expit.
+        odds = np.exp(np.minimum(index, 40.0, out=index), out=index)
+        return np.divide(odds, odds + 1.0, out=odds)
+
+    def log_odds(self, frame: pd.DataFrame | ArrayFrame) -> np.ndarray:
+        """The logit of `predict`, which stays finite where that rounds to 0 or 1."""
+        return LINKS[self._model.link].to_log_odds(self._index(frame))
+
+    def _index(self, frame: pd.DataFrame | ArrayFrame) -> np.ndarray:
         encoder, params, frame = self._data.encoder, self._params, pandas_frame(frame)
         if isinstance(encoder, PlainEncoder) and encoder.intercept:
             index = encoder.features(frame) @ params[1:]
@@ -77,12 +87,8 @@ class GLMFit(FitBase):
         else:
             index = encoder.transform(frame) @ params
             if self._data.offset is not None:
-                index += self._offset_weight * encoder.offset(frame)
-        if self._model.link != "logit":
-            return LINKS[self._model.link].to_probability(index)
-        # NumPy's vectorised exp makes this several times faster than scipy's expit.
-        odds = np.exp(np.minimum(index, 40.0, out=index), out=index)
-        return np.divide(odds, odds + 1.0, out=odds)
+                index += encoder.offset(frame)
+        return index
 
     def linear_index(self) -> LinearIndex | None:
         """The intercept, slopes and link, if every term is a numeric column as it stands."""
@@ -94,14 +100,6 @@ class GLMFit(FitBase):
         return LinearIndex(
             intercept, dict(zip(encoder.plain, slopes, strict=True)), self._model.link
         )
-
-    def ranking(self) -> GLMFit:
-        if not self.separated:
-            return self
-        index = Cases.of(self._data, self._model.link).predictor(self._params)
-        flat, share = copy(self), 0.01 / max(np.abs(index).max(), 1.0)
-        flat._params, flat._offset_weight = share * self._params, share
-        return flat
 
     def terms(self, frame: pd.DataFrame | ArrayFrame) -> np.ndarray:
         """The model matrix of some rows, with 0 for what is missing."""

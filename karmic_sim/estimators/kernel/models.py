@@ -141,7 +141,9 @@ class _KernelEstimator(FormulaEstimator):
         return self.bandwidth in (None, "theory") or isinstance(self.bandwidth, Theory)
 
     def _usable_smoothness(self, truth: Truth) -> float:
-        if self._follows_theory and truth.smoothness > 0:
+        # The theory's bandwidth has no units, and suits only the bounded features that it assumes.
+        applies = self.bandwidth is not None or truth.strong_density == 1
+        if applies and self._follows_theory and truth.smoothness > 0:
             return float(min(truth.smoothness, self._degree + 1))
         return math.nan
 
@@ -170,7 +172,7 @@ class NadarayaWatson(_KernelEstimator):
     bandwidth
         A number; one for each column; a function of the number of rows fitted; "cv", for
         leave-one-out cross-validation; or, in a study, "theory", for n^(−1/(2β+d)). The default
-        is "theory" where the law's smoothness is known, and otherwise "cv".
+        is "theory" where the law states its smoothness and a strong density, and otherwise "cv".
     scale
         A factor on the bandwidth. The default is 1, but 0.5 for "theory" with β > 0.5.
     kernel

@@ -63,6 +63,8 @@ MEASURES = {
     "the predicted logit; below 1, the predictions are too extreme.",
     "calibration_intercept": "The calibration intercept is the shift that the predicted logits "
     "need; below 0, the predicted risks are too high.",
+    "certain_share": "A prediction of exactly 0 or 1 has no logit, so the calibration slope and "
+    "intercept leave it out.",
     "sensitivity": "Sensitivity is the share of positive cases that are called positive.",
     "specificity": "Specificity is the share of negative cases that are called negative.",
     "ppv": "The positive predictive value is the share of positive calls that are right.",

@@ -233,6 +233,11 @@ def _replications(part: Part, fits: Fits) -> str:
         ]
     else:
         sentences = [f"Each setting has {counted(seeds, 'replication')}{root}."]
+    if "reference_se" in summary:
+        sentences.append(
+            "The error of the law's reference sample, which more seeds do not lower, is added to "
+            "that of the seeds."
+        )
     errors = summary["se"] / summary["mean"].abs() * 100 if outcome.is_excess else summary["se"]
     if len(errors := errors[np.isfinite(errors)]):
         unit = "%" * outcome.is_excess

@@ -96,9 +96,13 @@ def unmet_precision(results: xr.Dataset) -> Iterator[Sentence]:
 
     details, has_share = [], short["reached"] < np.inf
     if len(rows := short[has_share].sort_values("reached", ascending=False)):
+        if np.isfinite(needed := rows["seeds_needed"].max()):
+            remedy = f"about {needed:,.0f} seeds would meet it"
+        else:
+            remedy = "the error of the law's reference sample rules it out at any number of seeds"
         details.append(
             f"The standard error is up to {number(100 * rows['reached'].max(), 2)}% of the mean "
-            f"({place(rows)}), and about {rows['seeds_needed'].max():,.0f} seeds would meet it."
+            f"({place(rows)}), and {remedy}."
         )
     if len(rows := short[~has_share]):
         details.append(

@@ -6,8 +6,9 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
-from karmic_sim import LocalPolynomial, NadarayaWatson
+from karmic_sim import FormulaLaw, LocalPolynomial, NadarayaWatson
 from karmic_sim.errors import DataError, OneClassError, SpecificationError
 from karmic_sim.formulas.array_frame import ArrayFrame
 from karmic_sim.truth import Truth
@@ -23,7 +24,8 @@ def frame():
 
 
 def truth(smoothness=math.nan, **others):
-    return Truth(columns=("x1", "x2"), relevant=("x1",), smoothness=smoothness, **others)
+    stated = {"smoothness": smoothness, "strong_density": 1} | others
+    return Truth(columns=("x1", "x2"), relevant=("x1",), **stated)
 
 
 def test_nadaraya_watson_is_the_weighted_share_of_positives():
@@ -100,6 +102,22 @@ def test_bound_estimators_are_equal_when_their_fits_would_be():
     assert bound != model.bind(truth(0.5)) == bound.bind(truth(0.5))
     assert model.bind(truth()) == NadarayaWatson(bandwidth="cv")
     assert NadarayaWatson(bandwidth=[1, 2]).bind(truth(1)) == NadarayaWatson(bandwidth=(1.0, 2.0))
+
+
+def test_the_default_bandwidth_does_not_depend_on_a_features_units(declare):
+    laws = {
+        f"sd {sd}": FormulaLaw("y ~ age", [1.5 / sd], {"age": stats.norm(0, sd)}) for sd in (1, 64)
+    }
+    study = declare(
+        distributions=laws,
+        estimators=[NadarayaWatson()],
+        measures=["l1"],
+        n=[400],
+        seeds=2,
+        threshold_rules=[0.5],
+    )
+    narrow, wide = study.run()["l1"].values
+    np.testing.assert_allclose(wide, narrow, rtol=1e-6)
 
 
 def test_theory_without_a_smoothness_is_refused(frame):

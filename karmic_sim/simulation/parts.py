@@ -1,0 +1,81 @@
+"""Each integral again on every part of a reference sample.
+
+All replications share that sample, so its error does not average out over seeds. The parts are
+independent, and `results.means` finds the error from their spread.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+from karmic_sim.distributions.integrals.comparison import Comparison, PartComparison
+from karmic_sim.distributions.integrals.points import GROUPS
+from karmic_sim.results.outcomes import WIDTH
+from karmic_sim.results.variables import Goal, part_names
+from karmic_sim.simulation.fitted import Fitted, Labeller, Target
+from karmic_sim.simulation.named_measures import MeasureBase
+from karmic_sim.thresholds.rules import RuleBase
+
+
+@dataclass(frozen=True)
+class OnParts(MeasureBase):
+    """A variable on as many parts as one cell holds, from the part `first` on."""
+
+    revision: ClassVar[int] = 1
+    name: ClassVar[str] = "parts"
+    of: MeasureBase | str
+    """A measure, or else "excess" or "utility"."""
+    first: int
+
+    @property
+    def long_name(self) -> str:
+        return "value on one part of the reference sample"
+
+    @property
+    def goal(self) -> Goal:
+        return Goal()
+
+    @property
+    def reads_threshold(self) -> bool:
+        return isinstance(self.of, str) or self.of.reads_threshold
+
+    def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[float, ...]:
+        values = []
+        for part in range(self.first, self.first + WIDTH):
+            view = _FittedPart(fitted, target, part)
+            own = Target(target.metric, target.bayes.on_part(part, target.metric))
+            if isinstance(self.of, str):
+                assert rule is not None
+                values.append(getattr(view.score(own, rule), self.of))
+            else:
+                values.append(self.of.compute(view, own, rule)[0])
+        return tuple(values)
+
+
+def on_parts(measures: Mapping[str, MeasureBase]) -> Iterator[tuple[list[str], OnParts]]:
+    """The cells that the excess, the utility and these measures need, with their variables."""
+    integrals: dict[str, MeasureBase | str] = {"excess": "excess", "utility": "utility"}
+    integrals |= {label: item for label, item in measures.items() if item.is_integral}
+    for label, item in integrals.items():
+        for first in range(0, GROUPS, WIDTH):
+            yield part_names(label)[first : first + WIDTH], OnParts(item, first)
+
+
+class _FittedPart(Fitted):
+    """The same fit and decisions, scored on one part."""
+
+    def __init__(self, whole: Fitted, target: Target, part: int) -> None:
+        super().__init__(whole.draw, whole.n_train, whole._points, whole.fit, whole._scores)
+        self._whole, self._target, self._part = whole, target, part
+
+    def decide(self, target: Target, rule: RuleBase) -> Labeller:
+        labeller = self._whole.decision(self._target, rule)
+        return labeller._replace(comparison=self._on_part(labeller.comparison))
+
+    def comparison(self) -> Comparison:
+        return self._on_part(self._whole.comparison())
+
+    def _on_part(self, whole: Comparison) -> Comparison:
+        if whole.is_exact:
+            return whole
+        return PartComparison(whole, self._part, self._target.bayes.negative_calls)
