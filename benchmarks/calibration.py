@@ -25,7 +25,7 @@ from karmic_sim.claims.decisions import TOLERANCE, control_false_violations, jud
 from karmic_sim.claims.findings import Finding
 from karmic_sim.claims.log_means import LogMeans
 from karmic_sim.claims.registry import judge_each
-from karmic_sim.results.outcomes import Status
+from karmic_sim.results.records import Status
 
 SIZES = 2.0 ** np.arange(8, 17)
 # The separation, the prior and the number of features.

@@ -24,10 +24,10 @@ import xarray as xr
 import karmic_sim as km
 from karmic_sim.engine import schedule as planning
 from karmic_sim.engine.cluster.connection import cluster_client
+from karmic_sim.engine.computing import Computer
 from karmic_sim.engine.options import RunOptions
 from karmic_sim.engine.run import run
-from karmic_sim.engine.venue import Venue
-from karmic_sim.results.outcomes import Outcomes
+from karmic_sim.results.records import Records
 
 METRICS = ["f1", "g_mean", "balanced_accuracy", "mcc"]
 BUSY = 0.8
@@ -77,7 +77,7 @@ class FreeJob:
         pass
 
     def run(self, seeds, cells, watch=None):
-        outcomes = Outcomes.not_run(len(cells), len(seeds))
+        outcomes = Records.not_run(len(cells), len(seeds))
         outcomes.values[:] = np.random.default_rng(seeds[0]).random(outcomes.values.shape)
         outcomes.status[:] = 0
         return outcomes
@@ -126,7 +126,7 @@ def cpu_per_batch(client, scheduler, batches, results_each):
         mock.patch.object(planning, "MOST_RESULTS", results_each),
     ):
         before = used()
-        run([job], layout, {}, store, Venue(RunOptions(client=client, progress=False)))
+        run([job], layout, {}, store, Computer(RunOptions(client=client, progress=False)))
         return (used() - before) / batches
 
 

@@ -1,7 +1,11 @@
 from ._version import __version__ as __version__
+from .base.by_n import by_n as by_n
+from .base.errors import KarmicError as KarmicError
 from .claims.custom import RateClaim as RateClaim
 from .claims.registry import claim as claim
+from .classifiers.rules import ThresholdRule as ThresholdRule
 from .classifiers.two_step import TwoStep as TwoStep
+from .distributions.empirical_law import EmpiricalLaw as EmpiricalLaw
 from .distributions.formula_law import FormulaLaw as FormulaLaw
 from .distributions.gaussian import Gaussian as Gaussian
 from .distributions.gaussian_margin import GaussianMargin as GaussianMargin
@@ -10,12 +14,11 @@ from .distributions.law import Family as Family
 from .distributions.law import Law as Law
 from .distributions.mismatch import LabelNoise as LabelNoise
 from .distributions.mismatch import Shifted as Shifted
-from .empirical_law import EmpiricalLaw as EmpiricalLaw
-from .errors import KarmicError as KarmicError
 from .estimators.base import Estimator as Estimator
 from .estimators.glm.model import GLM as GLM
 from .estimators.kernel.models import LocalPolynomial as LocalPolynomial
 from .estimators.kernel.models import NadarayaWatson as NadarayaWatson
+from .measures.user_measure import Measure as Measure
 from .metrics.checks import check_metric as check_metric
 from .metrics.registry import metric as metric
 from .reporting.plots import plot as plot
@@ -24,9 +27,6 @@ from .results.layout import failures as failures
 from .results.performance import performance as performance
 from .results.summaries import compare as compare
 from .results.summaries import summarize as summarize
-from .simulation.measures import Measure as Measure
-from .sizes import by_n as by_n
 from .store.loading import load as load
 from .study import Study as Study
 from .suite import Suite as Suite
-from .thresholds.rules import ThresholdRule as ThresholdRule

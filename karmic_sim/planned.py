@@ -8,20 +8,20 @@ from pathlib import Path
 
 import xarray as xr
 
+from karmic_sim.base.items import default_label
+from karmic_sim.base.source import declaring_source
 from karmic_sim.claims.base import Claim
 from karmic_sim.claims.findings import Finding
 from karmic_sim.claims.paper.bayes_rule import utility_curves
+from karmic_sim.engine.computing import Computer
 from karmic_sim.engine.run import run
-from karmic_sim.engine.venue import Venue
 from karmic_sim.grid.design import Design
 from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.skeleton import layout_of
 from karmic_sim.identity.fingerprint import fingerprint
-from karmic_sim.items import default_label
 from karmic_sim.reporting.display import read_names
 from karmic_sim.reporting.subject import Part
 from karmic_sim.results.variables import RULE_VARIABLES
-from karmic_sim.source import declaring_source
 from karmic_sim.store.loading import require_room_for_results
 
 
@@ -50,7 +50,7 @@ class PlannedStudy:
             self._key, self.plan = key, Plan(self.design)
         return self.plan
 
-    def run(self, store: str | Path | None, venue: Venue) -> xr.Dataset:
+    def run(self, store: str | Path | None, computer: Computer) -> xr.Dataset:
         # A user's own code may have changed in a way that its key does not show.
         plan = self.current_plan(afresh=bool(self.plan.sources))
         require_room_for_results(sum(len(job.keys) for job in plan.jobs), self.design.seeds)
@@ -60,7 +60,7 @@ class PlannedStudy:
         if self.design.precision is not None:
             watched = json.dumps(self._watched())
             layout = layout.assign_attrs(precision=self.design.precision, watched=watched)
-        return run(plan.jobs, layout, plan.sources, store, venue)
+        return run(plan.jobs, layout, plan.sources, store, computer)
 
     def _watched(self) -> list[str]:
         """The variables that must reach the precision: the outcomes, and what the claims read."""

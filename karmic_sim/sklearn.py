@@ -11,8 +11,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from karmic_sim.base.errors import DataError, unknown
+from karmic_sim.base.items import Adapter
+from karmic_sim.base.streams import Stream
 from karmic_sim.classifiers.frame_rows import Positive
 from karmic_sim.classifiers.procedure import CrossFitted, HeldOut, Prefitted, Procedure
+from karmic_sim.classifiers.rules import RuleLike
 from karmic_sim.classifiers.splits import (
     AUTO,
     HALF,
@@ -25,7 +29,6 @@ from karmic_sim.classifiers.splits import (
 )
 from karmic_sim.classifiers.tuning import Tuning, checked_rule, favours_a_class
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
-from karmic_sim.errors import DataError, unknown
 from karmic_sim.estimators.base import Fit
 from karmic_sim.estimators.glm.model import GLM
 from karmic_sim.estimators.prefit import require_fitted
@@ -33,10 +36,7 @@ from karmic_sim.estimators.scikit import only_ranks, require_classes
 from karmic_sim.estimators.summary import Summary
 from karmic_sim.estimators.user_estimator import EstimatorLike, as_estimator
 from karmic_sim.formulas.response import case_weights
-from karmic_sim.items import Adapter
 from karmic_sim.metrics.registry import MetricLike, metric
-from karmic_sim.streams import Stream
-from karmic_sim.thresholds.rules import RuleLike
 
 try:
     from sklearn import get_config

@@ -10,11 +10,12 @@ from typing import Any
 
 import xarray as xr
 
+from karmic_sim.base.validation import as_list, one_line
 from karmic_sim.claims.base import Claim
 from karmic_sim.claims.custom import RateClaim
 from karmic_sim.claims.registry import read_claims
+from karmic_sim.engine.computing import Computer
 from karmic_sim.engine.options import RunOptions
-from karmic_sim.engine.venue import Venue
 from karmic_sim.experiment import Experiment
 from karmic_sim.grid.design import (
     FOR_THE_PAPER,
@@ -26,12 +27,11 @@ from karmic_sim.grid.design import (
 )
 from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.recorded import read_recorded
+from karmic_sim.measures.replication import Replication
 from karmic_sim.planned import PlannedStudy
 from karmic_sim.reporting.mismatch import held_against
 from karmic_sim.reporting.subject import Subject
 from karmic_sim.results.selection import with_all_dimensions
-from karmic_sim.simulation.replication import Replication
-from karmic_sim.validation import as_list, one_line
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -154,8 +154,8 @@ class Study(Declaration, Experiment[xr.Dataset]):
         return [self._planned]
 
     def execute(self, options: RunOptions) -> xr.Dataset:
-        with Venue(options) as venue:
-            return self._planned.run(options.store, venue)
+        with Computer(options) as computer:
+            return self._planned.run(options.store, computer)
 
     def _apart(self, results: xr.Dataset) -> list[xr.Dataset]:
         return [with_all_dimensions(results)]

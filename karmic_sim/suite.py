@@ -10,19 +10,19 @@ from pathlib import Path
 
 import xarray as xr
 
+from karmic_sim.base.errors import SpecificationError
+from karmic_sim.base.names import file_name
+from karmic_sim.base.source import declaring_source
+from karmic_sim.base.validation import as_list, one_line
+from karmic_sim.engine.computing import Computer
 from karmic_sim.engine.options import RunOptions
-from karmic_sim.engine.venue import Venue
-from karmic_sim.errors import SpecificationError
 from karmic_sim.experiment import Experiment
-from karmic_sim.names import file_name
 from karmic_sim.planned import PlannedStudy
 from karmic_sim.reporting.mismatch import held_against
 from karmic_sim.reporting.subject import Subject
 from karmic_sim.results.selection import with_all_dimensions
-from karmic_sim.source import declaring_source
 from karmic_sim.store.folder import write_suite_index
 from karmic_sim.study import Study
-from karmic_sim.validation import as_list, one_line
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,10 +85,10 @@ class Suite(Experiment[dict[str, xr.Dataset]]):
         )
         if store is not None:
             write_suite_index(store, folders)
-        with Venue(options) as venue:
+        with Computer(options) as computer:
             return {
                 member.name: member.run(
-                    None if store is None else Path(store, folders[member.name]), venue
+                    None if store is None else Path(store, folders[member.name]), computer
                 )
                 for member in self.members
             }

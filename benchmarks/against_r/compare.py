@@ -24,7 +24,7 @@ import numpy as np
 import pandas as pd
 
 import karmic_sim as km
-from karmic_sim.errors import SeparationError
+from karmic_sim.base.errors import SeparationError
 
 HERE = Path(__file__).parent
 GENERATOR = runpy.run_path(str(HERE / "generate.py"))

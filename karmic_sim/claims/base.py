@@ -8,13 +8,13 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import xarray as xr
 
+from karmic_sim.base.validation import number_between, whole_number
 from karmic_sim.claims.decisions import MIN_N, TOLERANCE
 from karmic_sim.claims.findings import Decision, Evidence, Finding
 from karmic_sim.claims.paper.assumptions import FIXED_PROBLEM, Assumption, unmet
 from karmic_sim.claims.view import CellView
 from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.settings import Setting, Settings
-from karmic_sim.validation import number_between, whole_number
 
 Consequence = Literal["a false rate", "a gap in a proof", "a constant"]
 """What an error costs, the gravest first."""

@@ -7,15 +7,15 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any
 
+from karmic_sim.base.errors import SpecificationError, blamed, unknown
+from karmic_sim.base.items import default_label
+from karmic_sim.base.validation import as_list, number_between
 from karmic_sim.claims.base import Text
 from karmic_sim.claims.paper.rates import Rate
 from karmic_sim.claims.view import CellView
-from karmic_sim.errors import SpecificationError, blamed, unknown
 from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.skeleton import layout_of
-from karmic_sim.items import default_label
 from karmic_sim.results.variables import RULE_VARIABLES
-from karmic_sim.validation import as_list, number_between
 
 
 class Parameters(dict[str, Any]):

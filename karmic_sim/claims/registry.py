@@ -6,18 +6,18 @@ from typing import Any
 
 import xarray as xr
 
+from karmic_sim.base.errors import SpecificationError, blamed, unknown
+from karmic_sim.base.items import default_label
+from karmic_sim.base.validation import as_list
 from karmic_sim.claims.base import Claim
 from karmic_sim.claims.custom import RateClaim
 from karmic_sim.claims.findings import Finding
 from karmic_sim.claims.paper import bayes_rule, bounds, estimation, linearisation, rates
-from karmic_sim.errors import SpecificationError, blamed, unknown
 from karmic_sim.grid.labels import unused_label
-from karmic_sim.items import default_label
+from karmic_sim.measures.built_in import MEASURES, MeasureBase
+from karmic_sim.measures.user_measure import measure
 from karmic_sim.results.selection import with_all_dimensions
 from karmic_sim.results.variables import RULE_VARIABLES
-from karmic_sim.simulation.measures import measure
-from karmic_sim.simulation.named_measures import MEASURES, MeasureBase
-from karmic_sim.validation import as_list
 
 CLAIMS: dict[str, type[Claim]] = {
     kind.id: kind

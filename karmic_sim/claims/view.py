@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from karmic_sim.base.errors import SpecificationError
 from karmic_sim.claims.log_means import LogMeans
-from karmic_sim.errors import SpecificationError
+from karmic_sim.classifiers.rules import threshold_rule
 from karmic_sim.grid.skeleton import rule_key
 from karmic_sim.results.layout import OUTSIDE
 from karmic_sim.results.means import moments
-from karmic_sim.results.outcomes import Status
+from karmic_sim.results.records import Status
 from karmic_sim.results.selection import (
     cell_dimensions,
     expected,
@@ -24,7 +25,6 @@ from karmic_sim.results.selection import (
     usable_controls,
 )
 from karmic_sim.results.variables import EstimatorFacts, LawFacts, part_names
-from karmic_sim.thresholds.rules import threshold_rule
 
 _FAILED_ON_ITS_DATA = (Status.ONE_CLASS, Status.SEPARATION, Status.EXCEPTION)
 _AT_THE_BOUNDARY = ("excess", "disagreement", "confusion_shift")

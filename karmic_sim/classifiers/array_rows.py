@@ -10,8 +10,10 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import _check_method_params, column_or_1d
 
+from karmic_sim.base.errors import DataError
+from karmic_sim.base.items import Adapter
+from karmic_sim.base.streams import Stream
 from karmic_sim.classifiers.frame_rows import Positive
-from karmic_sim.errors import DataError
 from karmic_sim.estimators.base import EstimatorBase, FitBase
 from karmic_sim.estimators.prefit import Prefit
 from karmic_sim.estimators.scikit import (
@@ -23,8 +25,6 @@ from karmic_sim.estimators.scikit import (
 from karmic_sim.formulas.array_frame import RESPONSE
 from karmic_sim.formulas.columns import pandas_frame
 from karmic_sim.formulas.response import Response, read_response
-from karmic_sim.items import Adapter
-from karmic_sim.streams import Stream
 
 
 class ArrayRows(NamedTuple):

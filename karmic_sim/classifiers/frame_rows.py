@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from karmic_sim.base.errors import DataError
+from karmic_sim.base.positive_class import evident_positive, unnamed
 from karmic_sim.classifiers.splits import Split, frame_groups, indicator_groups, make_folds
-from karmic_sim.errors import DataError
 from karmic_sim.estimators.prefit import Prefit, own_response
 from karmic_sim.formulas.array_frame import RESPONSE
 from karmic_sim.formulas.columns import names_of, positions, without
 from karmic_sim.formulas.formula import Formula
 from karmic_sim.formulas.response import Response, read_response
-from karmic_sim.positive_class import evident_positive, unnamed
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,16 +8,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from karmic_sim.base.errors import DataError, OneClassError
+from karmic_sim.base.items import Item
+from karmic_sim.base.sharing import shared
+from karmic_sim.base.streams import Stream
+from karmic_sim.classifiers.rules import RuleBase
+from karmic_sim.classifiers.scored_sample import ScoredSample
 from karmic_sim.classifiers.splits import Split
-from karmic_sim.errors import DataError, OneClassError
 from karmic_sim.estimators.base import EstimatorBase, FitBase
 from karmic_sim.estimators.glm.separation import keeping_separated
-from karmic_sim.items import Item
 from karmic_sim.metrics.base import Metric
-from karmic_sim.sharing import shared
-from karmic_sim.streams import Stream
-from karmic_sim.thresholds.rules import RuleBase
-from karmic_sim.thresholds.sample import ScoredSample
 
 _ROWS_TO_ALIGN = 5_000
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from karmic_sim.errors import DataError, OneClassError, SpecificationError
+from karmic_sim.base.errors import DataError, OneClassError, SpecificationError
+from karmic_sim.base.validation import number_between, whole_number
 from karmic_sim.estimators.scikit import seeded_copy
-from karmic_sim.validation import number_between, whole_number
 
 if TYPE_CHECKING:
     import pandas as pd

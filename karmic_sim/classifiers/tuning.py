@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
+from karmic_sim.base.errors import DataError, SpecificationError
+from karmic_sim.base.items import default_label
+from karmic_sim.base.positive_class import is_symmetric
+from karmic_sim.base.streams import Stream
 from karmic_sim.classifiers.calibration import Calibration, check_calibration
 from karmic_sim.classifiers.procedure import CrossFitted, Procedure
-from karmic_sim.errors import DataError, SpecificationError
-from karmic_sim.estimators.scikit import only_ranks
-from karmic_sim.items import default_label
-from karmic_sim.positive_class import is_symmetric
-from karmic_sim.streams import Stream
-from karmic_sim.thresholds.rules import (
+from karmic_sim.classifiers.rules import (
     Bisection,
     Empirical,
     Fixed,
@@ -26,7 +25,8 @@ from karmic_sim.thresholds.rules import (
     UserRule,
     threshold_rule,
 )
-from karmic_sim.thresholds.sample import ScoredSample
+from karmic_sim.classifiers.scored_sample import ScoredSample
+from karmic_sim.estimators.scikit import only_ranks
 
 if TYPE_CHECKING:
     from karmic_sim.metrics.base import Metric

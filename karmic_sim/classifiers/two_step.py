@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from karmic_sim.base.errors import DataError, SpecificationError
+from karmic_sim.base.streams import Stream
 from karmic_sim.classifiers.frame_rows import (
     FrameRows,
     Positive,
@@ -18,6 +20,7 @@ from karmic_sim.classifiers.frame_rows import (
     prefit_rows,
 )
 from karmic_sim.classifiers.procedure import CrossFitted, HeldOut, Prefitted, Procedure
+from karmic_sim.classifiers.rules import RuleLike, threshold_rule
 from karmic_sim.classifiers.splits import (
     AUTO,
     HALF,
@@ -28,7 +31,6 @@ from karmic_sim.classifiers.splits import (
 )
 from karmic_sim.classifiers.tuning import Tuning, checked_rule, favours_a_class
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
-from karmic_sim.errors import DataError, SpecificationError
 from karmic_sim.estimators.base import Fit, FitBase
 from karmic_sim.estimators.prefit import Prefit, is_fitted, require_fitted
 from karmic_sim.estimators.scikit import ScikitLearn, only_ranks
@@ -37,8 +39,6 @@ from karmic_sim.estimators.user_fit import UserFit
 from karmic_sim.formulas.array_frame import RESPONSE
 from karmic_sim.formulas.columns import names_of, pandas_frame, positions, without
 from karmic_sim.metrics.registry import MetricLike, metric
-from karmic_sim.streams import Stream
-from karmic_sim.thresholds.rules import RuleLike, threshold_rule
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from karmic_sim.base.errors import SpecificationError
+from karmic_sim.base.items import default_label
+from karmic_sim.classifiers.rules import Empirical
 from karmic_sim.classifiers.tuning import Tuning
-from karmic_sim.errors import SpecificationError
 from karmic_sim.estimators.summary import Summary
 from karmic_sim.formulas.columns import is_logical
-from karmic_sim.items import default_label
-from karmic_sim.thresholds.rules import Empirical
 
 if TYPE_CHECKING:
     import pandas as pd

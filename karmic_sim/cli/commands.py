@@ -13,9 +13,9 @@ from typing import Any
 import click
 
 from karmic_sim._version import __version__
+from karmic_sim.base.errors import KarmicError, SpecificationError, unknown
 from karmic_sim.cli import study_files
 from karmic_sim.engine.options import QUEUE_WAIT, QUEUES, RunOptions
-from karmic_sim.errors import KarmicError, SpecificationError, unknown
 
 MISTAKE = 2
 INTERRUPTED = 130

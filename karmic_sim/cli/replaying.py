@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from karmic_sim.errors import SpecificationError
-from karmic_sim.simulation.replication import Replication
+from karmic_sim.base.errors import SpecificationError
+from karmic_sim.measures.replication import Replication
 
 
 def show(replication: Replication, save: Path | None) -> int:

@@ -11,8 +11,8 @@ from typing import Any
 import click
 import pandas as pd
 
+from karmic_sim.base.names import file_name
 from karmic_sim.cli import study_files
-from karmic_sim.names import file_name
 from karmic_sim.store.loading import last_sources
 from karmic_sim.study import Study
 from karmic_sim.suite import Suite

@@ -12,8 +12,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from karmic_sim.errors import KarmicError, SpecificationError, unknown
-from karmic_sim.names import file_name
+from karmic_sim.base.errors import KarmicError, SpecificationError, unknown
+from karmic_sim.base.names import file_name
 
 if TYPE_CHECKING:
     from karmic_sim.study import Study

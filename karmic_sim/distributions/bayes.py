@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import special
 
-from karmic_sim.errors import SpecificationError
+from karmic_sim.base.errors import SpecificationError
 from karmic_sim.metrics.base import Confusion, Metric
 
 THRESHOLD_GRID = special.expit(

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
+from karmic_sim.base.errors import SpecificationError
+from karmic_sim.base.validation import whole_number
 from karmic_sim.distributions.law import feature_names, is_frame
 from karmic_sim.distributions.logistic import MAX_DIM
-from karmic_sim.errors import SpecificationError
 from karmic_sim.formulas.columns import names_of
-from karmic_sim.validation import whole_number
 
 if TYPE_CHECKING:
     import pandas as pd

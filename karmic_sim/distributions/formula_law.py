@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from scipy import special
 
+from karmic_sim.base.errors import SpecificationError, blamed, unknown
+from karmic_sim.base.items import as_text
+from karmic_sim.base.links import LINKS, LinearIndex
+from karmic_sim.base.streams import Stream
+from karmic_sim.base.validation import number_between
 from karmic_sim.distributions.features import Copula, read_features
 from karmic_sim.distributions.integrals.points import sobol_points
 from karmic_sim.distributions.law import ClosedForms, LawBase, StatedFacts, is_frame, take
 from karmic_sim.distributions.normal_index import NormalIndex
 from karmic_sim.distributions.tilted import gauss_panels
-from karmic_sim.errors import SpecificationError, blamed, unknown
 from karmic_sim.formulas.array_frame import RESPONSE, ArrayFrame, as_frame
 from karmic_sim.formulas.formula import Formula
-from karmic_sim.items import as_text
-from karmic_sim.links import LINKS, LinearIndex
-from karmic_sim.streams import Stream
-from karmic_sim.validation import number_between
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from karmic_sim.base.errors import SpecificationError
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.logistic import LogisticLaw
-from karmic_sim.errors import SpecificationError
 from karmic_sim.metrics.base import Confusion
 
 

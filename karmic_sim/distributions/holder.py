@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
+from karmic_sim.base.validation import whole_number
 from karmic_sim.distributions.bayes import SAME_THRESHOLD, BayesRule, bayes_rule, centred
 from karmic_sim.distributions.law import (
     ClosedForms,
@@ -19,7 +20,6 @@ from karmic_sim.distributions.law import (
 from karmic_sim.distributions.logistic import MAX_DIM
 from karmic_sim.metrics import registry
 from karmic_sim.metrics.base import Confusion
-from karmic_sim.validation import whole_number
 
 
 @dataclass(frozen=True)

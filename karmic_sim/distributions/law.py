@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
-from karmic_sim.errors import SpecificationError
-from karmic_sim.items import Item
-from karmic_sim.links import LinearIndex
+from karmic_sim.base.errors import SpecificationError
+from karmic_sim.base.items import Item
+from karmic_sim.base.links import LinearIndex
+from karmic_sim.base.streams import Stream
+from karmic_sim.base.validation import number_between
 from karmic_sim.metrics.base import Confusion, Metric
-from karmic_sim.streams import Stream
-from karmic_sim.validation import number_between
 
 if TYPE_CHECKING:
     from karmic_sim.distributions.logistic import LogisticLaw

@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
+from karmic_sim.base.links import LinearIndex
+from karmic_sim.base.validation import number_between, whole_number
 from karmic_sim.distributions.bayes import SAME_THRESHOLD, BayesRule, bayes_rule
 from karmic_sim.distributions.law import ClosedForms, LawBase, StatedFacts, feature_names
 from karmic_sim.distributions.tilted import TiltedMixture, gauss_panels
-from karmic_sim.links import LinearIndex
 from karmic_sim.metrics.base import Confusion
 from karmic_sim.metrics.registry import MetricLike, metric
-from karmic_sim.validation import number_between, whole_number
 
 MAX_DIM = 5000
 _STEP_EDGES = np.array([-8.0, -5, -3, -1.5, 0, 1.5, 3, 5, 8])

@@ -9,13 +9,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from karmic_sim.base.by_n import ByN
+from karmic_sim.base.errors import SpecificationError, blamed
+from karmic_sim.base.items import nested_parameters
+from karmic_sim.base.streams import Stream
 from karmic_sim.distributions.law import FamilyBase, LawBase
 from karmic_sim.distributions.user_law import as_distribution
-from karmic_sim.errors import SpecificationError, blamed
-from karmic_sim.items import nested_parameters
 from karmic_sim.metrics.base import Metric
-from karmic_sim.sizes import ByN
-from karmic_sim.streams import Stream
 
 
 @dataclass(frozen=True)

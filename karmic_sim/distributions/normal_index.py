@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from karmic_sim.base.links import LINKS, LinearIndex, Link
 from karmic_sim.distributions.law import ClosedForms, StatedFacts
 from karmic_sim.distributions.tilted import gauss_panels
-from karmic_sim.links import LINKS, LinearIndex, Link
 from karmic_sim.metrics.base import Confusion
 
 _REACH = 10.0

@@ -9,6 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from karmic_sim.base.errors import SpecificationError
+from karmic_sim.base.items import Adapter, implements, is_built_in
+from karmic_sim.base.links import LinearIndex
+from karmic_sim.base.streams import Stream
 from karmic_sim.distributions.law import (
     ClosedForms,
     FamilyBase,
@@ -18,11 +22,7 @@ from karmic_sim.distributions.law import (
     is_frame,
     take,
 )
-from karmic_sim.errors import SpecificationError
-from karmic_sim.items import Adapter, implements, is_built_in
-from karmic_sim.links import LinearIndex
 from karmic_sim.metrics.base import Metric
-from karmic_sim.streams import Stream
 
 _TRIAL_ROWS = 20_000
 _CLUSTER_TRIALS = ((256, 256), (12, 2**14))

@@ -73,8 +73,8 @@ class InProcess(_Serial):
             return Unfit.because(error, "this process")
         self._limit_threads()
         start = time.perf_counter()
-        outcomes = job.run(request.seeds, request.cells)
-        return Done(outcomes, time.perf_counter() - start)
+        records = job.run(request.seeds, request.cells)
+        return Done(records, time.perf_counter() - start)
 
     def _limit_threads(self) -> None:
         """To one, as on workers, for the same last bits. Any import may bring a new pool."""

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from karmic_sim.base.errors import RunError
 from karmic_sim.engine.messages import Job
 from karmic_sim.engine.schedule import Batch
-from karmic_sim.errors import RunError
-from karmic_sim.results.outcomes import Outcomes, Status
+from karmic_sim.results.records import Records, Status
 from karmic_sim.results.rounds import Rounds
 from karmic_sim.store.folder import StoreWriter
 from karmic_sim.store.provenance import this_run
@@ -33,11 +33,11 @@ class Ledger:
     ) -> None:
         self.jobs, self.keys, self.store, self._rounds = jobs, keys, store, rounds
         self._starts = np.cumsum([0, *(len(job.keys) for job in jobs)])
-        self.outcomes, self.runs = (
-            store.read(self.keys, seeds) if store else (Outcomes.not_run(len(self.keys), seeds), [])
+        self.records, self.runs = (
+            store.read(self.keys, seeds) if store else (Records.not_run(len(self.keys), seeds), [])
         )
-        self.outcomes.forget_outdated()
-        status = self.outcomes.status
+        self.records.forget_outdated()
+        status = self.records.status
         if retry:
             status[status >= Status.EXCEPTION] = Status.NOT_RUN
         self._succeeded = bool((status < Status.NOT_RUN).any())
@@ -53,8 +53,8 @@ class Ledger:
         """By cell and seed, what a job lacks; with `precision`, of its present round."""
         rows = slice(*self._starts[job : job + 2])
         if self._rounds is None:
-            return self.outcomes.status[rows] == Status.NOT_RUN
-        self._rounds.advance(self.outcomes, rows)
+            return self.records.status[rows] == Status.NOT_RUN
+        self._rounds.advance(self.records, rows)
         return self._lacking(rows, self._rounds.seeds(rows))
 
     def to_come(self, job: int) -> int:
@@ -66,14 +66,14 @@ class Ledger:
         return int(self._lacking(rows, in_the_end).sum() - self._lacking(rows, now).sum())
 
     def _lacking(self, rows: slice, seeds: np.ndarray) -> np.ndarray:
-        status = self.outcomes.status[rows, : seeds.max()]
+        status = self.records.status[rows, : seeds.max()]
         return (status == Status.NOT_RUN) & (np.arange(seeds.max()) < seeds[:, None])
 
     def begin(self, circumstances: Callable[[], dict[str, Any]]) -> None:
         """`circumstances` adds to the provenance. It is asked anew, because workers join late."""
         self._run, self._circumstances = this_run(), circumstances
 
-    def record(self, batch: Batch, new: Outcomes) -> None:
+    def record(self, batch: Batch, new: Records) -> None:
         provenance = json.dumps(self._run | self._circumstances())
         if provenance not in self.runs[-1:]:
             self.runs.append(provenance)
@@ -85,10 +85,10 @@ class Ledger:
             if isinstance(seeds, range)
             else np.ix_(rows, batch.seeds)
         )
-        codes = np.array([self.outcomes.code(text) for text in new.messages], dtype=np.int32)
-        self.outcomes.values[place] = new.values
-        self.outcomes.status[place] = new.status
-        self.outcomes.message[place] = codes[new.message]
+        codes = np.array([self.records.code(text) for text in new.messages], dtype=np.int32)
+        self.records.values[place] = new.values
+        self.records.status[place] = new.status
+        self.records.message[place] = codes[new.message]
         self.done += batch.size
         self.failed += int(np.count_nonzero(new.status > Status.NOT_RUN))
         if self.store:

@@ -6,10 +6,10 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from karmic_sim.errors import KarmicError
+from karmic_sim.base.errors import KarmicError
 
 if TYPE_CHECKING:
-    from karmic_sim.results.outcomes import Outcomes
+    from karmic_sim.results.records import Records
 
 
 class Request(NamedTuple):
@@ -19,7 +19,7 @@ class Request(NamedTuple):
 
 
 class Done(NamedTuple):
-    outcomes: Outcomes
+    records: Records
     seconds: float
 
 
@@ -85,9 +85,9 @@ class Job(Protocol):
 
     def run(
         self, seeds: Sequence[int], cells: Sequence[int], watch: Callable[[int, int], None] = ...
-    ) -> Outcomes:
+    ) -> Records:
         """Compute `cells` at `seeds`, calling `watch(seed, step)` before each step.
 
-        Exceptions and warnings are recorded in the outcomes. It changes process-wide state while
+        Exceptions and warnings are recorded in the records. It changes process-wide state while
         it runs (the warning filters, the global seeds), so one process runs one at a time.
         """

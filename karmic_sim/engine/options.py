@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from karmic_sim.errors import SpecificationError
-from karmic_sim.validation import number_between, whole_number
+from karmic_sim.base.errors import SpecificationError
+from karmic_sim.base.validation import number_between, whole_number
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 import cloudpickle
 
+from karmic_sim.base.errors import SpecificationError
 from karmic_sim.engine.messages import Job
-from karmic_sim.errors import SpecificationError
 from karmic_sim.identity.library_objects import is_single_dispatch
 from karmic_sim.identity.user_code import imported_user_modules, is_user_module, is_user_namespace
 

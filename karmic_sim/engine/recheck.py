@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from karmic_sim.engine.computing import Computer, compute
 from karmic_sim.engine.messages import Job
 from karmic_sim.engine.schedule import Batch, Schedule
-from karmic_sim.engine.venue import Venue, compute
 from karmic_sim.identity.editions import Source, in_edition
 from karmic_sim.results.layout import cell_keys
-from karmic_sim.results.outcomes import Outcomes, Status
+from karmic_sim.results.records import Records, Status
 from karmic_sim.results.variables import LABELLED
 from karmic_sim.store.folder import StoreWriter
 from karmic_sim.store.provenance import other_numpy
@@ -63,18 +63,20 @@ def in_current_editions(
     layout: xr.Dataset,
     sources: Mapping[str, list[Source]],
     store: StoreWriter,
-    venue: Venue,
+    computer: Computer,
 ) -> xr.Dataset:
     """The layout, with the keys under which the code's present behaviour is stored."""
     editions = store.read_editions()
-    if venue.options.recheck:
+    if computer.options.recheck:
         stored = [
             result
             for shard in store.each_shard()
             if sources or any(map(other_numpy, shard.runs))
             for result in shard.firsts(layout.sizes["seed"], BUILT_IN_SEEDS)
         ]
-        if stored and (found := _Recheck(jobs, sources, stored, venue).changed_editions(editions)):
+        if stored and (
+            found := _Recheck(jobs, sources, stored, computer).changed_editions(editions)
+        ):
             store.change_editions(found)
             editions |= found
     if not editions:
@@ -98,9 +100,9 @@ class _Recheck:
         jobs: Sequence[Job],
         sources: Mapping[str, list[Source]],
         stored: list[StoredResult],
-        venue: Venue,
+        computer: Computer,
     ) -> None:
-        self._jobs, self._sources, self._venue = jobs, sources, venue
+        self._jobs, self._sources, self._computer = jobs, sources, computer
         self._stored = sorted(stored, key=lambda result: (np.isnan(result.values[0]), result.seed))
         self._fresh: dict[_Place, np.ndarray | None] = {}
         self._random: set[_Place] = set()
@@ -158,11 +160,11 @@ class _Recheck:
         """None where the process was killed or timed out, which says nothing of the value."""
         found: dict[_Place, np.ndarray | None] = {}
 
-        def record(batch: Batch, outcomes: Outcomes) -> None:
-            for row, column in np.ndindex(outcomes.status.shape):
+        def record(batch: Batch, records: Records) -> None:
+            for row, column in np.ndindex(records.status.shape):
                 place = _Place(batch.job, batch.cells[row], int(batch.seeds[column]))
-                stopped = outcomes.status[row, column] in (Status.KILLED, Status.TIMED_OUT)
-                found[place] = None if stopped else outcomes.values[row, column]
+                stopped = records.status[row, column] in (Status.KILLED, Status.TIMED_OUT)
+                found[place] = None if stopped else records.values[row, column]
 
         if places:
             seeds = 1 + max(place.seed for place in places)
@@ -170,7 +172,7 @@ class _Recheck:
             for job, cell, seed in places:
                 wanted[job][cell, seed] = True
             schedule = Schedule(self._jobs, wanted)
-            with closing(self._venue.executor(schedule.needed)) as executor:
+            with closing(self._computer.executor(schedule.needed)) as executor:
                 list(compute(schedule, executor, record))
         return found
 

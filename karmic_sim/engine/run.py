@@ -8,12 +8,12 @@ from contextlib import ExitStack, closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from karmic_sim.engine.computing import Computer, compute
 from karmic_sim.engine.ledger import Ledger
 from karmic_sim.engine.messages import Job
 from karmic_sim.engine.progress import Progress
 from karmic_sim.engine.recheck import in_current_editions
 from karmic_sim.engine.schedule import Schedule
-from karmic_sim.engine.venue import Venue, compute
 from karmic_sim.identity.editions import Source
 from karmic_sim.results.layout import assemble, cell_keys
 from karmic_sim.results.rounds import Rounds
@@ -31,7 +31,7 @@ def run(
     layout: xr.Dataset,
     sources: Mapping[str, list[Source]],
     store: str | Path | None,
-    venue: Venue,
+    computer: Computer,
 ) -> xr.Dataset:
     """The results of `jobs`, whose keys are in turn those of `layout`.
 
@@ -39,26 +39,26 @@ def run(
     """
     with nullcontext() if store is None else open_for_run(store) as writer:
         if writer:
-            layout = in_current_editions(jobs, layout, sources, writer, venue)
+            layout = in_current_editions(jobs, layout, sources, writer, computer)
         rounds = Rounds(layout) if "precision" in layout.attrs else None
         keys, seeds = cell_keys(layout), layout.sizes["seed"]
-        ledger = Ledger(jobs, keys, seeds, writer, venue.options.retry, rounds)
+        ledger = Ledger(jobs, keys, seeds, writer, computer.options.retry, rounds)
         if writer:
             writer.declare(layout)
         schedule = Schedule(jobs, [ledger.missing(job) for job in range(len(jobs))])
         if schedule.left:
-            _fill(ledger, schedule, venue, str(layout.attrs.get("name", "study")))
-    return with_provenance(assemble(layout, ledger.outcomes, rounds), ledger.runs)
+            _fill(ledger, schedule, computer, str(layout.attrs.get("name", "study")))
+    return with_provenance(assemble(layout, ledger.records, rounds), ledger.runs)
 
 
-def _fill(ledger: Ledger, schedule: Schedule, venue: Venue, name: str) -> None:
+def _fill(ledger: Ledger, schedule: Schedule, computer: Computer, name: str) -> None:
     with ExitStack() as stack:
-        executor = stack.enter_context(closing(venue.executor(schedule.needed)))
+        executor = stack.enter_context(closing(computer.executor(schedule.needed)))
         ledger.begin(executor.provenance)
         for job in schedule.needed:
             schedule.foresee(job, ledger.to_come(job))
         saved = time.monotonic()
-        bar = Progress(name, ledger.done, schedule.outlook(), venue.options.progress)
+        bar = Progress(name, ledger.done, schedule.outlook(), computer.options.progress)
         stack.callback(bar.close)
         stack.callback(ledger.save, at_end=True)
         for _ in compute(schedule, executor, ledger.record):

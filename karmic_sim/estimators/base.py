@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
+from karmic_sim.base.items import Item
+from karmic_sim.base.links import LinearIndex
+from karmic_sim.base.streams import Stream
+from karmic_sim.base.truth import Truth
 from karmic_sim.formulas.array_frame import ArrayFrame
 from karmic_sim.formulas.formula import Formula
-from karmic_sim.items import Item
-from karmic_sim.links import LinearIndex
-from karmic_sim.streams import Stream
-from karmic_sim.truth import Truth
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from karmic_sim.errors import DataError, SpecificationError
+from karmic_sim.base.errors import DataError, SpecificationError
+from karmic_sim.base.items import Adapter
 from karmic_sim.estimators.base import FitBase
 from karmic_sim.estimators.scikit import positive_scores, require_classes
 from karmic_sim.estimators.user_fit import checked_scores
 from karmic_sim.formulas.columns import listing, names_of, positions
 from karmic_sim.formulas.response import Response
-from karmic_sim.items import Adapter
 
 
 def is_fitted(model: Any) -> bool:

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from karmic_sim.errors import DataError, SpecificationError, unknown
+from karmic_sim.base.errors import DataError, SpecificationError, unknown
+from karmic_sim.base.items import Adapter
+from karmic_sim.base.names import snake_case
+from karmic_sim.base.streams import Stream
+from karmic_sim.base.truth import Truth
 from karmic_sim.estimators.base import EstimatorBase, FitBase
 from karmic_sim.estimators.user_fit import UserFit, checked_scores
 from karmic_sim.formulas import columns
 from karmic_sim.formulas.array_frame import RESPONSE, as_frame
 from karmic_sim.formulas.response import Response, read_response
-from karmic_sim.items import Adapter
-from karmic_sim.names import snake_case
-from karmic_sim.streams import Stream
-from karmic_sim.truth import Truth
 
 if TYPE_CHECKING:
     import pandas as pd

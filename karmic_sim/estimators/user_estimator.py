@@ -7,7 +7,10 @@ import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from karmic_sim.errors import SpecificationError
+from karmic_sim.base.errors import SpecificationError
+from karmic_sim.base.items import Adapter, implements, is_built_in
+from karmic_sim.base.streams import Stream
+from karmic_sim.base.truth import Truth
 from karmic_sim.estimators.base import (
     Classifier,
     Estimator,
@@ -19,9 +22,6 @@ from karmic_sim.estimators.scikit import Ranker, ScikitLearn, only_ranks
 from karmic_sim.estimators.user_fit import UserFit
 from karmic_sim.formulas.array_frame import ArrayFrame, as_frame
 from karmic_sim.formulas.formula import Formula
-from karmic_sim.items import Adapter, implements, is_built_in
-from karmic_sim.streams import Stream
-from karmic_sim.truth import Truth
 
 if TYPE_CHECKING:
     import pandas as pd

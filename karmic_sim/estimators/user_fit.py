@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from karmic_sim.errors import DataError
+from karmic_sim.base.errors import DataError
+from karmic_sim.base.items import Adapter
+from karmic_sim.base.links import LINKS, LinearIndex
+from karmic_sim.base.streams import Stream
 from karmic_sim.estimators.base import FitBase
 from karmic_sim.formulas.array_frame import ArrayFrame, as_frame
-from karmic_sim.items import Adapter
-from karmic_sim.links import LINKS, LinearIndex
-from karmic_sim.streams import Stream
 
 _TRIAL_ROWS = 256
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from karmic_sim.base.validation import whole_number
 from karmic_sim.formulas.values import as_numbers, finite_sample, flag, single
-from karmic_sim.validation import whole_number
 
 _MAX_BASIS = 1_000
 

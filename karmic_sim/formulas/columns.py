@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from karmic_sim.errors import DataError
+from karmic_sim.base.errors import DataError
 from karmic_sim.formulas.array_frame import RESPONSE, ArrayFrame
 from karmic_sim.formulas.values import as_categories as as_categories
 from karmic_sim.formulas.values import is_logical as is_logical

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from karmic_sim.errors import DataError
+from karmic_sim.base.errors import DataError
 from karmic_sim.formulas import bases, columns, expressions
 from karmic_sim.formulas.array_frame import ArrayFrame
 from karmic_sim.formulas.expressions import Variable

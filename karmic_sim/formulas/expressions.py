@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from karmic_sim.errors import DataError, SpecificationError, unknown
+from karmic_sim.base.errors import DataError, SpecificationError, unknown
 from karmic_sim.formulas.functions import FUNCTIONS, LEARNERS, Step
 from karmic_sim.formulas.operators import BINARY, UNARY
 from karmic_sim.formulas.syntax import BACKTICKS, Call, Chain, Dot, Literal, Name, Node, walk

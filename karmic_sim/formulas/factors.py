@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from karmic_sim.base.validation import whole_number
 from karmic_sim.formulas.operators import ranks
 from karmic_sim.formulas.values import (
     as_categories,
@@ -23,7 +24,6 @@ from karmic_sim.formulas.values import (
     single,
     spelled,
 )
-from karmic_sim.validation import whole_number
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from karmic_sim.errors import DataError, SpecificationError
+from karmic_sim.base.errors import DataError, SpecificationError
 from karmic_sim.formulas import columns, expressions, suspects
 from karmic_sim.formulas.array_frame import RESPONSE, ArrayFrame
 from karmic_sim.formulas.encoder import Encoder, PlainEncoder, TermEncoder, coding_of, complete_rows
 from karmic_sim.formulas.response import (
     Response,
     case_weights,
+    labels_of,
     one_class,
-    outcome_of,
     response_values,
 )
 from karmic_sim.formulas.schema import Schema
@@ -164,7 +164,7 @@ class Formula:
         kept, values = complete_rows(needed, len(frame))
         if not kept.all():
             _explain_drops(terms, needed, source, kept)
-        response, labels, weights, trials = outcome_of(
+        response, labels, weights, trials = labels_of(
             self.response, values[terms.response], values.get(_WEIGHTS)
         )
 

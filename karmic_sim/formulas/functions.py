@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from karmic_sim.base.validation import whole_number
 from karmic_sim.formulas import bases, factors
 from karmic_sim.formulas.operators import MAX_SEQUENCE
 from karmic_sim.formulas.values import (
@@ -25,7 +26,6 @@ from karmic_sim.formulas.values import (
     logical,
     single,
 )
-from karmic_sim.validation import whole_number
 
 Step = Callable[[Any], Any]
 

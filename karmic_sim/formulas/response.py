@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from karmic_sim.errors import DataError, OneClassError
+from karmic_sim.base.errors import DataError, OneClassError
 from karmic_sim.formulas import columns, expressions
 from karmic_sim.formulas.values import as_categories, as_numbers, is_missing, kind_of, listing
 
@@ -50,7 +50,7 @@ def response_values(variable: expressions.Variable, frame: pd.DataFrame) -> Any:
     return values
 
 
-class Outcome(NamedTuple):
+class Labels(NamedTuple):
     """The response in the fitted rows. See `ModelData` for the fields."""
 
     response: Response
@@ -59,7 +59,7 @@ class Outcome(NamedTuple):
     trials: np.ndarray | None = None
 
 
-def outcome_of(name: str, values: Any, weights: np.ndarray | None) -> Outcome:
+def labels_of(name: str, values: Any, weights: np.ndarray | None) -> Labels:
     """Labels, or shares of successes, from values and weights of which none is missing."""
     if values.ndim == 2:
         if (wrong := (values < 0) | np.isinf(values)).any():
@@ -69,11 +69,11 @@ def outcome_of(name: str, values: Any, weights: np.ndarray | None) -> Outcome:
         trials = values.sum(axis=1)
         shares = np.divide(values[:, 0], trials, out=np.zeros(len(trials)), where=trials > 0)
         weights = trials if weights is None else weights * trials
-        found = Outcome(Response(name, _COUNTED), shares, weights, trials)
+        found = Labels(Response(name, _COUNTED), shares, weights, trials)
     elif weights is not None and _are_proportions(values.remove_unused_categories().categories):
-        found = Outcome(Response(name, _COUNTED), np.asarray(values, dtype=float), weights)
+        found = Labels(Response(name, _COUNTED), np.asarray(values, dtype=float), weights)
     else:
-        found = Outcome(*two_classes(name, values), weights)
+        found = Labels(*two_classes(name, values), weights)
     if weights is not None:
         used = found.labels[weights > 0]
         if not len(used):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from karmic_sim.errors import DataError
+from karmic_sim.base.errors import DataError
 from karmic_sim.formulas import columns
 from karmic_sim.formulas.factors import with_levels
 from karmic_sim.formulas.suspects import not_numbers

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from karmic_sim.errors import DataError
+from karmic_sim.base.errors import DataError
 from karmic_sim.formulas.expressions import Variable
 from karmic_sim.formulas.syntax import COMPARISONS, Call, Chain, Literal, walk
 from karmic_sim.formulas.values import as_categories, kind_of, listing, spelled

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from karmic_sim.errors import SpecificationError
+from karmic_sim.base.errors import SpecificationError
 
 _TOKEN = re.compile(
     r"""\s*(?:

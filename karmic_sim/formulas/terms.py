@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
-from karmic_sim.errors import SpecificationError
+from karmic_sim.base.errors import SpecificationError
 from karmic_sim.formulas.expressions import Variable, column, variable_of
 from karmic_sim.formulas.syntax import BACKTICKS, Call, Chain, Dot, Literal, Name, Node, read_sides
 

@@ -7,7 +7,8 @@ from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
 
-from karmic_sim.errors import blamed
+from karmic_sim.base.errors import blamed
+from karmic_sim.classifiers.rules import RuleBase
 from karmic_sim.estimators.base import EstimatorBase
 from karmic_sim.grid.design import Design
 from karmic_sim.grid.facts import estimator_facts
@@ -16,9 +17,8 @@ from karmic_sim.grid.sized import Sized
 from karmic_sim.grid.vary import variants
 from karmic_sim.identity.fingerprint import Identity, identify
 from karmic_sim.results.variables import OWN, EstimatorFacts
-from karmic_sim.simulation.arms import Arm, EstimatorArm, training_size
+from karmic_sim.simulation.learners import EstimatorLearner, Learner, training_size
 from karmic_sim.simulation.methods import MethodBase
-from karmic_sim.thresholds.rules import RuleBase
 
 Position = dict[str, int]
 FOLDS = 5
@@ -28,8 +28,8 @@ class Entry(NamedTuple):
     """The fit and the rule at one point of the grid."""
 
     at: Position
-    arm: Arm
-    arm_identity: Identity
+    learner: Learner
+    learner_identity: Identity
     rule: RuleBase
     rule_identity: Identity
     rule_dim: str
@@ -108,10 +108,14 @@ class _Estimator(Contender):
 
     def entry(self, at: Position) -> Entry:
         n, split = self.design.n[at["n"]], self.design.splits[at.get("split", 0)]
-        arm = EstimatorArm(self._bound, training_size(n, split), FOLDS if split == 1 else None)
-        if arm.cv not in self._identities:
-            self._identities[arm.cv] = identify(*arm.learner)
-        return Entry(at, arm, self._identities[arm.cv], *self._rule(at).bound, "threshold_rule")
+        learner = EstimatorLearner(
+            self._bound, training_size(n, split), FOLDS if split == 1 else None
+        )
+        if learner.cv not in self._identities:
+            self._identities[learner.cv] = identify(*learner.ingredients)
+        return Entry(
+            at, learner, self._identities[learner.cv], *self._rule(at).bound, "threshold_rule"
+        )
 
     def _rule(self, at: Position) -> _Rule:
         varied = self.design.varied("threshold_rule")
@@ -140,9 +144,9 @@ class _Method(Contender):
     def entry(self, at: Position) -> Entry:
         if (n := self.design.n[at["n"]]) not in self._by_size:
             with blamed(self.name):
-                arm, rule = self.method.bind(self.setting.truth, self.setting.target.metric, n)
+                learner, rule = self.method.bind(self.setting.truth, self.setting.target.metric, n)
             self._by_size[n] = Entry(
-                at, arm, identify(*arm.learner), rule, identify(rule), "estimator"
+                at, learner, identify(*learner.ingredients), rule, identify(rule), "estimator"
             )
         return self._by_size[n]._replace(at=at)
 

@@ -7,18 +7,24 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
 
+from karmic_sim.base.by_n import ByN
+from karmic_sim.base.errors import SpecificationError, blamed
+from karmic_sim.base.items import Item, Items, default_label
+from karmic_sim.base.validation import as_list, number_between, whole_number
+from karmic_sim.classifiers.rules import RuleBase, RuleLike, threshold_rule
 from karmic_sim.classifiers.two_step import TwoStep
 from karmic_sim.distributions.integrals.points import DEFAULT_POINTS
 from karmic_sim.distributions.law import Family, FamilyBase, Law, margin_exponent
 from karmic_sim.distributions.user_law import as_distribution
-from karmic_sim.errors import SpecificationError, blamed
 from karmic_sim.estimators.base import EstimatorBase
 from karmic_sim.estimators.user_estimator import EstimatorLike, as_estimator
 from karmic_sim.grid.labels import ItemT, labelled, unused_label
 from karmic_sim.grid.recorded import check_measures
 from karmic_sim.grid.sized import Sized, or_by_n
 from karmic_sim.grid.vary import Varied, read_vary, rounded
-from karmic_sim.items import Item, Items, default_label
+from karmic_sim.measures.built_in import PAPER_MEASURES, MeasureBase
+from karmic_sim.measures.controls import CONTROLS, Controls
+from karmic_sim.measures.user_measure import Measure, measure
 from karmic_sim.metrics.base import Metric
 from karmic_sim.metrics.builtin import NoMetric
 from karmic_sim.metrics.registry import MetricLike, metric
@@ -30,14 +36,8 @@ from karmic_sim.results.variables import (
     RESERVED,
     RULE_VARIABLES,
 )
-from karmic_sim.simulation.arms import training_size
-from karmic_sim.simulation.controls import CONTROLS, Controls
-from karmic_sim.simulation.measures import Measure, measure
+from karmic_sim.simulation.learners import training_size
 from karmic_sim.simulation.methods import MethodBase, MethodLike, Own, as_method
-from karmic_sim.simulation.named_measures import PAPER_MEASURES, MeasureBase
-from karmic_sim.sizes import ByN
-from karmic_sim.thresholds.rules import RuleBase, RuleLike, threshold_rule
-from karmic_sim.validation import as_list, number_between, whole_number
 
 MAX_N = 10**9
 

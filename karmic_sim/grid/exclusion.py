@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from karmic_sim.errors import SpecificationError, blamed, unknown
+from karmic_sim.base.errors import SpecificationError, blamed, unknown
 
 
 class _Cell(dict[str, Any]):

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
+from karmic_sim.base.truth import Truth
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.estimators.base import EstimatorBase
@@ -13,7 +14,6 @@ from karmic_sim.metrics.base import Metric
 from karmic_sim.metrics.builtin import NoMetric
 from karmic_sim.metrics.trial_laws import THRESHOLDS
 from karmic_sim.results.variables import EstimatorFacts, LawFacts
-from karmic_sim.truth import Truth
 
 
 def law_facts(population: Population, metric: Metric, bayes: BayesRule) -> LawFacts:

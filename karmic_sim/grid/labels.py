@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from karmic_sim.errors import SpecificationError
-from karmic_sim.items import Item, as_text, default_label
-from karmic_sim.validation import as_list
+from karmic_sim.base.errors import SpecificationError
+from karmic_sim.base.items import Item, as_text, default_label
+from karmic_sim.base.validation import as_list
 
 ItemT = TypeVar("ItemT", bound=Item)
 

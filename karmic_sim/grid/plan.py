@@ -10,22 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from karmic_sim.errors import SpecificationError, blamed, unknown
+from karmic_sim.base.errors import SpecificationError, blamed, unknown
+from karmic_sim.base.items import as_text, default_label
+from karmic_sim.base.streams import globals_kept
+from karmic_sim.base.validation import whole_number
 from karmic_sim.grid.contenders import Contender, Entry, Position, contenders
 from karmic_sim.grid.design import Design
 from karmic_sim.grid.exclusion import Exclusion, named_parameters
+from karmic_sim.grid.job import Cell, SampleJob
 from karmic_sim.grid.settings import Setting, find_settings
 from karmic_sim.identity.editions import Source, checksum
 from karmic_sim.identity.fingerprint import Identity, identify
-from karmic_sim.items import as_text, default_label
+from karmic_sim.measures.built_in import MeasureBase
+from karmic_sim.measures.controls import CONTROLS, has_independent_rows
+from karmic_sim.measures.parts import OnParts, on_parts
+from karmic_sim.measures.replication import Replication
 from karmic_sim.results.variables import EstimatorFacts, LawFacts
-from karmic_sim.simulation.controls import CONTROLS, has_independent_rows
-from karmic_sim.simulation.job import Cell, SampleJob
-from karmic_sim.simulation.named_measures import MeasureBase
-from karmic_sim.simulation.parts import OnParts, on_parts
-from karmic_sim.simulation.replication import Replication
-from karmic_sim.streams import globals_kept
-from karmic_sim.validation import whole_number
 
 REVISION = 1
 """Raised when the streams, the split or the integration change the numbers of every cell."""
@@ -81,7 +81,7 @@ class Plan:
 
         self._exclusion = None if design.exclude is None else Exclusion(design.exclude)
         self._jobs: dict[tuple[str, int], SampleJob] = {}
-        self._arms: dict[tuple[str, int, str, int], int] = {}
+        self._learners: dict[tuple[str, int, str, int], int] = {}
         self._places: dict[str, tuple[SampleJob, int]] = {}
         self._independent: dict[str, bool] = {}
         for indices, setting in self.settings.at.items():
@@ -161,14 +161,16 @@ class Plan:
     def _add_cells(self, setting: Setting, entries: list[Entry]) -> None:
         """Those of one fit, with an entry for each of its rules."""
         law, metric, first = setting.law_identity, setting.metric_identity, entries[0]
-        arm, fit, n = first.arm, first.arm_identity, self.design.n[first.at["n"]]
+        learner, fit, n = first.learner, first.learner_identity, self.design.n[first.at["n"]]
         sample = (n, self.design.root_seed, self.design.integration_points)
         job = self._jobs.setdefault((law.key, n), SampleJob(setting.law, *sample))
-        position = self._arms.setdefault((law.key, n, fit.key, arm.n_train), len(job.arms))
-        if position == len(job.arms):
-            job.arms.append(arm)
-        _put_all({"n_train": self.n_train}, first.at, {"n_train": arm.n_train})
-        stem = [REVISION, law.key, *sample, arm.n_train, fit.key, metric.key]
+        position = self._learners.setdefault(
+            (law.key, n, fit.key, learner.n_train), len(job.learners)
+        )
+        if position == len(job.learners):
+            job.learners.append(learner)
+        _put_all({"n_train": self.n_train}, first.at, {"n_train": learner.n_train})
+        stem = [REVISION, law.key, *sample, learner.n_train, fit.key, metric.key]
         if setting.population.is_pooled:
             stem.append("pooled reference")
         used = [("distribution", law), ("estimator", fit), ("metric", metric)]
@@ -200,7 +202,7 @@ class Plan:
                     self.sources[key] = own + output.sources
 
     def _has_controls(self, setting: Setting, entry: Entry, of_the_rule: bool) -> bool:
-        if not entry.arm.has_controls or (of_the_rule and not entry.rule.reads_sample):
+        if not entry.learner.has_controls or (of_the_rule and not entry.rule.reads_sample):
             return False
         law = setting.law_identity
         if law.is_own_code and law.key not in self._independent:

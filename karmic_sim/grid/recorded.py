@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.base.errors import SpecificationError, unknown
+from karmic_sim.base.items import default_label
+from karmic_sim.base.streams import globals_kept
+from karmic_sim.base.validation import as_list
 from karmic_sim.estimators.glm.separation import keeping_separated
 from karmic_sim.grid.labels import labelled, unused_label
-from karmic_sim.items import default_label
+from karmic_sim.measures.built_in import MEASURES, PAPER_MEASURES, MeasureBase
+from karmic_sim.measures.replication import Replication
+from karmic_sim.measures.user_measure import MeasurePart, UserMeasure, measure
 from karmic_sim.results.variables import FACTS, RESERVED
-from karmic_sim.simulation.measures import MeasurePart, UserMeasure, measure
-from karmic_sim.simulation.named_measures import MEASURES, PAPER_MEASURES, MeasureBase
-from karmic_sim.simulation.replication import Replication
-from karmic_sim.streams import globals_kept
-from karmic_sim.validation import as_list
 
 _RULE_OUTCOMES = ("excess", "utility", "threshold")
 _WITHOUT_CERTAIN_PREDICTIONS = ("calibration_slope", "calibration_intercept")

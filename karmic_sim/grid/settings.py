@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from karmic_sim.base.errors import SpecificationError, blamed
+from karmic_sim.base.truth import Truth
 from karmic_sim.distributions.integrals.population import Population, population_of
 from karmic_sim.distributions.law import FamilyBase, LawBase
 from karmic_sim.distributions.user_law import UserLaw
-from karmic_sim.errors import SpecificationError, blamed
 from karmic_sim.grid.design import Design
 from karmic_sim.grid.facts import law_facts, truth_of
 from karmic_sim.grid.sized import Sized
@@ -19,7 +20,6 @@ from karmic_sim.identity.fingerprint import Identity, identify
 from karmic_sim.metrics.base import Metric
 from karmic_sim.results.variables import LawFacts
 from karmic_sim.simulation.fitted import Target
-from karmic_sim.truth import Truth
 
 _TRIAL_ROWS = 2_000
 

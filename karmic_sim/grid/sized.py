@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from karmic_sim.errors import SpecificationError, blamed
+from karmic_sim.base.by_n import ByN
+from karmic_sim.base.errors import SpecificationError, blamed
+from karmic_sim.base.items import Adapter, Item, as_text, default_label
+from karmic_sim.base.names import snake_case
 from karmic_sim.identity.fingerprint import fingerprint
-from karmic_sim.items import Adapter, Item, as_text, default_label
-from karmic_sim.names import snake_case
-from karmic_sim.sizes import ByN
 
 
 class Sized(Adapter):

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from karmic_sim.base.items import Item, default_label
+from karmic_sim.classifiers.rules import RuleBase
 from karmic_sim.grid.design import Design
 from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.sized import Sized
 from karmic_sim.grid.vary import rounded
 from karmic_sim.identity.fingerprint import fingerprint
-from karmic_sim.items import Item, default_label
 from karmic_sim.results.layout import OUTSIDE
 from karmic_sim.results.variables import FACTS, RULE_GOALS, RULE_VARIABLES, Goal
 from karmic_sim.simulation.methods import MethodBase
-from karmic_sim.thresholds.rules import RuleBase
 
 _COORDINATE_NAMES = {
     "n": "sample size",

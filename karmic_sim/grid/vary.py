@@ -7,10 +7,10 @@ from itertools import product
 from numbers import Integral, Real
 from typing import Any
 
-from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.base.errors import SpecificationError, unknown
+from karmic_sim.base.items import Item, as_text
+from karmic_sim.base.validation import as_list
 from karmic_sim.grid.labels import ItemT
-from karmic_sim.items import Item, as_text
-from karmic_sim.validation import as_list
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from karmic_sim.errors import SpecificationError
+from karmic_sim.base.errors import SpecificationError
+from karmic_sim.base.items import Adapter
 from karmic_sim.identity.library_objects import (
     defining_parts,
     is_importable,
@@ -36,7 +37,6 @@ from karmic_sim.identity.user_code import (
     meaning,
     reads,
 )
-from karmic_sim.items import Adapter
 
 _SUM_OF_COLUMNS = re.compile(r"[\w\s.~+]*")
 _IMMUTABLE_TYPE = 1 << 8

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from karmic_sim.items import Item
+from karmic_sim.base.items import Item
 from karmic_sim.metrics.scoring import LabelScore
 
 Confusion = tuple[Any, Any, Any, Any]

@@ -4,8 +4,8 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from karmic_sim.base.validation import number_between
 from karmic_sim.metrics.base import Confusion, Metric
-from karmic_sim.validation import number_between
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from karmic_sim.base.validation import whole_number
 from karmic_sim.metrics.base import Confusion, Metric
 from karmic_sim.metrics.registry import MetricLike, read_metric
 from karmic_sim.metrics.trial_laws import THRESHOLDS, BetaMixture
-from karmic_sim.validation import whole_number
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.base.errors import SpecificationError, unknown
 from karmic_sim.metrics.base import Confusion, Metric
 from karmic_sim.metrics.dual import differentiate
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.base.errors import SpecificationError, unknown
 from karmic_sim.metrics import builtin
 from karmic_sim.metrics.base import Metric
 from karmic_sim.metrics.custom import ExpressionMetric, FunctionMetric, JumpingMetric

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from karmic_sim.errors import DataError
-from karmic_sim.positive_class import evident_positive, is_symmetric, unnamed
+from karmic_sim.base.errors import DataError
+from karmic_sim.base.positive_class import evident_positive, is_symmetric, unnamed
 
 
 class LabelScore:

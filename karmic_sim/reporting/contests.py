@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from karmic_sim.base.names import file_name
 from karmic_sim.claims.decisions import FAMILY_LEVEL, MIN_SEEDS, holm
-from karmic_sim.names import file_name
 from karmic_sim.reporting.columns import format_for, numbers, with_errors
 from karmic_sim.reporting.estimates import labels_of, left_out_column
 from karmic_sim.reporting.outcome import Outcome

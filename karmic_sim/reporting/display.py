@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
-from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.base.errors import SpecificationError, unknown
+from karmic_sim.base.validation import one_line
 from karmic_sim.reporting.markup import literal
 from karmic_sim.results.contenders import contenders, mixes_methods_and_rules
 from karmic_sim.results.selection import simulated_names
 from karmic_sim.results.variables import LABELLED, OWN
-from karmic_sim.validation import one_line
 
 
 class Name(NamedTuple):

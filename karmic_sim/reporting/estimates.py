@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 import pandas as pd
 import xarray as xr
 
-from karmic_sim.names import file_name
+from karmic_sim.base.names import file_name
 from karmic_sim.reporting.columns import format_for, numbers, with_errors
 from karmic_sim.reporting.display import shown
 from karmic_sim.reporting.tables import MAX_ROWS, Table, labelled_table

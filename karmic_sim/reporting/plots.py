@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from karmic_sim.base.errors import SpecificationError, unknown
 from karmic_sim.claims.decisions import control_false_violations
 from karmic_sim.claims.findings import Finding
 from karmic_sim.claims.registry import CLAIMS, claim, judge_each
 from karmic_sim.claims.view import cells
-from karmic_sim.errors import SpecificationError, unknown
 from karmic_sim.reporting.charts import claims, distances, excess, outcomes, thresholds
 from karmic_sim.reporting.charts.model import MAX_PANELS, Chart
 from karmic_sim.reporting.charts.repeats import without_repeats

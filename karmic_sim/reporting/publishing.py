@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from karmic_sim.errors import StoreError
+from karmic_sim.base.errors import StoreError
 from karmic_sim.identity.editions import checksum
 from karmic_sim.store.files import write_whole
 

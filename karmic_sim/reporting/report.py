@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from karmic_sim.names import file_name
+from karmic_sim.base.names import file_name
 from karmic_sim.reporting.drawing.formats import figure_files
 from karmic_sim.reporting.drawing.panels import draw
 from karmic_sim.reporting.drawing.recording import recorded

@@ -7,7 +7,7 @@ from karmic_sim.reporting.markup import to_plain
 from karmic_sim.reporting.page.conclusions import MOST_ROWS
 from karmic_sim.reporting.page.contents import Contents
 from karmic_sim.reporting.page.documents import summary
-from karmic_sim.results.outcomes import Status
+from karmic_sim.results.records import Status
 
 _WIDTH = 88
 _MOST_NOTES = 2

@@ -10,10 +10,10 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from scipy import special
 
+from karmic_sim.base.errors import SpecificationError
+from karmic_sim.classifiers.rules import Smooth
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
-from karmic_sim.errors import SpecificationError
 from karmic_sim.reporting.drawing.style import COLOURS, TWO_COLUMNS, PaperFigure, styled
-from karmic_sim.thresholds.rules import Smooth
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from karmic_sim.results.outcomes import Status
+from karmic_sim.results.records import Status
 from karmic_sim.results.variables import OWN
 
 

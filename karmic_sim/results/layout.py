@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from karmic_sim.results.outcomes import Outcomes, Status
+from karmic_sim.results.records import Records, Status
 from karmic_sim.results.rounds import Rounds
 from karmic_sim.results.variables import LABELLED
 
@@ -35,14 +35,14 @@ def cell_keys(layout: xr.Dataset) -> list[str]:
     return [str(key) for key in layout["cell_key"].values]
 
 
-def drop_unneeded(layout: xr.Dataset, outcomes: Outcomes, rounds: Rounds | None = None) -> None:
+def drop_unneeded(layout: xr.Dataset, records: Records, rounds: Rounds | None = None) -> None:
     """Take out of the design the seeds that the layout's `precision` does not need."""
     if "precision" in layout.attrs:
-        (rounds or Rounds(layout)).drop_unneeded(outcomes)
+        (rounds or Rounds(layout)).drop_unneeded(records)
 
 
-def assemble(layout: xr.Dataset, outcomes: Outcomes, rounds: Rounds | None = None) -> xr.Dataset:
-    """The results, from outcomes with a row a cell and a column for each seed of the layout.
+def assemble(layout: xr.Dataset, records: Records, rounds: Rounds | None = None) -> xr.Dataset:
+    """The results, from records with a row a cell and a column for each seed of the layout.
 
     A run gives its `rounds`, which spares going through them again.
     """
@@ -53,18 +53,18 @@ def assemble(layout: xr.Dataset, outcomes: Outcomes, rounds: Rounds | None = Non
         values[index.values < 0] = absent
         return xr.Variable((*index.dims, "seed"), values)
 
-    drop_unneeded(layout, outcomes, rounds)
+    drop_unneeded(layout, records, rounds)
     simulated = {
         str(name): item.variable for name, item in layout.items() if "column" in item.attrs
     }
     results = layout.drop_vars(
         ["cell_key", *simulated, *(f"{name}_fingerprint" for name in LABELLED)], errors="ignore"
     )
-    status = gather(outcomes.status, simulated["excess"], Status.NOT_RUN)
+    status = gather(records.status, simulated["excess"], Status.NOT_RUN)
     status.values[simulated["excess"].values == OUTSIDE] = Status.NOT_IN_DESIGN
-    message = gather(outcomes.message, simulated["excess"], 0)
+    message = gather(records.message, simulated["excess"], 0)
     for name, index in simulated.items():
-        variable = gather(outcomes.values[..., int(index.attrs["column"])], index, np.nan)
+        variable = gather(records.values[..., int(index.attrs["column"])], index, np.nan)
         variable.attrs = {key: value for key, value in index.attrs.items() if key != "column"}
         results[name] = variable
     # A measure that fails must not take the excess with it, so it counts as a warning. Of several,
@@ -72,15 +72,15 @@ def assemble(layout: xr.Dataset, outcomes: Outcomes, rounds: Rounds | None = Non
     # which says all that its message would.
     silent = np.isin(status.values, (Status.CLEAN, Status.SEPARATED))
     for _, index in sorted(simulated.items()):
-        if index.attrs.get("role") == "measure" and outcomes.message.any():
-            own = gather(outcomes.message, index, 0).set_dims(status.sizes).values
+        if index.attrs.get("role") == "measure" and records.message.any():
+            own = gather(records.message, index, 0).set_dims(status.sizes).values
             troubled = silent & (own > 0) & (own != message.values)
             status.values[troubled & (status.values == Status.CLEAN)] = Status.WARNED
             message.values[troubled] = own[troubled]
             silent &= ~troubled
 
     # Codes follow the alphabet, so that they do not depend on which batch ended first.
-    texts = list(outcomes.messages)
+    texts = list(records.messages)
     used = sorted({0, *np.unique(message.values[message.values > 0])}, key=texts.__getitem__)
     recode = np.zeros(len(texts), dtype=np.int32)
     recode[used] = np.arange(len(used))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.base.errors import SpecificationError, unknown
 from karmic_sim.results.means import SharedError, estimate, moments
 from karmic_sim.results.selection import (
     Results,

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from karmic_sim.results.means import Means, estimate
-from karmic_sim.results.outcomes import Outcomes, Status
+from karmic_sim.results.records import Records, Status
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -37,7 +37,7 @@ class Rounds:
     """The state of a layout's *points*: each is a rule's cell, with the measures beside it.
 
     A point goes on until all the variables in the attribute `watched` are precise there. A measure
-    that several points share runs for as long as any of them. Rows are those of `Outcomes`.
+    that several points share runs for as long as any of them. Rows are those of `Records`.
     """
 
     def __init__(self, layout: xr.Dataset) -> None:
@@ -55,15 +55,15 @@ class Rounds:
         self._likely = np.full(len(self._seeds), self._cap)
         self._stopped = np.zeros(len(self._seeds), dtype=bool)
 
-    def advance(self, outcomes: Outcomes, rows: slice) -> None:
+    def advance(self, records: Records, rows: slice) -> None:
         """Take the points in these rows to the first round that they lack, or to their last."""
         for point in self._points(rows):
             own = self._table[:, point][self._table[:, point] >= 0]
             while not self._stopped[point]:
                 seeds = self._seeds[point]
-                if (outcomes.status[own, :seeds] == Status.NOT_RUN).any():
+                if (records.status[own, :seeds] == Status.NOT_RUN).any():
                     break
-                needed = self._needed(outcomes, point) if seeds < self._cap else seeds
+                needed = self._needed(records, point) if seeds < self._cap else seeds
                 self._stopped[point] = needed <= seeds
                 self._seeds[point] = seeds if needed <= seeds else self._after(seeds)
                 while seeds < min(needed, self._cap):
@@ -78,14 +78,14 @@ class Rounds:
         """Those that each row is expected to need in the end: the cap, before its first round."""
         return self._by_row(self._likely, rows)
 
-    def drop_unneeded(self, outcomes: Outcomes) -> None:
+    def drop_unneeded(self, records: Records) -> None:
         """Give the status NOT_IN_DESIGN to the seeds past each row's last round."""
-        rows = slice(0, len(outcomes.status))
-        self.advance(outcomes, rows)
+        rows = slice(0, len(records.status))
+        self.advance(records, rows)
         last = self._by_row(np.where(self._stopped, self._seeds, self._cap), rows)
         unneeded = np.arange(self._cap) >= last[:, None]
-        outcomes.values[unneeded], outcomes.message[unneeded] = np.nan, 0
-        outcomes.status[unneeded] = Status.NOT_IN_DESIGN
+        records.values[unneeded], records.message[unneeded] = np.nan, 0
+        records.status[unneeded] = Status.NOT_IN_DESIGN
 
     def _after(self, seeds: int) -> int:
         return min(next_round(seeds), self._cap)
@@ -100,16 +100,16 @@ class Rounds:
         np.maximum.at(most, table[table >= 0] - rows.start, each[table >= 0])
         return most
 
-    def _needed(self, outcomes: Outcomes, point: int) -> float:
+    def _needed(self, records: Records, point: int) -> float:
         """The seeds that the point seems to need. They are those that it has, if it can stop."""
         seeds = most = self._seeds[point]
 
         def values(name: object) -> np.ndarray:
             column = int(self._layout[name].attrs["column"])
-            return outcomes.values[self._rows[name][point], :seeds, column]
+            return records.values[self._rows[name][point], :seeds, column]
 
         for name in self._watched:
-            ended_well = outcomes.status[self._rows[name][point], :seeds] < Status.NOT_RUN
+            ended_well = records.status[self._rows[name][point], :seeds] < Status.NOT_RUN
             if ended_well.any() and np.isnan(values(name)).all():
                 continue  # It does not apply here, as a threshold does not to some methods.
             controls = [

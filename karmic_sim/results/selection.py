@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from karmic_sim.errors import SpecificationError, unknown
-from karmic_sim.items import as_text
-from karmic_sim.results.outcomes import Status, is_lost
+from karmic_sim.base.errors import SpecificationError, unknown
+from karmic_sim.base.items import as_text
+from karmic_sim.base.validation import as_list
+from karmic_sim.results.records import Status, is_lost
 from karmic_sim.results.variables import (
     CONTROL,
     DIMENSIONS,
@@ -18,7 +19,6 @@ from karmic_sim.results.variables import (
     RULE_VARIABLES,
     part_names,
 )
-from karmic_sim.validation import as_list
 
 Results = xr.Dataset | dict[str, xr.Dataset]
 

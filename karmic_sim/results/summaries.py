@@ -11,7 +11,8 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from karmic_sim.errors import SpecificationError, unknown
+from karmic_sim.base.errors import SpecificationError, unknown
+from karmic_sim.base.validation import number_between
 from karmic_sim.results.contenders import as_contenders, contenders, mixes_methods_and_rules
 from karmic_sim.results.means import SELECTED, Means, SharedError, estimate, estimate_ratio, moments
 from karmic_sim.results.selection import (
@@ -29,7 +30,6 @@ from karmic_sim.results.selection import (
     with_all_dimensions,
 )
 from karmic_sim.results.variables import OWN
-from karmic_sim.validation import number_between
 
 _QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, NamedTuple
 
+from karmic_sim.base.errors import SpecificationError
 from karmic_sim.distributions.integrals.points import GROUPS
 from karmic_sim.distributions.law import StatedFacts, fact
-from karmic_sim.errors import SpecificationError
 
 DIMENSIONS = ("distribution", "estimator", "threshold_rule", "n", "alpha", "metric", "seed")
 LABELLED = ("distribution", "estimator", "threshold_rule", "metric")

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from karmic_sim.base.sharing import shared
+from karmic_sim.base.streams import Purpose, ReplicationStream
 from karmic_sim.distributions.integrals.comparison import Points
 from karmic_sim.distributions.integrals.population import population_of
 from karmic_sim.distributions.law import LawBase, is_frame, take
 from karmic_sim.formulas.array_frame import RESPONSE, ArrayFrame, as_frame
-from karmic_sim.sharing import shared
-from karmic_sim.streams import Purpose, ReplicationStream
 
 if TYPE_CHECKING:
     import pandas as pd

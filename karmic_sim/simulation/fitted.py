@@ -10,20 +10,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from karmic_sim.base.errors import DataError, SpecificationError
+from karmic_sim.base.items import Item
+from karmic_sim.base.sharing import shared
+from karmic_sim.base.streams import Purpose
 from karmic_sim.classifiers.procedure import Procedure
+from karmic_sim.classifiers.rules import RuleBase
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.comparison import Comparison
 from karmic_sim.distributions.integrals.linear import LinearComparison
 from karmic_sim.distributions.integrals.normal import NormalComparison
-from karmic_sim.errors import DataError, SpecificationError
 from karmic_sim.estimators.base import FitBase
-from karmic_sim.items import Item
 from karmic_sim.metrics.base import Confusion, Metric
 from karmic_sim.metrics.builtin import NoMetric
-from karmic_sim.sharing import shared
 from karmic_sim.simulation.draw import Draw
-from karmic_sim.streams import Purpose
-from karmic_sim.thresholds.rules import RuleBase
 
 _COARSE_SHARE = 0.1
 _COARSE_FLOOR = 0.01

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from karmic_sim.errors import DataError
+from karmic_sim.base.errors import DataError
+from karmic_sim.base.links import LINKS, LinearIndex
+from karmic_sim.base.sharing import shared
+from karmic_sim.base.streams import Stream
+from karmic_sim.classifiers.rules import RuleBase
 from karmic_sim.estimators.user_fit import UserFit
 from karmic_sim.formulas.array_frame import ArrayFrame, as_frame
-from karmic_sim.links import LINKS, LinearIndex
-from karmic_sim.sharing import shared
 from karmic_sim.simulation.draw import Draw
 from karmic_sim.simulation.fitted import Fitted, Labeller, Target
-from karmic_sim.streams import Stream
-from karmic_sim.thresholds.rules import RuleBase
 
 _TRIAL_ROWS = 128
 _NEAR = 1e-7

@@ -11,23 +11,23 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
+from karmic_sim.base.errors import OneClassError, SpecificationError
+from karmic_sim.base.items import Adapter, Item, default_label, is_built_in, nested_parameters
+from karmic_sim.base.links import LinearIndex
+from karmic_sim.base.streams import Purpose, Stream
+from karmic_sim.base.truth import Truth
+from karmic_sim.classifiers.rules import RuleBase, threshold_rule
 from karmic_sim.classifiers.two_step import TwoStep
-from karmic_sim.errors import OneClassError, SpecificationError
 from karmic_sim.estimators.base import EstimatorBase
 from karmic_sim.estimators.scikit import seeded_copy
 from karmic_sim.estimators.user_estimator import as_estimator
 from karmic_sim.formulas.array_frame import RESPONSE, as_frame
-from karmic_sim.items import Adapter, Item, default_label, is_built_in, nested_parameters
-from karmic_sim.links import LinearIndex
 from karmic_sim.metrics.base import Metric
 from karmic_sim.results.variables import OWN
-from karmic_sim.simulation.arms import Arm, EstimatorArm, training_size
 from karmic_sim.simulation.draw import Draw
 from karmic_sim.simulation.fitted import Fitted
+from karmic_sim.simulation.learners import EstimatorLearner, Learner, training_size
 from karmic_sim.simulation.method_fit import FittedMethod
-from karmic_sim.streams import Purpose, Stream
-from karmic_sim.thresholds.rules import RuleBase, threshold_rule
-from karmic_sim.truth import Truth
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,7 +64,7 @@ class MethodBase(Adapter, ABC):
         return self
 
     @abstractmethod
-    def bind(self, truth: Truth, metric: Metric, n: int) -> tuple[Arm, RuleBase]:
+    def bind(self, truth: Truth, metric: Metric, n: int) -> tuple[Learner, RuleBase]:
         """Its fit to n rows of a law with these facts, and the rule that follows the fit."""
 
     def procedure(self) -> str:
@@ -92,11 +92,11 @@ class TwoStepMethod(MethodBase):
         self._estimator = as_estimator(declared.estimator)
         self._rule = threshold_rule(declared.threshold_rule)
 
-    def bind(self, truth: Truth, metric: Metric, n: int) -> tuple[Arm, RuleBase]:
+    def bind(self, truth: Truth, metric: Metric, n: int) -> tuple[Learner, RuleBase]:
         self._estimator.check(truth.columns)
         cv = self.declared.cv
         n_train = training_size(n, self.declared.split) if cv is None else n
-        return EstimatorArm(self._estimator.bind(truth), n_train, cv), self._rule.bind(truth)
+        return EstimatorLearner(self._estimator.bind(truth), n_train, cv), self._rule.bind(truth)
 
     def parameters(self) -> dict[str, Any]:
         own = ("split",) if self.declared.cv is None else ("cv",)
@@ -138,8 +138,8 @@ class UserMethod(MethodBase):
     def reads_metric(self) -> bool:
         return self._takes("metric")
 
-    def bind(self, truth: Truth, metric: Metric, n: int) -> tuple[Arm, RuleBase]:
-        return MethodArm(self, metric if self.reads_metric else None, n), Own()
+    def bind(self, truth: Truth, metric: Metric, n: int) -> tuple[Learner, RuleBase]:
+        return MethodLearner(self, metric if self.reads_metric else None, n), Own()
 
     def train(self, frame: pd.DataFrame, metric: Metric | None, stream: Stream) -> Any:
         given = {"metric": metric, "rng": stream.generator()}
@@ -222,12 +222,12 @@ class MethodOfMetric(MethodBase):
             raise SpecificationError("a function of the metric must return a method, with fit.")
         return made
 
-    def bind(self, truth: Truth, metric: Metric, n: int) -> tuple[Arm, RuleBase]:
+    def bind(self, truth: Truth, metric: Metric, n: int) -> tuple[Learner, RuleBase]:
         return self.for_metric(metric).bind(truth, metric, n)
 
 
 @dataclass(frozen=True)
-class MethodArm(Arm):
+class MethodLearner(Learner):
     """A whole method on all the rows. `metric` is None if its fit does not read one."""
 
     method: UserMethod
@@ -235,7 +235,7 @@ class MethodArm(Arm):
     n_train: int
 
     @property
-    def learner(self) -> tuple[Any, ...]:
+    def ingredients(self) -> tuple[Any, ...]:
         return OWN, self.method, self.metric
 
     def fit(self, draw: Draw, points: int) -> Fitted:

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from karmic_sim.errors import StoreError
-from karmic_sim.results.outcomes import Outcomes
+from karmic_sim.base.errors import StoreError
+from karmic_sim.results.records import Records
 from karmic_sim.store import lock, netcdf
 from karmic_sim.store.files import UNFINISHED, NumberedFiles, discard, write_whole
 from karmic_sim.store.shards import Shard
@@ -57,13 +57,13 @@ class Store:
             )
         return marker
 
-    def read(self, keys: Sequence[str], seeds: int) -> tuple[Outcomes, list[str]]:
+    def read(self, keys: Sequence[str], seeds: int) -> tuple[Records, list[str]]:
         """What is stored of these cells, and the provenance of the runs that computed it."""
-        outcomes = Outcomes.not_run(len(keys), seeds)
+        records = Records.not_run(len(keys), seeds)
         rows = {key: row for row, key in enumerate(keys)}
         runs, disputed = [], 0
         for shard in self.each_shard():
-            its_runs, its_disputes = shard.copy_into(outcomes, rows)
+            its_runs, its_disputes = shard.copy_into(records, rows)
             runs += its_runs
             disputed += its_disputes
         if disputed:
@@ -73,7 +73,7 @@ class Store:
                 "mix them. Running the study again checks your own code.",
                 stacklevel=2,
             )
-        return outcomes, list(dict.fromkeys(runs))
+        return records, list(dict.fromkeys(runs))
 
     def each_shard(self) -> Iterator[Shard]:
         met: set[Path] = set()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from karmic_sim.errors import StoreError
+from karmic_sim.base.errors import StoreError
 from karmic_sim.results.layout import OUTSIDE, cell_keys
 from karmic_sim.results.variables import LABELLED
 

@@ -9,15 +9,15 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from karmic_sim.errors import SpecificationError, StoreError
-from karmic_sim.memory import require_memory
+from karmic_sim.base.errors import SpecificationError, StoreError
+from karmic_sim.base.memory import require_memory
+from karmic_sim.base.validation import whole_number
 from karmic_sim.results.layout import assemble, cell_keys, drop_unneeded
-from karmic_sim.results.outcomes import WIDTH, Outcomes, Status
+from karmic_sim.results.records import WIDTH, Records, Status
 from karmic_sim.store import netcdf
 from karmic_sim.store.folder import MARKER, Store
 from karmic_sim.store.history import join_layouts
 from karmic_sim.store.provenance import with_provenance
-from karmic_sim.validation import whole_number
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -81,8 +81,8 @@ def load(
 
     def results(store: Store) -> xr.Dataset:
         layout = _layout(store, everything, earlier)
-        outcomes, runs = _read(store, layout)
-        return with_provenance(assemble(layout, outcomes), runs)
+        records, runs = _read(store, layout)
+        return with_provenance(assemble(layout, records), runs)
 
     store = _find(folder)
     if store.studies is None:
@@ -91,7 +91,7 @@ def load(
 
 
 def require_room_for_results(cells: int, seeds: int) -> None:
-    # The outcomes, and the Dataset made from them, are in memory together.
+    # The records, and the Dataset made from them, are in memory together.
     needed = 2 * cells * seeds * (8 * WIDTH + 5)
     require_memory(needed, f"the grid is too large: {cells:,} cells of {seeds:,} seeds need")
 
@@ -102,10 +102,10 @@ def store_status(store: str | Path) -> StoreStatus:
     running, seconds_left = False, None
     for part in _parts(store):
         layout = _layout(part)
-        outcomes, _ = _read(part, layout)
-        outcomes.forget_outdated()
-        drop_unneeded(layout, outcomes)
-        status = outcomes.status[outcomes.status != Status.NOT_IN_DESIGN]
+        records, _ = _read(part, layout)
+        records.forget_outdated()
+        drop_unneeded(layout, records)
+        status = records.status[records.status != Status.NOT_IN_DESIGN]
         done += int((status < Status.NOT_RUN).sum())
         missing += int((status == Status.NOT_RUN).sum())
         failed += int((status > Status.NOT_RUN).sum())
@@ -164,7 +164,7 @@ def _layout(store: Store, everything: bool = False, earlier: int = 0) -> xr.Data
     return join_layouts(layouts) if everything else layouts[earlier]
 
 
-def _read(store: Store, layout: xr.Dataset) -> tuple[Outcomes, list[str]]:
+def _read(store: Store, layout: xr.Dataset) -> tuple[Records, list[str]]:
     keys, seeds = cell_keys(layout), layout.sizes["seed"]
     require_room_for_results(max(len(keys), layout["excess"].size), seeds)
     return store.read(keys, seeds)

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from karmic_sim.errors import StoreError
+from karmic_sim.base.errors import StoreError
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock

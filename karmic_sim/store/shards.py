@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from karmic_sim.results.outcomes import WIDTH, Outcomes, Status, is_outdated
+from karmic_sim.results.records import WIDTH, Records, Status, is_outdated
 
 ROUNDING = 1e-9
 """The difference that is ignored, as a share of the largest of a result's numbers."""
@@ -43,17 +43,17 @@ class Shard:
     values: np.ndarray
 
     @classmethod
-    def of(cls, keys: Sequence[str], seeds: np.ndarray, outcomes: Outcomes, run: str) -> Shard:
+    def of(cls, keys: Sequence[str], seeds: np.ndarray, records: Records, run: str) -> Shard:
         return cls(
             keys=list(keys),
             runs=[run],
-            messages=list(outcomes.messages),
+            messages=list(records.messages),
             cell=np.arange(len(keys), dtype=np.int32).repeat(len(seeds)),
             seed=np.tile(seeds.astype(np.int32), len(keys)),
-            run=np.zeros(outcomes.status.size, dtype=np.int32),
-            message=outcomes.message.ravel(),
-            status=outcomes.status.ravel(),
-            values=outcomes.values.reshape(-1, WIDTH),
+            run=np.zeros(records.status.size, dtype=np.int32),
+            message=records.message.ravel(),
+            status=records.status.ravel(),
+            values=records.values.reshape(-1, WIDTH),
         )
 
     @classmethod
@@ -119,27 +119,27 @@ class Shard:
                 **{name: arrays[name] for name in _COLUMNS},
             )
 
-    def copy_into(self, outcomes: Outcomes, rows: Mapping[str, int]) -> tuple[list[str], int]:
-        """Fill in the records that `outcomes` has a place for. None replaces one of higher rank.
+    def copy_into(self, records: Records, rows: Mapping[str, int]) -> tuple[list[str], int]:
+        """Fill in the records that `records` has a place for. None replaces one of higher rank.
 
         Returns their runs, and the number of results that they replaced with other values.
         """
         row = np.array([rows.get(key, -1) for key in self.keys], dtype=np.intp)[self.cell]
-        wanted = (row >= 0) & (self.seed < outcomes.status.shape[1])
+        wanted = (row >= 0) & (self.seed < records.status.shape[1])
         at = np.flatnonzero(wanted)
-        at = at[outcomes.status[row[at], self.seed[at]] != Status.NOT_RUN]
+        at = at[records.status[row[at], self.seed[at]] != Status.NOT_RUN]
         filled = row[at], self.seed[at]
-        before = _ranks(outcomes.status[filled], outcomes.message[filled], outcomes.messages)
+        before = _ranks(records.status[filled], records.message[filled], records.messages)
         wanted[at] = _ranks(self.status[at], self.message[at], self.messages) >= before
         twice = at[wanted[at] & (before == _SOUND)]
-        disputed = ~agree(outcomes.values[row[twice], self.seed[twice]], self.values[twice])
+        disputed = ~agree(records.values[row[twice], self.seed[twice]], self.values[twice])
 
         chosen = slice(None) if wanted.all() else wanted
         place = row[chosen], self.seed[chosen]
-        codes = np.array([outcomes.code(text) for text in self.messages], dtype=np.int32)
-        outcomes.values[place] = self.values[chosen]
-        outcomes.status[place] = self.status[chosen]
-        outcomes.message[place] = codes[self.message[chosen]]
+        codes = np.array([records.code(text) for text in self.messages], dtype=np.int32)
+        records.values[place] = self.values[chosen]
+        records.status[place] = self.status[chosen]
+        records.message[place] = codes[self.message[chosen]]
         runs = [self.runs[run] for run in np.flatnonzero(np.bincount(self.run[chosen]))]
         return runs, int(disputed.sum())
 

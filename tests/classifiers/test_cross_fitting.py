@@ -16,8 +16,8 @@ from sklearn.model_selection import (
 from sklearn.svm import LinearSVC
 
 import karmic_sim as km
+from karmic_sim.base.errors import DataError, SpecificationError
 from karmic_sim.classifiers import tuning
-from karmic_sim.errors import DataError, SpecificationError
 from karmic_sim.sklearn import TwoStepClassifier
 
 pytestmark = pytest.mark.filterwarnings("error")

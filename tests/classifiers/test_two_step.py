@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from karmic_sim import GLM, TwoStep
+from karmic_sim.base.errors import DataError, SeparationError, SpecificationError
 from karmic_sim.classifiers import tuning
-from karmic_sim.errors import DataError, SeparationError, SpecificationError
 from karmic_sim.sklearn import TwoStepClassifier
 
 pytestmark = pytest.mark.filterwarnings("error")

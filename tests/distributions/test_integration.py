@@ -9,10 +9,10 @@ from scipy import integrate, optimize, special, stats
 from sklearn.linear_model import LogisticRegression
 
 import karmic_sim as km
+from karmic_sim.base.links import LINKS, LinearIndex
 from karmic_sim.distributions.integrals.comparison import Comparison, Points
 from karmic_sim.distributions.integrals.linear import LinearComparison
 from karmic_sim.distributions.integrals.population import Population
-from karmic_sim.links import LINKS, LinearIndex
 
 F1 = km.metric("f1")
 

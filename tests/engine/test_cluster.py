@@ -65,7 +65,7 @@ def test_an_if_that_guards_nothing_gets_the_same_advice(tmp_path):
 
 def test_an_address_that_cannot_work_is_one_message(tmp_path):
     text = """
-from karmic_sim.errors import RunError
+from karmic_sim.base.errors import RunError
 for address in ("tls://127.0.0.1:1", "pigeon://127.0.0.1:1", "tcp://127.0.0.1:x"):
     try:
         main(scheduler=address, wait=1)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from karmic_sim.errors import StoreError
+from karmic_sim.base.errors import StoreError
 from karmic_sim.results.layout import OUTSIDE
 from karmic_sim.store.loading import load
 

@@ -15,10 +15,10 @@ import pytest
 import yaml
 from distributed import Client
 
+from karmic_sim.base.errors import RunError, SpecificationError
 from karmic_sim.engine.cluster import jobqueue
 from karmic_sim.engine.cluster.connection import cluster_client
 from karmic_sim.engine.options import QUEUES, RunOptions
-from karmic_sim.errors import RunError, SpecificationError
 
 RUN_IT = 'cp "$1" script-$$; setsid bash script-$$ >/dev/null 2>&1 & echo $! | tee -a submitted'
 STUDY = """

@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import karmic_sim as km
-from karmic_sim.errors import StoreError
+from karmic_sim.base.errors import StoreError
 from karmic_sim.store import lock
 from karmic_sim.store.folder import Store, open_for_run
 
@@ -80,11 +80,11 @@ def test_without_flock_a_live_run_keeps_others_out(toy, no_flock, tmp_path, proc
 def test_a_suspended_run_whose_lease_was_taken_stops_writing(no_flock, tmp_path, processes, until):
     # The first write after the loss is noticed must be refused.
     wakes = """import time, numpy
-    from karmic_sim.results.outcomes import Outcomes
+    from karmic_sim.results.records import Records
     input()
     while not store.held.compromise:
         time.sleep(0.02)
-    store.append([folder.Shard.of(["key"], numpy.arange(1), Outcomes.not_run(1, 1), "{}")])"""
+    store.append([folder.Shard.of(["key"], numpy.arange(1), Records.not_run(1, 1), "{}")])"""
     script = DIES_ELSEWHERE.replace("]):", "]) as store:").replace("os._exit(0)", wakes)
     first = processes.python("-c", script, tmp_path, stdin=subprocess.PIPE, stderr=subprocess.PIPE)
     until((tmp_path / "progress.json").exists)

@@ -7,7 +7,7 @@ import warnings
 import pytest
 
 import karmic_sim as km
-from karmic_sim.errors import OneClassError, SeparationError
+from karmic_sim.base.errors import OneClassError, SeparationError
 from karmic_sim.store.loading import load, store_status
 
 pytestmark = pytest.mark.filterwarnings("error:.*holds different values")

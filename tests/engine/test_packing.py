@@ -4,8 +4,8 @@ from types import ModuleType
 
 import pytest
 
+from karmic_sim.base.errors import SpecificationError
 from karmic_sim.engine.packing import pack
-from karmic_sim.errors import SpecificationError
 
 FILES = {
     "study.py": """

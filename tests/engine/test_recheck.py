@@ -13,7 +13,7 @@ import statsmodels.formula.api as smf
 
 import karmic_sim as km
 from karmic_sim.formulas import formula
-from karmic_sim.simulation.job import SampleJob
+from karmic_sim.grid.job import SampleJob
 from karmic_sim.store import provenance
 
 pytestmark = pytest.mark.filterwarnings("error:.*(reads the same|differs each time|under NumPy)")
@@ -226,7 +226,7 @@ def test_a_check_that_times_out_discards_nothing(declare, set_level):
 
 @pytest.fixture
 def old_numpy(monkeypatch):
-    """A NumPy under which `change(job.run, seeds, cells)` gives the outcomes."""
+    """A NumPy under which `change(job.run, seeds, cells)` gives the records."""
 
     @contextmanager
     def installed(change):
@@ -248,15 +248,15 @@ def other_streams(run, seeds, cells):
 
 
 def other_rounding(run, seeds, cells):
-    outcomes = run(seeds, cells)
-    outcomes.values *= 1 + 1e-8
-    return outcomes
+    records = run(seeds, cells)
+    records.values *= 1 + 1e-8
+    return records
 
 
 def other_side_of_a_tie(run, seeds, cells):
-    outcomes = run(seeds, cells)
-    outcomes.values[:, np.array(seeds) == 0] += 0.01
-    return outcomes
+    records = run(seeds, cells)
+    records.values[:, np.array(seeds) == 0] += 0.01
+    return records
 
 
 def test_built_ins_are_computed_again_when_numpy_draws_otherwise(declare, tmp_path, old_numpy):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from karmic_sim.errors import OneClassError, RunError, SpecificationError
+from karmic_sim.base.errors import OneClassError, RunError, SpecificationError
 from karmic_sim.results.layout import failures
 from karmic_sim.store.loading import load, store_status
 

@@ -9,8 +9,8 @@ import pytest
 import xarray as xr
 
 import karmic_sim as km
+from karmic_sim.base.errors import StoreError
 from karmic_sim.engine import run
-from karmic_sim.errors import StoreError
 from karmic_sim.results.layout import failures
 from karmic_sim.store import folder as store
 from karmic_sim.store.files import NumberedFiles

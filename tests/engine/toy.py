@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from karmic_sim.base.errors import OneClassError, SeparationError
 from karmic_sim.engine import run as engine
+from karmic_sim.engine.computing import Computer
 from karmic_sim.engine.options import RunOptions
-from karmic_sim.engine.venue import Venue
-from karmic_sim.errors import OneClassError, SeparationError
-from karmic_sim.results.outcomes import Outcomes, Status
+from karmic_sim.results.records import Records, Status
 
 
 def value(meaning, n, seed):
@@ -45,7 +45,7 @@ class Job:
         pass
 
     def run(self, seeds, cells, watch=None):
-        outcomes = Outcomes.not_run(len(cells), len(seeds))
+        records = Records.not_run(len(cells), len(seeds))
         for column, seed in enumerate(seeds):
             if self.pause:
                 time.sleep(self.pause)
@@ -56,14 +56,14 @@ class Job:
                 except Exception as error:
                     # Separation is a failure here, as it was in older releases.
                     codes = {OneClassError: Status.ONE_CLASS, SeparationError: Status.SEPARATION}
-                    outcomes.status[row, column] = codes.get(type(error), Status.EXCEPTION)
-                    outcomes.message[row, column] = outcomes.code(str(error))
-                    outcomes.traceback = outcomes.traceback or traceback.format_exc()
+                    records.status[row, column] = codes.get(type(error), Status.EXCEPTION)
+                    records.message[row, column] = records.code(str(error))
+                    records.traceback = records.traceback or traceback.format_exc()
                 else:
-                    outcomes.values[row, column] = value(self.meanings[cell], self.n, seed) + extra
-                    outcomes.values[row, column, 1:3] = self.context
-                    outcomes.status[row, column] = Status.CLEAN
-        return outcomes
+                    records.values[row, column] = value(self.meanings[cell], self.n, seed) + extra
+                    records.values[row, column, 1:3] = self.context
+                    records.status[row, column] = Status.CLEAN
+        return records
 
     def step(self, seed, step, watch):
         if watch:
@@ -97,8 +97,8 @@ def study(estimators=None, n=(1, 2), seeds=10, split=0.5, root_seed=0, **behavio
 
 def run(jobs, layout, /, **arguments):
     options = RunOptions(**arguments)
-    with Venue(options) as venue:
-        return engine.run(jobs, layout, {}, options.store, venue)
+    with Computer(options) as computer:
+        return engine.run(jobs, layout, {}, options.store, computer)
 
 
 def expected(results):

@@ -14,10 +14,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import karmic_sim as km
-from karmic_sim.errors import DataError, OneClassError
+from karmic_sim.base.errors import DataError, OneClassError
+from karmic_sim.base.streams import Stream
 from karmic_sim.estimators.user_estimator import as_estimator
 from karmic_sim.formulas.array_frame import ArrayFrame
-from karmic_sim.streams import Stream
 
 ESTIMATORS = {
     "glm": lambda: km.GLM(),

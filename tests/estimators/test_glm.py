@@ -7,13 +7,13 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
-from karmic_sim.errors import DataError, SeparationError, SpecificationError
+from karmic_sim.base.errors import DataError, SeparationError, SpecificationError
+from karmic_sim.base.links import LINKS
+from karmic_sim.base.truth import Truth
 from karmic_sim.estimators.glm import newton, statsmodels_engine
 from karmic_sim.estimators.glm.cases import Cases
 from karmic_sim.estimators.glm.model import GLM
 from karmic_sim.estimators.glm.separation import separating_direction
-from karmic_sim.links import LINKS
-from karmic_sim.truth import Truth
 
 pytestmark = pytest.mark.filterwarnings("error")
 engines = pytest.mark.parametrize("engine", ["statsmodels", "newton"])

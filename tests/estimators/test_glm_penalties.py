@@ -6,7 +6,7 @@ from scipy import optimize, special
 from sklearn.linear_model import LogisticRegression
 
 import karmic_sim as km
-from karmic_sim.errors import SeparationError, SpecificationError
+from karmic_sim.base.errors import SeparationError, SpecificationError
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
-from karmic_sim.errors import DataError, SpecificationError
+from karmic_sim.base.errors import DataError, SpecificationError
 from karmic_sim.estimators.glm.model import GLM
 from karmic_sim.estimators.user_estimator import as_estimator
 

@@ -7,11 +7,11 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import karmic_sim as km
-from karmic_sim.errors import SeparationError, SeparationWarning
+from karmic_sim.base.errors import SeparationError, SeparationWarning
 from karmic_sim.estimators.glm.separation import keeping_separated
 from karmic_sim.sklearn import TwoStepClassifier
 
-pytestmark = pytest.mark.filterwarnings("ignore::karmic_sim.errors.SeparationWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::karmic_sim.base.errors.SeparationWarning")
 
 FRAME = pd.DataFrame(
     {

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from karmic_sim.errors import DataError, OneClassError, SpecificationError
+from karmic_sim.base.errors import DataError, OneClassError, SpecificationError
 from karmic_sim.formulas.array_frame import ArrayFrame
 from karmic_sim.formulas.formula import Formula
 

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import karmic_sim as km
-from karmic_sim.errors import DataError, OneClassError, SpecificationError
+from karmic_sim.base.errors import DataError, OneClassError, SpecificationError
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from karmic_sim.errors import SpecificationError
+from karmic_sim.base.errors import SpecificationError
 from karmic_sim.identity.fingerprint import fingerprint
 
 STUDY = """

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from karmic_sim.errors import StoreError
+from karmic_sim.base.errors import StoreError
 from karmic_sim.reporting.publishing import MANIFEST, publish
 
 OLD = {"index.html": b"old", "figures/a.pdf": b"old", "tables/gone.tex": b"old"}

@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 
 import karmic_sim as km
-from karmic_sim.names import file_name
+from karmic_sim.base.names import file_name
 from karmic_sim.reporting import report
 from karmic_sim.reporting.page.contents import Contents
 

@@ -8,7 +8,7 @@ from matplotlib import pyplot
 from sklearn.metrics import f1_score
 
 import karmic_sim as km
-from karmic_sim.errors import SpecificationError
+from karmic_sim.base.errors import SpecificationError
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 import xarray as xr
 
+from karmic_sim.base.errors import SpecificationError
 from karmic_sim.claims.base import Claim, Flaw, Text
 from karmic_sim.claims.decisions import (
     judge_exact_slope,
@@ -19,7 +20,6 @@ from karmic_sim.claims.findings import Curve, Decision, Evidence, Finding
 from karmic_sim.claims.paper import assumptions as needs
 from karmic_sim.claims.paper import counterexample
 from karmic_sim.claims.view import CellView, cells
-from karmic_sim.errors import SpecificationError
 from karmic_sim.grid.settings import Settings
 
 _INTEGRATION_ERROR = 0.01

@@ -9,14 +9,14 @@ from typing import Any, ClassVar
 import numpy as np
 import xarray as xr
 
+from karmic_sim.base.errors import SpecificationError
+from karmic_sim.base.validation import as_list
 from karmic_sim.claims.base import Claim, Text
 from karmic_sim.claims.decisions import MIN_SEEDS, judge_slope
 from karmic_sim.claims.findings import Curve, Evidence, Finding
 from karmic_sim.claims.log_means import LogMeans
 from karmic_sim.claims.paper import assumptions as needs
 from karmic_sim.claims.view import CellView, cells, rule_positions
-from karmic_sim.errors import SpecificationError
-from karmic_sim.validation import as_list
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from karmic_sim.base.sharing import shared
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.performance import Integral, Statistic, integrated
 from karmic_sim.distributions.integrals.points import Nodes
 from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.metrics.base import Confusion, Metric
-from karmic_sim.sharing import shared
 
 _ROUNDED = 20.0
 """Beyond these log odds, a probability near 1 has lost half of their digits."""

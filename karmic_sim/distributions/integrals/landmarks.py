@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from karmic_sim.base.sharing import shared
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.distributions.law import take
-from karmic_sim.sharing import shared
 
 _ROWS = 1024
 

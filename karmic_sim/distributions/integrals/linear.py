@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from karmic_sim.base.links import LINKS, LinearIndex
+from karmic_sim.base.sharing import shared
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.comparison import Comparison, Points
 from karmic_sim.distributions.integrals.points import GROUPS, Nodes, sobol_points
 from karmic_sim.distributions.tilted import gauss_panels
-from karmic_sim.links import LINKS, LinearIndex
 from karmic_sim.metrics.base import Confusion, Metric
-from karmic_sim.sharing import shared
 
 _FAR = 1e6
 _NORMAL_EDGES = np.array([-7.0, -3.5, -1.5, 0.0, 1.5, 3.5, 7.0])

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from karmic_sim.base.links import LINKS, LinearIndex
+from karmic_sim.base.sharing import shared
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.comparison import Comparison, Points
 from karmic_sim.distributions.integrals.points import GROUPS, Nodes, sobol_points
-from karmic_sim.links import LINKS, LinearIndex
 from karmic_sim.metrics.base import Confusion, Metric
-from karmic_sim.sharing import shared
 
 
 class NormalComparison(Comparison):

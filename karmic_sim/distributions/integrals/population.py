@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from karmic_sim.base.errors import SpecificationError
+from karmic_sim.base.sharing import shared
 from karmic_sim.distributions.bayes import BayesRule, bayes_rule, no_interior_optimum
 from karmic_sim.distributions.integrals.points import GROUPS, Nodes, focused, sobol_points
 from karmic_sim.distributions.law import LawBase, is_frame, take
-from karmic_sim.errors import SpecificationError
 from karmic_sim.metrics.base import Confusion, Metric
-from karmic_sim.sharing import shared
 
 REFERENCE_ROWS = 2**20
 _REFERENCE_NUMBERS = 2**25

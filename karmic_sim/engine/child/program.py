@@ -75,8 +75,8 @@ def main(name: str, position_file: str) -> None:
             job = jobs[request.job]
             job.load_libraries()
             start = time.perf_counter()
-            outcomes = job.run(request.seeds, request.cells, watch)
-            reply = Done(outcomes, time.perf_counter() - start)
+            records = job.run(request.seeds, request.cells, watch)
+            reply = Done(records, time.perf_counter() - start)
         except Exception as error:
             reply = Unfit.because(error, name)
         except BaseException as error:

@@ -19,10 +19,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from karmic_sim.base.errors import RunError, SpecificationError
 from karmic_sim.engine.cluster import web
 from karmic_sim.engine.cluster.jobqueue import queue_cluster, submit_jobs
 from karmic_sim.engine.options import RunOptions
-from karmic_sim.errors import RunError, SpecificationError
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 
 from distributed import Future, KilledWorker
 
-from karmic_sim.engine.cluster.roster import Roster, gateway
+from karmic_sim.engine.cluster.membership import Membership, gateway
 from karmic_sim.engine.messages import Lost, Reply, StudyWanted, Unfit
 from karmic_sim.engine.schedule import Batch
 
@@ -43,8 +43,8 @@ class _Flight(NamedTuple):
 
 
 class OnCluster:
-    def __init__(self, roster: Roster, payload: bytes, time_limit: float | None) -> None:
-        self._roster, self._client, self._payload = roster, roster.client, payload
+    def __init__(self, membership: Membership, payload: bytes, time_limit: float | None) -> None:
+        self._membership, self._client, self._payload = membership, membership.client, payload
         self._token = uuid.uuid4().hex
         self._task = partial(gateway(), "engine.cluster.worker.run_batch", self._token, time_limit)
         self._names = (f"karmic_batch-{self._token}-{number}" for number in itertools.count())
@@ -58,7 +58,7 @@ class OnCluster:
 
     @property
     def threads(self) -> int:
-        return sum(self._roster.admitted.values())
+        return sum(self._membership.admitted.values())
 
     @property
     def capacity(self) -> int:
@@ -66,14 +66,14 @@ class OnCluster:
         return max(1, 2 * self.threads)
 
     def provenance(self) -> dict[str, Any]:
-        others = self._roster.other_versions
+        others = self._membership.other_versions
         return {"worker_versions": others} if others else {}
 
     def expect(self, seconds: float, results: int) -> None:
         """An adaptive cluster sees only the batches in flight, so ask it for what all would."""
         if adaptive := self._adaptive:
             threads = min(seconds / adaptive.target_duration, results)
-            workers = math.ceil(threads / max(self._roster.admitted.values(), default=1))
+            workers = math.ceil(threads / max(self._membership.admitted.values(), default=1))
             adaptive.minimum = max(self._minimum, min(workers, adaptive.maximum))
 
     def submit(self, batches: Sequence[Batch]) -> None:
@@ -82,11 +82,11 @@ class OnCluster:
         inline = [self._payload if len(self._payload) <= INLINE_BYTES else None] * len(batches)
         requests = [pickle.dumps(batch.request()) for batch in batches]
         keys = list(itertools.islice(self._names, len(batches)))
-        workers = frozenset(self._roster.admitted) or _NOBODY
+        workers = frozenset(self._membership.admitted) or _NOBODY
         try:
             futures = self._client.map(self._task, requests, inline, key=keys, workers=[*workers])
         except Exception:
-            self._roster.require_scheduler()
+            self._membership.require_scheduler()
             raise
         for batch, future in zip(batches, futures, strict=True):
             self._follow(batch, future, [workers])
@@ -105,10 +105,10 @@ class OnCluster:
             if batch in self._in_flight and self._in_flight[batch].future.key == key
         ]
         replies += [(batch, self._send_again(batch)) for batch in self._stranded()]
-        self._roster.warn()
+        self._membership.warn()
         if not any(isinstance(answer, bytes) for *_, answer in arrived):
-            self._roster.require_scheduler()
-            self._roster.require_workers()
+            self._membership.require_scheduler()
+            self._membership.require_workers()
         return [(batch, reply) for batch, reply in replies if reply is not None]
 
     def close(self) -> None:
@@ -119,10 +119,10 @@ class OnCluster:
         for batch in list(self._in_flight):
             self._land(batch)
         self._study = None
-        if workers := list(self._roster.admitted):
-            ending = self._roster.call(workers, "engine.cluster.worker.end_run", self._token)
+        if workers := list(self._membership.admitted):
+            ending = self._membership.call(workers, "engine.cluster.worker.end_run", self._token)
             with suppress(Exception):
-                self._roster.spawn(asyncio.wait_for(ending, 2)).result(3)
+                self._membership.spawn(asyncio.wait_for(ending, 2)).result(3)
 
     def _read(self, batch: Batch, answer: Any) -> Reply | None:
         if isinstance(answer, KilledWorker):
@@ -145,7 +145,7 @@ class OnCluster:
 
     def _stranded(self) -> list[Batch]:
         """The batches whose workers have all left, once there are others to take them."""
-        present = self._roster.admitted.keys()
+        present = self._membership.admitted.keys()
         return [
             batch
             for batch, flight in self._in_flight.items()
@@ -161,8 +161,8 @@ class OnCluster:
         return None
 
     def _send_with_study(self, batch: Batch, worker: str) -> None:
-        self._roster.require_scheduler()
-        present = frozenset([worker, *self._roster.admitted])
+        self._membership.require_scheduler()
+        present = frozenset([worker, *self._membership.admitted])
         if (
             self._study is None
             or self._study[0].status in ("error", "cancelled")
@@ -188,7 +188,7 @@ class OnCluster:
             self._replies.put((batch, str(future.key), answer))
 
         self._in_flight[batch] = _Flight(future, needs)
-        self._roster.spawn(fetch())
+        self._membership.spawn(fetch())
 
     def _land(self, batch: Batch) -> _Flight:
         flight = self._in_flight.pop(batch)

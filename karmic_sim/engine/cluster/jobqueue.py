@@ -13,9 +13,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+from karmic_sim.base.errors import RunError, SpecificationError
 from karmic_sim.engine.cluster import web
 from karmic_sim.engine.options import QUEUES
-from karmic_sim.errors import RunError, SpecificationError
 
 ROUND_SECONDS = 20.0
 """Longer than the 15 s after which Dask itself cancels the job of a lost worker, by its name."""

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from karmic_sim.errors import SeparationError, SpecificationError
+from karmic_sim.base.errors import SeparationError, SpecificationError
+from karmic_sim.base.links import LINKS, LinearIndex
 from karmic_sim.estimators.base import FitBase
 from karmic_sim.estimators.glm.cases import Cases
 from karmic_sim.estimators.glm.losses import expected_information
@@ -16,7 +17,6 @@ from karmic_sim.estimators.glm.scaling import rescale, standard_errors, triangul
 from karmic_sim.estimators.summary import Summary
 from karmic_sim.formulas.columns import listing, pandas_frame
 from karmic_sim.formulas.encoder import PlainEncoder
-from karmic_sim.links import LINKS, LinearIndex
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,9 +7,9 @@ test of convergence are all R's, and there is no step halving.
 import numpy as np
 from scipy import linalg, special
 
+from karmic_sim.base.links import LINKS
 from karmic_sim.estimators.glm.scaling import rescale, standard_errors
 from karmic_sim.formulas.formula import ModelData
-from karmic_sim.links import LINKS
 
 _STEPS = 25
 _TOLERANCE = 1e-8

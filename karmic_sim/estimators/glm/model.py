@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from karmic_sim.errors import (
+from karmic_sim.base.errors import (
     DataError,
     SeparationError,
     SeparationWarning,
     SpecificationError,
     unknown,
 )
+from karmic_sim.base.links import LINKS
+from karmic_sim.base.validation import number_between
 from karmic_sim.estimators.base import FormulaEstimator
 from karmic_sim.estimators.glm.cases import Cases
 from karmic_sim.estimators.glm.fit import STATSMODELS, GLMFit
@@ -27,15 +29,13 @@ from karmic_sim.estimators.glm.quick_logistic import quick_logistic
 from karmic_sim.estimators.glm.scaling import rescale
 from karmic_sim.estimators.glm.separation import KEEPS_SEPARATED, pure_baseline
 from karmic_sim.formulas.formula import Formula, ModelData
-from karmic_sim.links import LINKS
-from karmic_sim.validation import number_between
 
 if TYPE_CHECKING:
     import pandas as pd
     from numpy.typing import ArrayLike
 
+    from karmic_sim.base.truth import Truth
     from karmic_sim.formulas.array_frame import ArrayFrame
-    from karmic_sim.truth import Truth
 
 _ENGINES = ("statsmodels", "newton")
 _PENALTIES = ("firth", "ridge")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrs
 
-from karmic_sim.errors import DataError, SeparationError
+from karmic_sim.base.errors import DataError, SeparationError
 from karmic_sim.estimators.glm.cases import Cases
 from karmic_sim.estimators.glm.scaling import triangular_factor
 from karmic_sim.estimators.glm.separation import REMEDY, separating_direction

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.linalg.lapack import dtrtrs
 
-from karmic_sim.errors import DataError
+from karmic_sim.base.errors import DataError
 from karmic_sim.estimators.glm.cases import Cases
 from karmic_sim.estimators.glm.losses import LOG_LIKELIHOODS
 from karmic_sim.estimators.glm.newton import Objective, Surface, climb

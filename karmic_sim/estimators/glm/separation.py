@@ -10,7 +10,7 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from karmic_sim.errors import DataError, SeparationError
+from karmic_sim.base.errors import DataError, SeparationError
 from karmic_sim.formulas.encoder import TermEncoder
 from karmic_sim.formulas.formula import ModelData
 

@@ -9,7 +9,7 @@ from scipy.linalg.lapack import dpotrs
 from statsmodels.genmod import families
 from statsmodels.genmod.generalized_linear_model import GLM
 
-from karmic_sim.errors import DataError
+from karmic_sim.base.errors import DataError
 from karmic_sim.estimators.glm.cases import Cases
 from karmic_sim.estimators.glm.newton import likelihood
 from karmic_sim.estimators.glm.quick_logistic import upper_gram

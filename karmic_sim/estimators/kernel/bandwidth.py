@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from karmic_sim.errors import SpecificationError, unknown
-from karmic_sim.validation import number_between
+from karmic_sim.base.errors import SpecificationError, unknown
+from karmic_sim.base.validation import number_between
 
 NAMES = ("theory", "cv")
 

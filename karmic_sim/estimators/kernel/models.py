@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from karmic_sim.errors import DataError, SpecificationError, unknown
+from karmic_sim.base.errors import DataError, SpecificationError, unknown
+from karmic_sim.base.validation import number_between, whole_number
 from karmic_sim.estimators.base import FormulaEstimator
 from karmic_sim.estimators.kernel.bandwidth import Bandwidth, Theory, checked_bandwidth, for_columns
 from karmic_sim.estimators.kernel.cross_validation import cross_validate
@@ -17,15 +18,14 @@ from karmic_sim.estimators.kernel.fit import KernelFit
 from karmic_sim.estimators.kernel.smoother import Smoother
 from karmic_sim.estimators.kernel.weights import KERNELS
 from karmic_sim.formulas.formula import Formula
-from karmic_sim.validation import number_between, whole_number
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
     import pandas as pd
 
+    from karmic_sim.base.truth import Truth
     from karmic_sim.formulas.array_frame import ArrayFrame
-    from karmic_sim.truth import Truth
 
 METHODS = ("auto", "exact")
 

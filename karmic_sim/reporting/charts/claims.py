@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from karmic_sim.base.names import file_name
 from karmic_sim.claims.findings import Finding
-from karmic_sim.names import file_name
 from karmic_sim.reporting.charts.model import MAX_PANELS, Chart, Panel, Trace, faceted
 from karmic_sim.reporting.display import shown
 from karmic_sim.reporting.markup import from_tex, to_plain

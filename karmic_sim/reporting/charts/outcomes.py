@@ -9,8 +9,8 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from karmic_sim.errors import SpecificationError, unknown
-from karmic_sim.names import file_name
+from karmic_sim.base.errors import SpecificationError, unknown
+from karmic_sim.base.names import file_name
 from karmic_sim.reporting.charts.excess import at_largest_n
 from karmic_sim.reporting.charts.model import N_LABEL, STYLES, Chart, Panel, Trace, faceted
 from karmic_sim.reporting.estimates import labels_of

@@ -7,9 +7,9 @@ from itertools import islice
 
 import numpy as np
 
+from karmic_sim.base.names import file_name
 from karmic_sim.claims.paper.rates import Rate
 from karmic_sim.grid.labels import unused_label
-from karmic_sim.names import file_name
 from karmic_sim.reporting.charts import claims as claim_charts
 from karmic_sim.reporting.charts import outcomes
 from karmic_sim.reporting.charts.model import MAX_PANELS, STYLES, Chart

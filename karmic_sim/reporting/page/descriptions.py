@@ -5,6 +5,8 @@ from collections.abc import Collection, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
+from karmic_sim.base.items import Adapter, Item, as_text, default_label
+from karmic_sim.classifiers.rules import Fixed, RuleBase
 from karmic_sim.distributions.formula_law import FormulaLaw
 from karmic_sim.distributions.gaussian import Gaussian
 from karmic_sim.distributions.gaussian_margin import GaussianMargin
@@ -14,14 +16,12 @@ from karmic_sim.distributions.mismatch import LabelNoise, Shifted
 from karmic_sim.estimators.glm.model import GLM
 from karmic_sim.estimators.kernel.models import LocalPolynomial, NadarayaWatson
 from karmic_sim.estimators.scikit import ScikitLearn
-from karmic_sim.items import Adapter, Item, as_text, default_label
 from karmic_sim.metrics.builtin import FBeta
 from karmic_sim.metrics.custom import ExpressionMetric
 from karmic_sim.metrics.registry import METRICS
 from karmic_sim.reporting.display import REGRESSIONS, spaced
 from karmic_sim.reporting.markup import literal
 from karmic_sim.reporting.wording import counted, listed, number
-from karmic_sim.thresholds.rules import Fixed, RuleBase
 
 RULES = {
     "bisection": "bisection for the point at which the metric's slope changes sign",

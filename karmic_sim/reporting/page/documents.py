@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 from karmic_sim._version import __version__
-from karmic_sim.names import file_name
+from karmic_sim.base.names import file_name
 from karmic_sim.reporting.charts.model import Chart
 from karmic_sim.reporting.drawing.formats import compact_svg
 from karmic_sim.reporting.drawing.style import ONE_COLUMN

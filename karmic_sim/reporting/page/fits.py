@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from karmic_sim.results.outcomes import Status, is_lost
+from karmic_sim.results.records import Status, is_lost
 from karmic_sim.results.selection import in_design, simulated
 
 

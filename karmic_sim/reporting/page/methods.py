@@ -10,6 +10,7 @@ import xarray as xr
 
 from karmic_sim.claims.decisions import FAMILY_LEVEL
 from karmic_sim.grid.sized import Sized
+from karmic_sim.measures.built_in import NamedMeasure
 from karmic_sim.reporting.charts.claims import slopes_in_n
 from karmic_sim.reporting.display import shown, spaced
 from karmic_sim.reporting.markup import literal
@@ -31,7 +32,6 @@ from karmic_sim.results.selection import cell_dimensions, has_metric, in_design
 from karmic_sim.results.summaries import summarize
 from karmic_sim.results.variables import DIMENSIONS, OWN
 from karmic_sim.simulation.methods import MethodBase, TwoStepMethod
-from karmic_sim.simulation.named_measures import NamedMeasure
 
 _CONTROL_VARIATES = (
     r"Means are adjusted by control variates: sums of $y - \eta(x)$ over each sample, and their "

@@ -20,7 +20,7 @@ from karmic_sim.reporting.wording import (
     number,
     varying,
 )
-from karmic_sim.results.outcomes import Status
+from karmic_sim.results.records import Status
 from karmic_sim.results.summaries import at_the_cap, summarize
 
 _MOST_MESSAGES = 8

@@ -9,11 +9,11 @@ from typing import get_args
 
 import pandas as pd
 
+from karmic_sim.base.names import file_name
 from karmic_sim.claims.base import Claim, Text
 from karmic_sim.claims.custom import RateClaim
 from karmic_sim.claims.findings import Decision, Finding, Verdict
 from karmic_sim.claims.registry import CLAIMS
-from karmic_sim.names import file_name
 from karmic_sim.reporting.columns import format_for
 from karmic_sim.reporting.display import shown
 from karmic_sim.reporting.estimates import left_out_column

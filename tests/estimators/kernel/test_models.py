@@ -9,9 +9,9 @@ import pytest
 from scipy import stats
 
 from karmic_sim import FormulaLaw, LocalPolynomial, NadarayaWatson
-from karmic_sim.errors import DataError, OneClassError, SpecificationError
+from karmic_sim.base.errors import DataError, OneClassError, SpecificationError
+from karmic_sim.base.truth import Truth
 from karmic_sim.formulas.array_frame import ArrayFrame
-from karmic_sim.truth import Truth
 
 pytestmark = pytest.mark.filterwarnings("error")
 

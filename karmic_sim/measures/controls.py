@@ -14,16 +14,16 @@ import numpy as np
 from scipy import special
 from scipy.linalg.lapack import dposv
 
+from karmic_sim.base.sharing import shared
+from karmic_sim.classifiers.rules import RuleBase
 from karmic_sim.distributions.integrals.landmarks import landmarks
 from karmic_sim.distributions.integrals.population import fixed_point
 from karmic_sim.distributions.law import LawBase
-from karmic_sim.results.outcomes import WIDTH
+from karmic_sim.measures.built_in import MeasureBase
+from karmic_sim.results.records import WIDTH
 from karmic_sim.results.variables import CONTROL, Goal
-from karmic_sim.sharing import shared
 from karmic_sim.simulation.draw import Draw
 from karmic_sim.simulation.fitted import Fitted, Target
-from karmic_sim.simulation.named_measures import MeasureBase
-from karmic_sim.thresholds.rules import RuleBase
 
 _RIDGE = 1e-6
 _TRIALS, _TRIAL_ROWS = 1000, 256

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from karmic_sim.errors import OneClassError, SeparationWarning
+from karmic_sim.base.errors import OneClassError, SeparationWarning
 from karmic_sim.estimators.glm.separation import keeping_separated
-from karmic_sim.results.outcomes import MESSAGE_LENGTH, Outcomes, Status
+from karmic_sim.results.records import MESSAGE_LENGTH, Records, Status
 
 MOST_WARNINGS = 5
 """Of one result. The others are counted."""
@@ -21,9 +21,9 @@ MOST_WARNINGS = 5
 class Log:
     """Runs steps, and turns their exceptions and warnings into the status of their cells."""
 
-    def __init__(self, outcomes: Outcomes, caught: list[warnings.WarningMessage]) -> None:
-        outcomes.status[:] = Status.CLEAN
-        self.outcomes = outcomes
+    def __init__(self, records: Records, caught: list[warnings.WarningMessage]) -> None:
+        records.status[:] = Status.CLEAN
+        self.records = records
         self.column = 0
         self._caught = caught
         self._warned: dict[tuple[int, int], tuple[str, ...]] = {}
@@ -35,7 +35,7 @@ class Log:
         except OneClassError as error:
             self._record(rows, Status.ONE_CLASS, f"{about}{error}")
         except (Exception, SystemExit) as error:
-            self.outcomes.traceback = self.outcomes.traceback or traceback.format_exc()
+            self.records.traceback = self.records.traceback or traceback.format_exc()
             self._record(rows, Status.EXCEPTION, f"{about}{type(error).__name__}: {error}")
         else:
             if self._caught:
@@ -47,17 +47,17 @@ class Log:
 
     def _add_warnings(self, rows: Any, texts: list[str], separated: bool) -> None:
         """To those of the replication's earlier steps."""
-        for row in np.arange(len(self.outcomes.status))[rows].reshape(-1).tolist():
+        for row in np.arange(len(self.records.status))[rows].reshape(-1).tolist():
             earlier = self._warned.get((row, self.column), ())
             every = self._warned[row, self.column] = tuple(dict.fromkeys([*earlier, *texts]))
-            was_separated = self.outcomes.status[row, self.column] == Status.SEPARATED
+            was_separated = self.records.status[row, self.column] == Status.SEPARATED
             status = Status.SEPARATED if separated or was_separated else Status.WARNED
             self._record(row, status, _in_one_message(every))
 
     def _record(self, rows: Any, status: Status, message: str) -> None:
         self._caught.clear()
-        self.outcomes.status[rows, self.column] = status
-        self.outcomes.message[rows, self.column] = self.outcomes.code(message)
+        self.records.status[rows, self.column] = status
+        self.records.message[rows, self.column] = self.records.code(message)
 
 
 def _in_one_message(texts: tuple[str, ...]) -> str:
@@ -110,4 +110,4 @@ def recording(cells: int, seeds: int) -> Iterator[Log]:
         if (platform.system(), platform.machine()) == ("Darwin", "arm64"):
             # Apple's BLAS raises floating-point flags on products that are sound.
             warnings.filterwarnings("ignore", ".* encountered in matmul", RuntimeWarning)
-        yield Log(Outcomes.not_run(cells, seeds), caught)
+        yield Log(Records.not_run(cells, seeds), caught)

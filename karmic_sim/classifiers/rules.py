@@ -8,12 +8,12 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from karmic_sim.errors import DataError, SpecificationError, unknown
-from karmic_sim.items import Adapter, Item, default_label, implements, is_built_in
+from karmic_sim.base.errors import DataError, SpecificationError, unknown
+from karmic_sim.base.items import Adapter, Item, default_label, implements, is_built_in
+from karmic_sim.base.truth import Truth
+from karmic_sim.base.validation import number_between
+from karmic_sim.classifiers.scored_sample import ScoredSample
 from karmic_sim.metrics.base import Metric
-from karmic_sim.thresholds.sample import ScoredSample
-from karmic_sim.truth import Truth
-from karmic_sim.validation import number_between
 
 
 class ThresholdRule(Protocol):

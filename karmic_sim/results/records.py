@@ -56,7 +56,7 @@ def is_outdated(status: np.ndarray, message: np.ndarray, texts: Iterable[str]) -
 
 
 @dataclass
-class Outcomes:
+class Records:
     """Results by cell (axis 0) and seed (axis 1)."""
 
     values: np.ndarray
@@ -71,7 +71,7 @@ class Outcomes:
     """That of the first exception, if any. It is shown, not stored."""
 
     @classmethod
-    def not_run(cls, cells: int, seeds: int) -> Outcomes:
+    def not_run(cls, cells: int, seeds: int) -> Records:
         return cls(
             values=np.full((cells, seeds, WIDTH), np.nan),
             status=np.full((cells, seeds), Status.NOT_RUN, dtype=np.int8),

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
 
-from karmic_sim.errors import SpecificationError
+from karmic_sim.base.errors import SpecificationError
 
 
 def whole_number(name: str, value: object, *, least: int, most: int | None = None) -> int:

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from karmic_sim.errors import DataError
+from karmic_sim.base.errors import DataError
+from karmic_sim.base.streams import Purpose
+from karmic_sim.classifiers.rules import RuleBase
 from karmic_sim.estimators.glm.separation import keeping_separated
 from karmic_sim.formulas.array_frame import as_frame
 from karmic_sim.metrics.base import Confusion
 from karmic_sim.simulation.draw import Draw
 from karmic_sim.simulation.fitted import Fitted, Score, Target
-from karmic_sim.streams import Purpose
-from karmic_sim.thresholds.rules import RuleBase
 
 if TYPE_CHECKING:
     import pandas as pd

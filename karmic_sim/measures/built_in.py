@@ -9,11 +9,11 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy import special
 
+from karmic_sim.base.items import Item
+from karmic_sim.classifiers.rules import RuleBase
 from karmic_sim.distributions.integrals import performance
-from karmic_sim.items import Item
 from karmic_sim.results.variables import HIGHER, LOWER, Goal
 from karmic_sim.simulation.fitted import Fitted, Target
-from karmic_sim.thresholds.rules import RuleBase
 
 _TP, _FP, _FN, _TN = range(4)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from karmic_sim.items import Item
+from karmic_sim.base.items import Item
 
 
 class Purpose(IntEnum):

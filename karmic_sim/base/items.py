@@ -12,8 +12,8 @@ from contextlib import suppress
 from numbers import Real
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
-from karmic_sim.errors import SpecificationError
-from karmic_sim.names import snake_case
+from karmic_sim.base.errors import SpecificationError
+from karmic_sim.base.names import snake_case
 
 T = TypeVar("T")
 Items: TypeAlias = Mapping[str, T] | Iterable[T] | T

@@ -6,16 +6,16 @@ import math
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from karmic_sim.errors import DataError, SpecificationError, unknown
+from karmic_sim.base.errors import DataError, SpecificationError, unknown
+from karmic_sim.base.items import Adapter, default_label, is_built_in
+from karmic_sim.base.streams import Purpose
+from karmic_sim.base.validation import as_list
+from karmic_sim.classifiers.rules import RuleBase
 from karmic_sim.identity.user_code import reads
-from karmic_sim.items import Adapter, default_label, is_built_in
+from karmic_sim.measures.built_in import MEASURES, MeasureBase, NamedMeasure
+from karmic_sim.measures.replication import Replication
 from karmic_sim.results.variables import Goal
 from karmic_sim.simulation.fitted import Fitted, Target
-from karmic_sim.simulation.named_measures import MEASURES, MeasureBase, NamedMeasure
-from karmic_sim.simulation.replication import Replication
-from karmic_sim.streams import Purpose
-from karmic_sim.thresholds.rules import RuleBase
-from karmic_sim.validation import as_list
 
 _OF_A_RULE = ("threshold", "excess", "utility", "confusion")
 _OF_A_METRIC = ("metric", "excess", "utility", "bayes_threshold", "bayes_utility")

@@ -7,18 +7,18 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from karmic_sim.base.errors import DataError
+from karmic_sim.base.items import Adapter
 from karmic_sim.classifiers.frame_rows import Positive, as_in_a_study, formula_rows, plain_rows
 from karmic_sim.classifiers.two_step import TwoStep
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
 from karmic_sim.distributions.law import ClosedForms, LawBase
-from karmic_sim.errors import DataError
 from karmic_sim.estimators.prefit import Prefit, is_fitted, own_response
 from karmic_sim.estimators.scikit import ScikitLearn, only_ranks
 from karmic_sim.estimators.user_estimator import as_estimator
 from karmic_sim.formulas.array_frame import RESPONSE
 from karmic_sim.formulas.columns import names_of, pandas_frame, positions, without
 from karmic_sim.formulas.response import Response, read_response
-from karmic_sim.items import Adapter
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)

@@ -2,7 +2,7 @@
 
 import psutil
 
-from karmic_sim.errors import SpecificationError
+from karmic_sim.base.errors import SpecificationError
 
 
 def require_memory(needed: int, what: str) -> None:

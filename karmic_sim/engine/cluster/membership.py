@@ -16,16 +16,16 @@ from typing import Any
 from distributed import Client
 
 from karmic_sim._version import __version__
+from karmic_sim.base.errors import RunError
 from karmic_sim.engine.cluster.connection import CONNECT_SECONDS
 from karmic_sim.engine.cluster.jobqueue import replace_ended_jobs
 from karmic_sim.engine.options import RunOptions
-from karmic_sim.errors import RunError
 from karmic_sim.store.provenance import source_digest, versions
 
 _NAMED = 5
 
 
-class Roster:
+class Membership:
     """It is kept up to date on the client's event loop, and read by the driver."""
 
     def __init__(self, client: Client, options: RunOptions) -> None:

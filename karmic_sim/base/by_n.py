@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from karmic_sim.errors import SpecificationError
+from karmic_sim.base.errors import SpecificationError
 
 
 @dataclass(frozen=True)

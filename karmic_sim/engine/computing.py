@@ -7,20 +7,20 @@ from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from karmic_sim.base.errors import RunError
 from karmic_sim.engine.cluster.connection import cluster_client
 from karmic_sim.engine.executors import Executor, InChild, InProcess
 from karmic_sim.engine.messages import Done, Job, Lost, Reply, Stopped, Unfit
 from karmic_sim.engine.options import RunOptions
 from karmic_sim.engine.packing import pack
 from karmic_sim.engine.schedule import Batch, Schedule
-from karmic_sim.errors import RunError
-from karmic_sim.results.outcomes import Outcomes, Status
+from karmic_sim.results.records import Records, Status
 
 if TYPE_CHECKING:
-    from karmic_sim.engine.cluster.roster import Roster
+    from karmic_sim.engine.cluster.membership import Membership
 
 
-class Venue(ExitStack):
+class Computer(ExitStack):
     """The place that the options name. No cluster is started or contacted until there is work."""
 
     def __init__(self, options: RunOptions) -> None:
@@ -28,25 +28,25 @@ class Venue(ExitStack):
         self.options = options
 
     @cached_property
-    def _roster(self) -> Roster | None:
+    def _membership(self) -> Membership | None:
         if (client := self.enter_context(cluster_client(self.options))) is None:
             return None
-        from karmic_sim.engine.cluster.roster import Roster
+        from karmic_sim.engine.cluster.membership import Membership
 
-        return self.enter_context(closing(Roster(client, self.options)))
+        return self.enter_context(closing(Membership(client, self.options)))
 
     def executor(self, jobs: Mapping[int, Job]) -> Executor:
-        if self._roster is not None:
+        if self._membership is not None:
             from karmic_sim.engine.cluster.dispatch import OnCluster
 
-            return OnCluster(self._roster, pack(jobs), self.options.time_limit)
+            return OnCluster(self._membership, pack(jobs), self.options.time_limit)
         if self.options.time_limit is not None:
             return InChild(pack(jobs), self.options.time_limit)
         return InProcess(jobs)
 
 
 def compute(
-    schedule: Schedule, executor: Executor, record: Callable[[Batch, Outcomes], None]
+    schedule: Schedule, executor: Executor, record: Callable[[Batch, Records], None]
 ) -> Iterator[None]:
     """Record every result of the schedule. It yields after each wait for replies."""
     in_flight: set[Batch] = set()
@@ -68,18 +68,18 @@ def compute(
 
 
 def _settle(
-    batch: Batch, reply: Reply, schedule: Schedule, record: Callable[[Batch, Outcomes], None]
+    batch: Batch, reply: Reply, schedule: Schedule, record: Callable[[Batch, Records], None]
 ) -> None:
     def blame(guilty: Batch | None, status: Status, message: str) -> None:
         if guilty:
-            failure = Outcomes.not_run(len(guilty.cells), len(guilty.seeds))
+            failure = Records.not_run(len(guilty.cells), len(guilty.seeds))
             failure.status[:], failure.message[:] = status, failure.code(message)
             record(guilty, failure)
             schedule.finish(guilty)
 
     match reply:
-        case Done(outcomes, seconds):
-            record(batch, outcomes)
+        case Done(records, seconds):
+            record(batch, records)
             schedule.finish(batch, seconds)
         case Stopped(timed_out=timed_out, message=message):
             status = Status.TIMED_OUT if timed_out else Status.KILLED

@@ -9,26 +9,26 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
+from karmic_sim.base.items import default_label
+from karmic_sim.base.memory import require_memory
+from karmic_sim.classifiers.rules import RuleBase
 from karmic_sim.distributions.integrals.population import population_of
 from karmic_sim.distributions.law import LawBase
 from karmic_sim.estimators.glm.separation import keeping_separated
-from karmic_sim.items import default_label
-from karmic_sim.memory import require_memory
-from karmic_sim.results.outcomes import WIDTH, Outcomes
-from karmic_sim.simulation.arms import Arm
+from karmic_sim.grid.log import Log, recording
+from karmic_sim.measures.built_in import MeasureBase
+from karmic_sim.measures.replication import Replication
+from karmic_sim.results.records import WIDTH, Records
 from karmic_sim.simulation.draw import Draw
 from karmic_sim.simulation.fitted import Fitted, NoScoresError, Target
-from karmic_sim.simulation.log import Log, recording
-from karmic_sim.simulation.named_measures import MeasureBase
-from karmic_sim.simulation.replication import Replication
-from karmic_sim.thresholds.rules import RuleBase
+from karmic_sim.simulation.learners import Learner
 
 
 @dataclass(frozen=True)
 class Cell:
     key: str
     description: str
-    arm: int
+    learner: int
     target: Target
     rule: RuleBase | None = None
     measure: MeasureBase | None = None
@@ -52,7 +52,7 @@ class SampleJob:
     n: int
     root_seed: int
     points: int
-    arms: list[Arm] = field(default_factory=list)
+    learners: list[Learner] = field(default_factory=list)
     cells: list[Cell] = field(default_factory=list)
 
     @cached_property
@@ -62,46 +62,49 @@ class SampleJob:
     @cached_property
     def steps(self) -> tuple[tuple[int, ...], ...]:
         everything = range(len(self.cells))
-        by_arm = (
-            tuple(at for at in everything if self.cells[at].arm == arm)
-            for arm in range(len(self.arms))
+        by_learner = (
+            tuple(at for at in everything if self.cells[at].learner == learner)
+            for learner in range(len(self.learners))
         )
-        return (tuple(everything), *by_arm, *((at,) for at in everything))
+        return (tuple(everything), *by_learner, *((at,) for at in everything))
 
     def describe(self, cell: int) -> str:
         return self.cells[cell].description
 
     def load_libraries(self) -> None:
         self._require_room()
-        for arm in self.arms:
-            arm.load_libraries()
+        for learner in self.learners:
+            learner.load_libraries()
         population = population_of(self.law.scoring_law)
-        if not (population.forms.integrates_lines and all(arm.is_linear for arm in self.arms)):
+        if not (
+            population.forms.integrates_lines
+            and all(learner.is_linear for learner in self.learners)
+        ):
             population.prepare(self.points)
 
     def replay(self, position: int, seed: int) -> Replication:
         self._require_room()
         cell = self.cells[position]
-        arm = self.arms[cell.arm]
+        learner = self.learners[cell.learner]
         draw = Draw(self.law, self.root_seed, self.n, seed)
-        fitted = cache(partial(keeping_separated()(arm.fit), draw, self.points))
-        return Replication(draw, fitted, arm.n_train, cell.target, cell.rule)
+        fitted = cache(partial(keeping_separated()(learner.fit), draw, self.points))
+        return Replication(draw, fitted, learner.n_train, cell.target, cell.rule)
 
     def run(
         self,
         seeds: Sequence[int],
         cells: Sequence[int],
         watch: Callable[[int, int], None] = lambda seed, step: None,
-    ) -> Outcomes:
+    ) -> Records:
         _keep_freed_memory()
-        by_arm: dict[int, list[tuple[int, int]]] = {}
+        by_learner: dict[int, list[tuple[int, int]]] = {}
         for row, at in enumerate(cells):
-            by_arm.setdefault(self.cells[at].arm, []).append((row, int(at)))
+            by_learner.setdefault(self.cells[at].learner, []).append((row, int(at)))
         with recording(len(cells), len(seeds)) as log:
             for column, seed in enumerate(seeds):
                 log.column = column
-                self._replicate(int(seed), by_arm, log, watch)
-        return log.outcomes
+                self._replicate(int(seed), by_learner, log, watch)
+        return log.records
 
     def _require_room(self) -> None:
         rows, columns = max(self.n, self.points), len(self.law.columns)
@@ -111,7 +114,7 @@ class SampleJob:
     def _replicate(
         self,
         seed: int,
-        by_arm: dict[int, list[tuple[int, int]]],
+        by_learner: dict[int, list[tuple[int, int]]],
         log: Log,
         watch: Callable[[int, int], None],
     ) -> None:
@@ -119,12 +122,12 @@ class SampleJob:
         draw = log.attempt(slice(None), Draw, self.law, self.root_seed, self.n, seed)
         if draw is None:
             return
-        values, first_cell_step = log.outcomes.values, 1 + len(self.arms)
-        for position, members in by_arm.items():
-            arm = self.arms[position]
+        values, first_cell_step = log.records.values, 1 + len(self.learners)
+        for position, members in by_learner.items():
+            learner = self.learners[position]
             watch(seed, 1 + position)
             rows = [row for row, _ in members]
-            fitted = log.attempt(rows, arm.fit, draw, self.points)
+            fitted = log.attempt(rows, learner.fit, draw, self.points)
             if fitted is None:
                 continue
             for row, at in members:

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
+from karmic_sim.classifiers.rules import RuleBase
 from karmic_sim.distributions.integrals.comparison import Comparison, PartComparison
 from karmic_sim.distributions.integrals.points import GROUPS
-from karmic_sim.results.outcomes import WIDTH
+from karmic_sim.measures.built_in import MeasureBase
+from karmic_sim.results.records import WIDTH
 from karmic_sim.results.variables import Goal, part_names
 from karmic_sim.simulation.fitted import Fitted, Labeller, Target
-from karmic_sim.simulation.named_measures import MeasureBase
-from karmic_sim.thresholds.rules import RuleBase
 
 
 @dataclass(frozen=True)

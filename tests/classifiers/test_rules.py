@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from sklearn.metrics import confusion_matrix, precision_recall_curve
 
 import karmic_sim as km
+from karmic_sim.classifiers.rules import Bisection, Empirical, Smooth, threshold_rule
+from karmic_sim.classifiers.scored_sample import ScoredSample
 from karmic_sim.metrics.registry import METRICS
-from karmic_sim.thresholds.rules import Bisection, Empirical, Smooth, threshold_rule
-from karmic_sim.thresholds.sample import ScoredSample
 
 rows = st.lists(st.tuples(st.integers(0, 8), st.booleans()), min_size=2, max_size=40)
 

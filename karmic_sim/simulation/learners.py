@@ -1,24 +1,24 @@
-"""An arm is one fit of a replication: an estimator's on some rows, or a whole method's."""
+"""A learner is one fit of a replication: an estimator's on some rows, or a whole method's."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from karmic_sim.base.streams import Purpose
 from karmic_sim.classifiers.procedure import CrossFitted, HeldOut, Procedure
 from karmic_sim.classifiers.splits import Split, leading_split, make_folds
 from karmic_sim.estimators.base import EstimatorBase
 from karmic_sim.simulation.draw import Draw
 from karmic_sim.simulation.fitted import Fitted, FittedSteps
-from karmic_sim.streams import Purpose
 
 
-class Arm(ABC):
+class Learner(ABC):
     n_train: int
 
     @property
     @abstractmethod
-    def learner(self) -> tuple[Any, ...]:
+    def ingredients(self) -> tuple[Any, ...]:
         """All that the fit depends on, but for the rows and `n_train`."""
 
     @abstractmethod
@@ -39,7 +39,7 @@ class Arm(ABC):
 
 
 @dataclass(frozen=True)
-class EstimatorArm(Arm):
+class EstimatorLearner(Learner):
     """An estimator on the first `n_train` rows, or with `cv` on them all and on each fold."""
 
     estimator: EstimatorBase
@@ -47,7 +47,7 @@ class EstimatorArm(Arm):
     cv: Any = None
 
     @property
-    def learner(self) -> tuple[Any, ...]:
+    def ingredients(self) -> tuple[Any, ...]:
         return (self.estimator,) if self.cv is None else (self.estimator, self.cv)
 
     def fit(self, draw: Draw, points: int) -> Fitted:

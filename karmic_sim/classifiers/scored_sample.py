@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from karmic_sim.base.streams import Stream
+from karmic_sim.classifiers.smoothing import smoothed_rates
 from karmic_sim.metrics.base import Confusion
-from karmic_sim.streams import Stream
-from karmic_sim.thresholds.smoothing import smoothed_rates
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from karmic_sim.errors import DataError
+from karmic_sim.base.errors import DataError
 
 # The positive label is second. Numbers in words are in their order, as numbers in digits are.
 _PAIRS = {

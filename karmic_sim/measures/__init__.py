@@ -1,0 +1,1 @@
+"""What is recorded of a replication: built-in measures, users' own, and control variates."""
