@@ -2,6 +2,8 @@ from ._version import __version__ as __version__
 from .base.by_n import by_n as by_n
 from .base.errors import KarmicError as KarmicError
 from .claims.custom import RateClaim as RateClaim
+from .claims.levels import BeatsClaim as BeatsClaim
+from .claims.levels import BoundClaim as BoundClaim
 from .claims.registry import claim as claim
 from .classifiers.rules import ThresholdRule as ThresholdRule
 from .classifiers.two_step import TwoStep as TwoStep
@@ -24,6 +26,7 @@ from .metrics.registry import metric as metric
 from .reporting.plots import plot as plot
 from .reporting.threshold_plot import plot_threshold as plot_threshold
 from .results.layout import failures as failures
+from .results.outcome import Outcome as Outcome
 from .results.performance import performance as performance
 from .results.summaries import compare as compare
 from .results.summaries import summarize as summarize

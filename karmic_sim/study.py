@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import dataclasses
 import html
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import xarray as xr
 
+from karmic_sim.base.source import declaring_source
 from karmic_sim.base.validation import as_list, one_line
 from karmic_sim.claims.base import Claim
-from karmic_sim.claims.custom import RateClaim
-from karmic_sim.claims.registry import read_claims
+from karmic_sim.claims.custom import OwnClaim
+from karmic_sim.claims.paper.bayes_rule import utility_curves
+from karmic_sim.claims.registry import judged, read_claims
 from karmic_sim.engine.computing import Computer
-from karmic_sim.engine.options import RunOptions
-from karmic_sim.experiment import Experiment
+from karmic_sim.engine.options import Runnable, RunOptions
+from karmic_sim.engine.run import run
 from karmic_sim.grid.design import (
     FOR_THE_PAPER,
     FOR_USERS,
@@ -26,16 +32,22 @@ from karmic_sim.grid.design import (
     read_design,
 )
 from karmic_sim.grid.plan import Plan
-from karmic_sim.grid.recorded import read_recorded
+from karmic_sim.grid.recorded import Recorded
+from karmic_sim.grid.skeleton import layout_of
+from karmic_sim.identity.fingerprint import fingerprint
 from karmic_sim.measures.replication import Replication
-from karmic_sim.planned import PlannedStudy
-from karmic_sim.reporting.mismatch import held_against
-from karmic_sim.reporting.subject import Subject
-from karmic_sim.results.selection import with_all_dimensions
+from karmic_sim.reporting.subject import Part, Subject
+from karmic_sim.results.mismatch import as_declared, differences
+from karmic_sim.results.names import Names, read_names
+from karmic_sim.results.outcome import Outcome, to_json
+from karmic_sim.results.view import Results
+from karmic_sim.store.loading import require_room_for_results
+
+_MOST_DIFFERENCES = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study(Declaration, Experiment[xr.Dataset]):
+class Study(Declaration, Runnable[xr.Dataset]):
     """A Monte Carlo study: every law, estimator, threshold rule, metric and size, crossed.
 
     Each list of items may also be a dict of label → item. `by_n` makes an item for each size.
@@ -67,7 +79,7 @@ class Study(Declaration, Experiment[xr.Dataset]):
     measures
         What else to record: names such as "l1" and "ks", or a `Measure`.
     outcomes
-        What the report is about: "excess", or measures such as "auc" and "sensitivity".
+        What the report is about: "excess", measures such as "auc", or an `Outcome` of one.
     vary
         A dict of parameter → values. Each parameter becomes a dimension of the results.
     exclude
@@ -88,7 +100,7 @@ class Study(Declaration, Experiment[xr.Dataset]):
         Stop a cell once the standard error of its mean is below this share of the mean, such as
         0.02. That must hold for each outcome, and for each measure that a claim reads.
     claims
-        What to test: ids, `claim(...)` or `RateClaim(...)`.
+        What to test: ids, `claim(...)`, `RateClaim`, `BoundClaim` or `BeatsClaim`. The first leads.
     title, description
         The heading of the report, and a paragraph for it.
     names
@@ -114,7 +126,10 @@ class Study(Declaration, Experiment[xr.Dataset]):
     description: str = ""
     names: Mapping[str, str | tuple[str, str]] = field(default_factory=dict)
 
-    _planned: PlannedStudy = field(init=False)
+    _plan: Plan = field(init=False)
+    _claims: tuple[Claim, ...] = field(init=False)
+    _names: Names = field(init=False)
+    source: str = field(default_factory=declaring_source, init=False)
 
     def __post_init__(self) -> None:
         one_line("name", self.name)
@@ -123,11 +138,11 @@ class Study(Declaration, Experiment[xr.Dataset]):
             if isinstance(given := getattr(self, argument.name, None), Iterator):
                 # It could be read only once, and `replace` reads it again.
                 object.__setattr__(self, argument.name, list(given))
-        measures, outcomes = read_recorded(self.measures, self.outcomes, self._trials)
-        claims = read_claims(self.claims, measures)
+        recorded = Recorded(self.measures, self._trials)
+        outcomes, claims = recorded.outcomes(self.outcomes), read_claims(self.claims, recorded)
         design = read_design(
             self,
-            measures,
+            recorded.complete(),
             outcomes,
             self._defaults,
             needed_rules=[rule for claim in claims for rule in claim.needed_rules],
@@ -137,36 +152,26 @@ class Study(Declaration, Experiment[xr.Dataset]):
         for claim in claims:
             if claim.reads_metric:
                 design.require_metric(f"the claim {claim.id!r}")
-        planned = PlannedStudy(self.name, self.description, design, claims, self.title, self.names)
-        object.__setattr__(self, "_planned", planned)
+        own_claims = [claim.id for claim in claims if isinstance(claim, OwnClaim)]
+        labels = chain(*design.items.values(), design.coordinates, design.measures, own_claims)
+        self._set("_names", read_names(self.names, [self.name, *labels]))
+        self._set("_plan", Plan(design))
+        self._set("_claims", tuple(claim.on(self._plan) for claim in claims))
 
-    @property
-    def _defaults(self) -> Defaults:
-        """A claim of the paper's is about the paper's algorithm."""
-        is_own = (isinstance(claim, RateClaim) for claim in as_list("claims", self.claims))
-        return FOR_USERS if all(is_own) else FOR_THE_PAPER
+    def judge(self, results: xr.Dataset) -> pd.DataFrame:
+        """A verdict for each claim and cell. Nothing is simulated."""
+        return judged([(self._claims, Results(results))])[1]
 
-    def _trials(self) -> Iterator[Replication]:
-        return Plan(read_design(self, {}, defaults=self._defaults)).trials()
+    def report(self, results: xr.Dataset, path: str | Path) -> Path:
+        """Write the report into the folder `path`, and return the path of its page."""
+        from karmic_sim.reporting.report import write_report
 
-    @property
-    def members(self) -> list[PlannedStudy]:
-        return [self._planned]
-
-    def execute(self, options: RunOptions) -> xr.Dataset:
-        with Computer(options) as computer:
-            return self._planned.run(options.store, computer)
-
-    def _apart(self, results: xr.Dataset) -> list[xr.Dataset]:
-        return [with_all_dimensions(results)]
-
-    def subject(self, results: xr.Dataset, command: str = "") -> Subject:
-        return held_against(super().subject(results, command), [m.plan for m in self.members])
+        return write_report(self.subject(results), path)
 
     def replace(self, **changes: Any) -> Study:
         """A study with some arguments changed, such as `seeds`."""
         other = dataclasses.replace(self, **changes)
-        other._planned.source = self._planned.source
+        other._set("source", self.source)
         return other
 
     def replay(self, *, seed: int, **coordinates: Any) -> Replication:
@@ -174,7 +179,75 @@ class Study(Declaration, Experiment[xr.Dataset]):
 
         Give a label on each dimension that has several, as for `Dataset.sel`.
         """
-        return self._planned.current_plan().replay(seed, coordinates)
+        return self.plan().replay(seed, coordinates)
+
+    # The methods from here on are internal to the package.
+
+    def plan(self, *, afresh: bool = False) -> Plan:
+        """It is made again if the user's code has changed since, as it does in a notebook."""
+        if afresh or fingerprint(self._plan.design) != self._plan.fingerprint:
+            self._set("_plan", Plan(self._plan.design))
+        return self._plan
+
+    def execute(self, options: RunOptions) -> xr.Dataset:
+        with Computer(options) as computer:
+            return self.compute(options.store, computer)
+
+    def compute(self, store: str | Path | None, computer: Computer) -> xr.Dataset:
+        # A user's own code may have changed in a way that its key does not show.
+        plan = self.plan(afresh=bool(self._plan.sources))
+        require_room_for_results(sum(len(job.keys) for job in plan.jobs), plan.design.seeds)
+        layout = layout_of(plan).assign_attrs(name=self.name, source=self.source)
+        for claim in self._claims:
+            layout = layout.assign(claim.curves(plan.settings))
+        if plan.design.precision is not None:
+            watched = chain(plan.design.outcomes, *(claim.watched for claim in self._claims))
+            layout.attrs |= {
+                "precision": plan.design.precision,
+                "watched": to_json(dict.fromkeys(watched)),
+            }
+        return run(plan.jobs, layout, plan.sources, store, computer)
+
+    def subject(self, results: xr.Dataset, command: str = "") -> Subject:
+        part = self.part(results)
+        source = part.results.data.attrs.get("source", self.source)
+        return Subject(self.name, self.title, self.description, (part,), False, source, command)
+
+    def part(self, results: xr.Dataset, *, warn: bool = True) -> Part:
+        """The study with its results, for a report or a figure."""
+        view, layout = Results(results), layout_of(self._plan)
+        found, curves = list(differences(view, layout)), utility_curves(self._plan, view.data)
+        if not found and curves is None:
+            found = ["they are of other laws or metrics"]
+        mismatch = "; ".join(found[:_MOST_DIFFERENCES])
+        if mismatch and warn:
+            warnings.warn(
+                f"the results do not match the study {self.name!r}: {mismatch}.", stacklevel=1
+            )
+        view = as_declared(view, layout, is_a_match=not mismatch)
+        return Part(
+            view,
+            results,
+            self.name,
+            self.title,
+            self.description,
+            self._claims,
+            self._names,
+            curves,
+            mismatch,
+        )
+
+    def _set(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+
+    @property
+    def _defaults(self) -> Defaults:
+        """A claim of the paper's is about the paper's algorithm."""
+        is_own = (isinstance(claim, OwnClaim) for claim in as_list("claims", self.claims))
+        return FOR_USERS if all(is_own) else FOR_THE_PAPER
+
+    def _trials(self) -> Iterator[Replication]:
+        return Plan(read_design(self, {}, defaults=self._defaults)).trials()
 
     def __repr__(self) -> str:
         rows = "".join(f"\n  {name + ':':<16}{text}" for name, text in self._overview().items())
@@ -190,15 +263,18 @@ class Study(Declaration, Experiment[xr.Dataset]):
         return f'<table class="tex2jax_ignore mathjax_ignore">{caption}{rows}</table>'
 
     def _overview(self) -> dict[str, str]:
-        design = self._planned.design
+        design = self._plan.design
         axes: dict[str, list[Any]] = design.coordinates
         if not design.has_metrics:
             del axes["metric"]
         if design.estimators and design.split < 1:
             axes.setdefault("split", [design.split])
         axes |= {"seeds": [design.seeds], "measures": list(design.measures)}
-        axes["outcomes"] = [] if design.outcomes == ("excess",) else list(design.outcomes)
+        if design.outcomes != (Outcome("excess"),):
+            axes["outcomes"] = [
+                it.variable if it == Outcome(it.variable) else it for it in design.outcomes
+            ]
         axes["precision"] = [] if design.precision is None else [design.precision]
-        axes["means"] = ["adjusted by control variates"] * design.variance_reduction
-        axes["claims"] = [claim.id for claim in self._planned.claims]
+        axes["means"] = ["adjusted by control variates"] if design.variance_reduction else []
+        axes["claims"] = [claim.id for claim in self._claims]
         return {name: ", ".join(map(str, labels)) for name, labels in axes.items() if labels}

@@ -8,25 +8,24 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 
+import pandas as pd
 import xarray as xr
 
 from karmic_sim.base.errors import SpecificationError
 from karmic_sim.base.names import file_name
 from karmic_sim.base.source import declaring_source
 from karmic_sim.base.validation import as_list, one_line
+from karmic_sim.claims.registry import judged
 from karmic_sim.engine.computing import Computer
-from karmic_sim.engine.options import RunOptions
-from karmic_sim.experiment import Experiment
-from karmic_sim.planned import PlannedStudy
-from karmic_sim.reporting.mismatch import held_against
+from karmic_sim.engine.options import Runnable, RunOptions
 from karmic_sim.reporting.subject import Subject
-from karmic_sim.results.selection import with_all_dimensions
+from karmic_sim.results.view import Results
 from karmic_sim.store.folder import write_suite_index
 from karmic_sim.study import Study
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Suite(Experiment[dict[str, xr.Dataset]]):
+class Suite(Runnable[dict[str, xr.Dataset]]):
     """Studies that are run in turn and judged together, with one correction for all their tests.
 
     Parameters
@@ -56,8 +55,7 @@ class Suite(Experiment[dict[str, xr.Dataset]]):
     title: str = ""
     description: str = ""
 
-    is_suite = True
-    _text: str = field(default_factory=declaring_source, init=False)
+    source: str = field(default_factory=declaring_source, init=False)
 
     def __post_init__(self) -> None:
         one_line("name", self.name)
@@ -74,27 +72,32 @@ class Suite(Experiment[dict[str, xr.Dataset]]):
             raise SpecificationError(f"studies: the name {name!r} is repeated.")
         object.__setattr__(self, "studies", studies)
 
-    @property
-    def members(self) -> list[PlannedStudy]:
-        return [member for study in self.studies for member in study.members]
+    def judge(self, results: dict[str, xr.Dataset]) -> pd.DataFrame:
+        """A verdict for each study, claim and cell. Nothing is simulated."""
+        studies = [(study._claims, Results(own)) for study, own in self._with(results)]
+        return judged(studies, [study.name for study in self.studies])[1]
+
+    def report(self, results: dict[str, xr.Dataset], path: str | Path) -> Path:
+        """Write the report into the folder `path`, and return the path of its page."""
+        from karmic_sim.reporting.report import write_report
+
+        return write_report(self.subject(results), path)
 
     def execute(self, options: RunOptions) -> dict[str, xr.Dataset]:
-        store, folders = (
-            options.store,
-            {m.name: f"studies/{file_name(m.name)}" for m in self.members},
-        )
-        if store is not None:
+        folders = {study.name: f"studies/{file_name(study.name)}" for study in self.studies}
+        if (store := options.store) is not None:
             write_suite_index(store, folders)
         with Computer(options) as computer:
             return {
-                member.name: member.run(
-                    None if store is None else Path(store, folders[member.name]), computer
+                it.name: it.compute(
+                    None if store is None else Path(store, folders[it.name]), computer
                 )
-                for member in self.members
+                for it in self.studies
             }
 
     def subject(self, results: dict[str, xr.Dataset], command: str = "") -> Subject:
-        return held_against(super().subject(results, command), [m.plan for m in self.members])
+        parts = tuple(study.part(own) for study, own in self._with(results))
+        return Subject(self.name, self.title, self.description, parts, True, self.source, command)
 
     def __repr__(self) -> str:
         return "\n".join([f"<Suite {self.name!r}>", *map(repr, self.studies)])
@@ -103,13 +106,10 @@ class Suite(Experiment[dict[str, xr.Dataset]]):
         tables = "".join(study._repr_html_() for study in self.studies)
         return f"<p>Suite <b>{html.escape(self.name)}</b></p>{tables}"
 
-    def _apart(self, results: dict[str, xr.Dataset]) -> list[xr.Dataset]:
+    def _with(self, results: dict[str, xr.Dataset]) -> list[tuple[Study, xr.Dataset]]:
         for study in self.studies:
             if not isinstance(results, dict) or study.name not in results:
                 raise SpecificationError(
                     f"the results have no study {study.name!r}. Give what the suite's run returns."
                 )
-        return [with_all_dimensions(results[study.name]) for study in self.studies]
-
-    def _source(self, apart: list[xr.Dataset]) -> str:
-        return self._text
+        return [(study, results[study.name]) for study in self.studies]

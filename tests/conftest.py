@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def declare():
-    """A small study, with any arguments changed."""
+    """A small study, with any arguments changed. It has the paper's algorithm, which is quick."""
 
     def make(**changes):
         arguments = {
@@ -28,6 +28,8 @@ def declare():
             "n": [256, 512],
             "seeds": 4,
         }
+        if changes.get("estimators", True):
+            arguments |= {"split": 0.5, "threshold_rules": ["bisection"]}
         return km.Study(**arguments | changes)
 
     return make

@@ -1,5 +1,6 @@
 import ast
 import doctest
+import graphlib
 import inspect
 import subprocess
 import sys
@@ -11,10 +12,10 @@ import karmic_sim as km
 from karmic_sim.sklearn import TwoStepClassifier
 
 PARTS = [
-    *("metrics", "formulas", "distributions", "estimators", "thresholds", "classifiers"),
-    *("identity", "results", "simulation", "grid", "store", "engine", "claims", "reporting"),
+    *("base", "metrics", "formulas", "estimators", "classifiers", "distributions", "identity"),
+    *("results", "simulation", "measures", "grid", "store", "engine", "claims", "reporting"),
 ]
-DOORS = {"empirical_law", "planned", "experiment", "study", "suite", "sklearn", "cli"}
+DOORS = {"study", "suite", "sklearn", "cli"}
 PACKAGE = Path(km.__file__).parent
 
 
@@ -24,7 +25,7 @@ def test_the_public_names():
         *("Gaussian", "GaussianMargin", "HolderMargin", "EmpiricalLaw"),
         *("FormulaLaw", "Shifted", "LabelNoise", "by_n"),
         *("GLM", "NadarayaWatson", "LocalPolynomial", "TwoStep"),
-        *("metric", "check_metric", "claim", "RateClaim"),
+        *("metric", "check_metric", "claim", "RateClaim", "BoundClaim", "BeatsClaim", "Outcome"),
         *("summarize", "compare", "performance", "plot", "plot_threshold"),
         *("Law", "Family", "Estimator", "ThresholdRule", "Measure"),
     }
@@ -42,17 +43,19 @@ def test_the_example_of_each_public_name_runs(public):
 
 
 def imported_by(source):
-    """The package's top-level names that some code imports when it runs."""
+    """The package's top-level names that some code imports, if only for types."""
+    return {path.split(".")[1] if "." in path else "study" for path in paths_in(source)}
+
+
+def paths_in(source):
     tree, names = ast.parse(source), []
-    tree.body = [n for n in tree.body if not ast.unparse(n).startswith("if TYPE_CHECKING:")]
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom):
             assert node.level == 0
             names += [f"{node.module}.{alias.name}" for alias in node.names]
         elif isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
-    paths = [name.split(".") for name in names]
-    return {path[1] if path[1:] else "study" for path in paths if path[0] == "karmic_sim"}
+    return [name for name in names if name.partition(".")[0] == "karmic_sim"]
 
 
 @pytest.mark.parametrize(
@@ -75,10 +78,32 @@ def test_imports_point_only_up_the_list_of_parts(part):
     assert imported and not imported & {*PARTS[PARTS.index(part) + 1 :], *DOORS, *km.__all__}
 
 
-def test_every_folder_is_a_part_and_the_small_shared_modules_import_none():
+def test_every_folder_is_a_part_and_the_top_has_only_doors():
     assert {f.parent.name for f in PACKAGE.glob("*/__init__.py")} - DOORS == {*PARTS}
-    for file in PACKAGE.glob("[a-z]*.py"):
-        assert file.stem in DOORS or not imported_by(file.read_bytes()) & {*PARTS, *DOORS}, file
+    assert {file.stem for file in PACKAGE.glob("[a-z]*.py")} <= DOORS
+
+
+def test_a_report_reads_only_the_results_and_the_claims():
+    for file in (PACKAGE / "reporting").rglob("*.py"):
+        allowed = {"base", "results", "claims", "reporting", "_version"}
+        if file.stem == "threshold_plot":  # It draws a classifier's tuning, and no study.
+            allowed.add("classifiers")
+        assert imported_by(file.read_bytes()) <= allowed, file
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    files = {
+        ".".join(f.relative_to(PACKAGE.parent).with_suffix("").parts): f
+        for f in PACKAGE.rglob("*.py")
+    }
+    graph = {
+        module: {
+            path if path in files else path.rpartition(".")[0]
+            for path in paths_in(file.read_bytes())
+        }
+        for module, file in files.items()
+    }
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) >= len(files)
 
 
 def modules_after(script, folder):

@@ -7,13 +7,14 @@ wrapped at declaration in an `Adapter` that extends it too, so nothing later ask
 import copy
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from numbers import Real
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 from karmic_sim.base.errors import SpecificationError
 from karmic_sim.base.names import snake_case
+from karmic_sim.base.text import Words, spaced
 
 T = TypeVar("T")
 Items: TypeAlias = Mapping[str, T] | Iterable[T] | T
@@ -55,6 +56,15 @@ class Item:
     def describe(self) -> str:
         """One line, the same in every process."""
         return _described(self.declared)
+
+    @property
+    def title(self) -> str:
+        """What figures and tables call it, unless the study gives it a label."""
+        return spaced(default_label(self))
+
+    def words(self, varied: Collection[str]) -> Words | None:
+        """What a report's methods say of it. `base.words` has a default."""
+        return None
 
 
 class Adapter(Item):

@@ -14,6 +14,8 @@ class Link(NamedTuple):
     to_probability: Callable[[Any], Any]
     to_log_odds: Callable[[Any], Any]
     """From the index, so that it stays finite where the probability rounds to 0 or 1."""
+    regression: str
+    """What a model with this link is called."""
 
 
 def _cloglog(probability: Any) -> Any:
@@ -35,9 +37,9 @@ def _cloglog_log_odds(index: Any) -> Any:
 
 
 LINKS = {
-    "logit": Link(special.logit, special.expit, np.asarray),
-    "probit": Link(special.ndtri, special.ndtr, _probit_log_odds),
-    "cloglog": Link(_cloglog, _inverse_cloglog, _cloglog_log_odds),
+    "logit": Link(special.logit, special.expit, np.asarray, "logistic regression"),
+    "probit": Link(special.ndtri, special.ndtr, _probit_log_odds, "probit regression"),
+    "cloglog": Link(_cloglog, _inverse_cloglog, _cloglog_log_odds, "cloglog regression"),
 }
 
 

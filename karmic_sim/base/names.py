@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 
 _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)
 
@@ -16,3 +17,10 @@ def file_name(text: str) -> str:
     if safe == text and safe and not _DEVICES.fullmatch(safe):
         return safe
     return f"{safe or 'x'}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:6]}"
+
+
+def unused_label(label: str, taken: Iterable[str]) -> str:
+    """The label, numbered if it is taken."""
+    used = set(taken)
+    candidates = (label, *(f"{label}_{number}" for number in range(2, len(used) + 3)))
+    return next(candidate for candidate in candidates if candidate not in used)

@@ -46,7 +46,7 @@ def unnamed(levels: Sequence[Any], is_second: np.ndarray | None, argument: str) 
     if is_second is not None:
         counts = np.bincount(is_second, minlength=2)
         shown = [f"{label} in {count:,} rows" for label, count in zip(shown, counts, strict=True)]
-        suggested = levels[counts.argmin()]
+        suggested = levels[int(counts.argmin())]
     return DataError(
         f"the labels are {shown[0]} and {shown[1]}, and the result depends on which is the "
         f"positive class. Name it, as in {argument}={suggested!r}."

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import xarray as xr
@@ -15,54 +15,55 @@ from karmic_sim.claims.paper.assumptions import FIXED_PROBLEM, Assumption, unmet
 from karmic_sim.claims.view import CellView
 from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.settings import Setting, Settings
-
-Consequence = Literal["a false rate", "a gap in a proof", "a constant"]
-"""What an error costs, the gravest first."""
+from karmic_sim.results.outcome import Outcome
+from karmic_sim.results.view import Results
 
 
 @dataclass(frozen=True)
 class Flaw:
     """What is known, by a counterexample, to be wrong with a claim in general."""
 
-    consequence: Consequence
+    what: str
+    """What is wrong and what follows from that, as a clause."""
     survives_for: str
     """What a study that meets no violation has shown it for, such as "these estimators"."""
 
 
 @dataclass(frozen=True)
 class Text:
-    """A claim in words, with TeX between dollar signs."""
+    """A claim in words, as markup."""
 
     title: str
     statement: str
+    gist: str
+    """What it says, as a clause. A built-in claim's has no symbols."""
     source: str
+    """Its short name, such as "Lemma 5.2"."""
     remark: str = ""
     """What to know beyond the verdicts, such as what is true in the claim's place."""
-    plain: bool = False
-    """Whether these are a user's words, in which a dollar sign is just that."""
     flaw: Flaw | None = None
+    is_own: bool = False
+    """Whether it is a user's."""
+    is_new: bool = False
+    """Whether it is this package's result, and not the paper's."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class Claim(ABC):
     """A statement that results can contradict."""
 
     id: ClassVar[str]
     text: ClassVar[Text]
     assumptions: ClassVar[tuple[Assumption, ...]] = ()
-    measures: ClassVar[tuple[Any, ...]] = ()
-    unused: ClassVar[tuple[str, ...]] = ()
-    """The options that do not bear on its test."""
+    measures: ClassVar[tuple[str, ...]] = ()
     needs_fixed_problem: ClassVar[bool] = True
-    sources: ClassVar[dict[str, str]] = {}
-    """By case, where the claim gathers several lemmas. Each gets a verdict of its own."""
+    lemmas: ClassVar[dict[str, tuple[str, str]]] = {}
+    """Where it gathers several lemmas, the source and the gist of each case."""
 
-    tolerance: float = TOLERANCE
-    min_n: int = MIN_N
-
-    def __post_init__(self) -> None:
-        number_between("tolerance", self.tolerance, 0)
-        whole_number("min_n", self.min_n, least=0)
+    @property
+    def watched(self) -> list[Outcome]:
+        """What must reach the study's precision."""
+        names = (*self.measures, "excess") if self.needed_rules else self.measures
+        return list(map(Outcome, names))
 
     @property
     def needed_rules(self) -> tuple[Any, ...]:
@@ -72,15 +73,16 @@ class Claim(ABC):
     def reads_metric(self) -> bool:
         return True
 
-    def check(self, plan: Plan) -> None:  # noqa: B027
-        """Refuse a study on which the claim cannot be judged."""
+    def on(self, plan: Plan) -> Self:
+        """The claim as it is judged in a study, unless it cannot be."""
+        return self
 
     def curves(self, settings: Settings) -> dict[str, xr.Variable]:
         """What the claim computes by quadrature, for `run` to put in the results."""
         return {}
 
     @abstractmethod
-    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+    def judge(self, results: Results) -> Iterator[Finding]:
         """The findings, from the results alone."""
 
     def finding(
@@ -94,7 +96,8 @@ class Claim(ABC):
         lacks = unmet(self.assumptions, cell)
         if case == "simulated" and self.needs_fixed_problem:
             lacks += unmet([FIXED_PROBLEM], cell)
-        return Finding(self.id, case, cell.labels, quantity, decision, lacks, evidence)
+        along = cell.along if case == "simulated" and quantity.startswith("slope") else ""
+        return Finding(self.id, case, cell.labels, quantity, decision, lacks, evidence, along=along)
 
     def over_settings(
         self,
@@ -125,3 +128,17 @@ class Claim(ABC):
     def stored(self, cell: CellView, *names: str) -> list[np.ndarray]:
         """The claim's curves at a cell."""
         return [cell.values(self.own(name), self.own("point")) for name in names]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LimitClaim(Claim):
+    """A claim that may be about large n, and so has a tolerance and a least size."""
+
+    unused: ClassVar[tuple[str, ...]] = ()
+    """The options that do not bear on its test."""
+    tolerance: float = TOLERANCE
+    min_n: int = MIN_N
+
+    def __post_init__(self) -> None:
+        number_between("tolerance", self.tolerance, 0)
+        whole_number("min_n", self.min_n, least=0)

@@ -1,45 +1,108 @@
-"""A user's own rate claim."""
+"""What users' own claims share, and the claim of a rate."""
 
-import inspect
 import math
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from karmic_sim.base.errors import SpecificationError, blamed, unknown
 from karmic_sim.base.items import default_label
-from karmic_sim.base.validation import as_list, number_between
-from karmic_sim.claims.base import Text
+from karmic_sim.base.text import capitalized, number
+from karmic_sim.base.validation import as_list, number_between, one_line
+from karmic_sim.claims.base import Claim, Text
+from karmic_sim.claims.decisions import MIN_N
+from karmic_sim.claims.log_means import LogMeans
 from karmic_sim.claims.paper.rates import Rate
-from karmic_sim.claims.view import CellView
+from karmic_sim.claims.view import CellView, find_rule
 from karmic_sim.grid.plan import Plan
-from karmic_sim.grid.skeleton import layout_of
-from karmic_sim.results.variables import RULE_VARIABLES
+from karmic_sim.grid.skeleton import rule_keys
+from karmic_sim.results.names import dimension_name, outcome_name, shown
+from karmic_sim.results.outcome import Outcome, as_outcome
+from karmic_sim.results.variables import RULE_VARIABLES, Variable
 
 
-class Parameters(dict[str, Any]):
-    """A cell's parameters, by key or by attribute."""
+@dataclass(frozen=True, kw_only=True)
+class OwnClaim(Claim):
+    """A user's claim about one outcome."""
 
-    def __missing__(self, name: str) -> Any:
-        raise unknown("parameter of a cell:", name, sorted(self))
+    needs_fixed_problem = False
+    outcome_field: ClassVar[str] = "outcome"
+    suffix: ClassVar[str]
+    """Follows the variable's name in the claim's default name."""
 
-    def __getattr__(self, name: str) -> Any:
-        return self[name]
+    name: str | None = None
+    _plan: Any = field(default=None, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.name is not None:
+            one_line("a claim's name", self.name)
+
+    @property
+    def subject(self) -> Outcome:
+        return as_outcome(getattr(self, self.outcome_field))
+
+    @property
+    def id(self) -> str:  # type: ignore[override]
+        variable = self.subject.variable
+        name = variable if isinstance(variable, str) else default_label(variable)
+        return self.name or f"{name}_{self.suffix}"
+
+    @property
+    def watched(self) -> list[Outcome]:
+        return [self.subject]
+
+    @property
+    def reads_metric(self) -> bool:
+        return self.subject.variable in RULE_VARIABLES
+
+    def on(self, plan: Plan) -> Self:
+        bound = replace(self, _plan=plan)
+        with blamed(f"claims: {self.id!r}"):
+            bound.check()
+        return bound
+
+    def check(self) -> None:
+        """Refuse a study on which the claim cannot be judged."""
+
+    @property
+    def declared_variable(self) -> Variable:
+        return self._plan.variables[self.subject.variable]
+
+    @property
+    def dims(self) -> dict[str, list[Any]]:
+        """The dimensions of its outcome, with their labels."""
+        known, names = self._plan.variables, (self.subject.variable, *self.subject.others)
+        per_rule = any(known[name].per_rule for name in names if name in known)
+        grid = {
+            d: at for d, at in self._plan.coordinates.items() if per_rule or d != "threshold_rule"
+        }
+        return grid | {axis: list(at) for axis, at in self.declared_variable.axes.items()}
+
+    @property
+    def quantity(self) -> str:
+        return outcome_name(self.subject, self.subject.about(self.declared_variable))
+
+    def says(self, gist: str) -> Text:
+        return Text(shown("claim", self.id), capitalized(gist), gist, "this study", is_own=True)
 
 
 @dataclass(frozen=True)
-class RateClaim(Rate):
-    """The mean of `measure` is at most of order n^exponent·(log n)^log_power.
+class RateClaim(OwnClaim, Rate):
+    """The summary of `measure` is at most of order n^exponent·(log n)^log_power.
 
     Parameters
     ----------
     measure
-        "excess", the name of a measure, or a function of one replication.
+        "excess", the name of a measure, a function of one replication, or an `Outcome`.
     exponent
         Negative for a decay. Or a function whose arguments name parameters of the cell, such as
         `lambda alpha: -(1 + alpha) / 2`; it may return None where nothing is predicted. A lone
         argument of another name gets them all, by key or by attribute.
+    along
+        The dimension that takes the place of n: any that has positive numbers.
     name
         By default the measure's, followed by "_rate".
     rules
@@ -47,7 +110,7 @@ class RateClaim(Rate):
     log_power
         The power of log n in the rate.
     tolerance, min_n
-        As for `claim`.
+        As for `claim`. Along another dimension, `min_n` is its least value, and 0 by default.
 
     Examples
     --------
@@ -60,93 +123,85 @@ class RateClaim(Rate):
     [['l1_rate', -0.5]]
     """
 
-    needs_fixed_problem = False
+    outcome_field = "measure"
+    suffix = "rate"
 
     measure: Any
     exponent: float | Callable[..., float | None]
     _: KW_ONLY
-    name: str | None = None
+    along: str = "n"  # type: ignore[misc]
     rules: Any = None
     log_power: float = 0.0
+    min_n: Any = None
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        if self.min_n is None:
+            object.__setattr__(self, "min_n", MIN_N if self.along == "n" else 0)
+        OwnClaim.__post_init__(self)
+        Rate.__post_init__(self)
         number_between("log_power", self.log_power, -100, 100)
         if not callable(self.exponent):
             number_between("the exponent of a RateClaim", self.exponent, -100, 100)
-            if self.measure == "excess" and self.exponent > 0:
+            if self.subject == Outcome("excess") and self.along == "n" and self.exponent > 0:
                 raise SpecificationError(
                     f"the exponent {self.exponent:g} claims only that the excess grows no faster "
                     f"than that. For a decay write {-self.exponent:g}."
                 )
-        if self.name is not None and not (isinstance(self.name, str) and self.name.strip()):
-            raise SpecificationError(f"a claim's name must be text, not {self.name!r}.")
 
     @property
-    def variable(self) -> str:  # type: ignore[override]
-        return self.measure if isinstance(self.measure, str) else default_label(self.measure)
-
-    @property
-    def id(self) -> str:  # type: ignore[override]
-        return self.name or f"{self.variable}_rate"
-
-    @property
-    def measures(self) -> tuple[Any, ...]:  # type: ignore[override]
-        return (self.measure,)
+    def variable(self) -> Outcome:  # type: ignore[override]
+        return self.subject
 
     @property
     def y_label(self) -> str:  # type: ignore[override]
-        return "mean " + self.variable.replace("$", r"\$")
+        return self.quantity
 
     @property
     def text(self) -> Text:  # type: ignore[override]
-        power = (
-            "shown as predicted"
-            if callable(self.exponent)
-            else f"{self.exponent:g}".replace("-", "−")
+        size = dimension_name(self.along)
+        power = "shown as predicted" if callable(self.exponent) else number(self.exponent, 6)
+        factor = f", times log {size} to the power {self.log_power:g}" if self.log_power else ""
+        return self.says(
+            f"the {self.quantity} is at most of order {size} to the power {power}{factor}"
         )
-        factor = f", times log n to the power {self.log_power:g}" if self.log_power else ""
-        statement = (
-            f"The mean of {self.variable} is at most of order n to the power {power}{factor}"
-        )
-        return Text(self.id, statement, "this study", plain=True)
 
     @property
     def needed_rules(self) -> tuple[Any, ...]:
         return () if self.rules is None else tuple(as_list("rules", self.rules))
 
-    @property
-    def reads_metric(self) -> bool:
-        return self.variable in RULE_VARIABLES
+    def check(self) -> None:
+        if self.along not in self.dims:
+            raise unknown("dimension in along:", self.along, self.dims)
+        least = 1 if self.log_power else 0
+        for value in self.dims[self.along]:
+            if isinstance(value, str) or not value > least:
+                raise SpecificationError(
+                    f"a rate along {self.along} needs numbers above {least}, and it has {value!r}."
+                )
+        if callable(self.exponent):
+            dims = [dim for dim in self.dims if dim != self.along and dim in self._plan.coordinates]
+            cells = {tuple(point[dim] for dim in dims) for point in self._plan.points()}
+            labels, keys = self._plan.coordinates["threshold_rule"], rule_keys(self._plan.design)
+            rules = [labels[at] for it in self.needed_rules for at in find_rule(it, labels, keys)]
+            for cell in (dict(zip(dims, own, strict=True)) for own in cells):
+                if not rules or cell.get("threshold_rule", rules[0]) in rules:
+                    self._exponent(cell)
 
-    def check(self, plan: Plan) -> None:
-        with blamed(f"claims: the exponent of {self.id!r}"):
-            for cell in self.cells(layout_of(plan)):
-                self.bound(cell)
+    def series(self, cell: CellView) -> LogMeans:
+        values = cell.replications(self.subject).values
+        if (
+            self.subject.truth is not None and np.nansum(values) < 0
+        ):  # A bias shrinks from either side.
+            return cell.series(self.subject, values=-values)
+        return cell.series(self.subject)
 
     def bound(self, cell: CellView) -> tuple[float, float]:
-        exponent = (
-            self._called(Parameters(cell.parameters()))
-            if callable(self.exponent)
-            else self.exponent
-        )
-        if exponent is not None and not isinstance(exponent, Real):
-            raise SpecificationError(f"it gave {exponent!r}, not a number.")
-        return math.nan if exponent is None else float(exponent), self.log_power
+        return self._exponent(cell.labels), self.log_power
 
-    def _called(self, known: Parameters) -> Any:
-        assert callable(self.exponent)
-        wanted = list(inspect.signature(self.exponent).parameters.values())
-        if any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted):
-            return self.exponent(**known)
-        if (
-            len(wanted) == 1
-            and wanted[0].name not in known
-            and wanted[0].default is wanted[0].empty
-        ):
-            try:
-                return self.exponent(known)
-            except TypeError:
-                raise unknown("parameter of a cell:", wanted[0].name, sorted(known)) from None
-        names = [p.name for p in wanted if p.name in known or p.default is p.empty]
-        return self.exponent(**{name: known[name] for name in names})
+    def _exponent(self, labels: dict[str, Any]) -> float:
+        exponent: Any = self.exponent
+        if callable(exponent):
+            exponent = self._plan.parameters(labels).given_to(exponent)
+        if exponent is not None and not isinstance(exponent, Real):
+            raise SpecificationError(f"the exponent gave {exponent!r}, not a number.")
+        return math.nan if exponent is None else float(exponent)

@@ -41,7 +41,9 @@ def judge_slope(
     if math.isnan(predicted):
         return replace(found, reason="No rate is known here, so nothing is predicted.")
 
-    with_log = predicted + log_power * float(weights @ np.log(np.log(series.sizes)))
+    with_log = predicted
+    if log_power:
+        with_log += log_power * float(weights @ np.log(np.log(series.sizes)))
     fast = -math.inf if one_sided else min(predicted, with_log) - tolerance
     slow = max(predicted, with_log) + tolerance
     found = replace(found, band=(fast, slow))
@@ -63,7 +65,7 @@ def judge_slope(
         return replace(
             found,
             reason=f"The slope has not settled: it is {late - bend.value:.2f} over the smaller "
-            f"sizes and {late:.2f} over the larger. Add larger n, or raise min_n.",
+            f"sizes and {late:.2f} over the larger. Add larger {series.along}, or raise min_n.",
         )
     if low <= slow < high:
         needed = seeds_to_settle(series.seeds, slope.margin(), slope.value - edge)
@@ -123,9 +125,9 @@ def _with_log_factor(
 
 
 def _failures_matter(series: LogMeans, reach: str) -> str:
-    size = series.sizes[np.argmax(series.rise + series.fall)]
+    place = series.place(np.argmax(series.rise + series.fall))
     return (
-        f"The failed replications ({series.n_failed:,}, and those at n = {size:,.0f} most of all) "
+        f"The failed replications ({series.n_failed:,}, and those at {place} most of all) "
         f"could put {reach}. Mend what km.failures lists, or leave out the sizes where they fail."
     )
 
@@ -239,7 +241,7 @@ def obstacle_to(series: LogMeans, sizes: int, seeds: int = MIN_SEEDS) -> str:
         at = int(series.infinite.argmax())
         return (
             f"The value is infinite in {series.infinite[at]:,} of {series.tried[at]:,} "
-            f"replications at n = {series.sizes[at]:,.0f}, and so is its mean. Mend the measure, "
+            f"replications at {series.place(at)}, and so is its mean. Mend the measure, "
             "or make the claim of a bounded one."
         )
     failed = series.tried - series.kept
@@ -247,7 +249,7 @@ def obstacle_to(series: LogMeans, sizes: int, seeds: int = MIN_SEEDS) -> str:
         at = int((failed / series.tried).argmax())
         return (
             f"Too many failed replications: {failed[at]:,} of {series.tried[at]:,} have no value "
-            f"at n = {series.sizes[at]:,.0f}, and the rest may not be typical. Mend what "
+            f"at {series.place(at)}, and the rest may not be typical. Mend what "
             "km.failures lists, or leave out that size."
         )
     if series.kept.min() < seeds:
@@ -255,15 +257,14 @@ def obstacle_to(series: LogMeans, sizes: int, seeds: int = MIN_SEEDS) -> str:
     if (coarse := series.coarseness > MOST_COARSE).any():
         return (
             f"The error of the integration is {series.coarseness[coarse][0]:.0%} of the mean "
-            f"excess at n = {series.sizes[coarse][0]:,.0f}, and a verdict allows "
+            f"excess at {series.place(coarse.argmax())}, and a verdict allows "
             f"{MOST_COARSE:.0%}. Keep to smaller sizes, or raise integration_points. A law with "
             "only a sampler needs from_uniform and confusion instead."
         )
     if not np.isfinite(series.logs).all():
-        size = series.sizes[~np.isfinite(series.logs)][0]
-        return f"The mean is zero or negative at n = {size:,.0f}, so it has no logarithm." + (
-            " The integration may not resolve an excess so small." * series.is_excess
-        )
+        place = series.place(np.isfinite(series.logs).argmin())
+        hint = " The integration may not resolve an excess so small." if series.is_excess else ""
+        return f"The mean is zero or negative at {place}, so it has no logarithm.{hint}"
     return ""
 
 

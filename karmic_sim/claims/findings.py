@@ -1,5 +1,6 @@
 """A verdict together with its evidence."""
 
+import html
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ import pandas as pd
 
 Verdict = Literal["tight", "loose", "holds", "violated", "inconclusive"]
 
+_MOST_ROWS = 60
 LEADING_COLUMNS = ("claim", "case")
 TRAILING_COLUMNS = (
     "predicted",
@@ -62,7 +64,7 @@ class Curve:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What a figure of the finding shows. Labels may hold TeX between dollar signs."""
+    """What a figure of the finding shows, with labels as markup. With no curves it is the estimate."""
 
     x_label: str
     y_label: str
@@ -85,11 +87,35 @@ class Finding:
     evidence: Evidence | None = field(default=None, compare=False)
     is_control: bool = False
     """Whether it is a negative control: a rule that the claim does not cover, held to its rate."""
+    along: str = ""
+    """The dimension along which the estimate is a simulated slope, if it is one."""
 
     @property
     def reason(self) -> str:
         outside = f" Outside the assumptions: {'; '.join(self.unmet)}." if self.unmet else ""
         return self.decision.reason + outside
+
+
+class Verdicts(pd.DataFrame):
+    """A DataFrame that displays the verdicts, where pandas would leave out its middle columns."""
+
+    def __repr__(self) -> str:
+        return f"{self._brief().to_string(max_rows=_MOST_ROWS)}\n\n[{self._rest()}]"
+
+    def _repr_html_(self) -> str:
+        return (
+            self._brief("reason").to_html(max_rows=_MOST_ROWS)
+            + f"<p>{html.escape(self._rest())}</p>"
+        )
+
+    def _brief(self, *more: str) -> pd.DataFrame:
+        labels = (name for name in self if name not in TRAILING_COLUMNS)
+        telling = [name for name in labels if name == "claim" or self[name].nunique() > 1]
+        shown = [*telling, "verdict", "predicted", "estimate", "assumptions_met", *more]
+        return pd.DataFrame(self).filter(items=shown)
+
+    def _rest(self) -> str:
+        return f"{len(self):,} rows x {len(self.columns)} columns, with low, high and reason"
 
 
 def verdict_table(findings: Iterable[Finding], dimensions: Iterable[str]) -> pd.DataFrame:
@@ -110,4 +136,4 @@ def verdict_table(findings: Iterable[Finding], dimensions: Iterable[str]) -> pd.
     table = pd.DataFrame(rows, columns=[*LEADING_COLUMNS, *dimensions, *TRAILING_COLUMNS])
     numbers = ("predicted", "estimate", "low", "high", "seeds_needed", "band_low", "band_high")
     others = {"assumptions_met": bool, "n_failed": int, "n_separated": int}
-    return table.astype(dict.fromkeys(numbers, float) | others)
+    return Verdicts(table.astype(dict.fromkeys(numbers, float) | others))

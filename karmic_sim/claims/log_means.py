@@ -10,7 +10,14 @@ from scipy import special
 
 from karmic_sim.claims.findings import Curve
 from karmic_sim.distributions.integrals.points import GROUPS
-from karmic_sim.results.means import SharedError, estimate, estimate_ratio, moments, widening
+from karmic_sim.results.means import (
+    SharedError,
+    estimate,
+    estimate_ratio,
+    limits,
+    moments,
+    widening,
+)
 
 _UNBOUNDED = 1e3
 """The change in a log where the mean could reach zero."""
@@ -37,14 +44,14 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class LogMeans:
-    """The log of a mean, a ratio of means or a quantile at each size. Each has its own seeds."""
+    """The log of a mean, a ratio of means or a quantile at each size."""
 
     sizes: np.ndarray
     logs: np.ndarray
     """NaN where a mean is not positive, or not finite."""
     variances: np.ndarray
     skews: np.ndarray
-    """Those of adjusted means. Errors are widened last, since skews cancel in a slope."""
+    """The skews of adjusted means. Errors are widened last, since skews cancel in a slope."""
     shifts: np.ndarray
     noise: np.ndarray
     """These two are the `SharedError` of the logs, which a reference sample gives all sizes."""
@@ -52,15 +59,22 @@ class LogMeans:
     kept: np.ndarray
     separated: np.ndarray
     infinite: np.ndarray
+    not_positive: np.ndarray
     fall: np.ndarray
     rise: np.ndarray
     """How far the log would move, down and up, if the failed replications had extreme values."""
+    directions: np.ndarray
+    """A unit vector for each size, whose products are the correlations of the logs."""
     coarseness: np.ndarray
     """The mean error of the integration over the mean excess; NaN where it has no bearing."""
     saturation: np.ndarray
     """The mean excess over the attainable gain; NaN if that is not known."""
     is_excess: bool = False
     """Whether `saturation` is of this very quantity, and so says how near its ceiling it is."""
+    positive: bool = True
+    """Whether the limits of a mean are found on the log scale."""
+    along: str = "n"
+    """The dimension of the sizes. Each n has its own samples, and along any other they are shared."""
 
     @classmethod
     def of(
@@ -75,6 +89,7 @@ class LogMeans:
         worst: np.ndarray | float = math.nan,
         separated: np.ndarray | bool = False,
         parts: tuple[Any, Any] = (0.0, 0.0),
+        along: str = "n",
     ) -> "LogMeans":
         """From values by size and seed. `over` is a denominator from the same replications.
 
@@ -107,6 +122,15 @@ class LogMeans:
             )
             moved = parts[0] / top - parts[1] / bottom
             shared = SharedError.of(moved.reshape(-1, *moved.shape[-2:]), valid)
+            directions = np.eye(len(sizes))
+            if along != "n":
+                moving = (
+                    values <= np.exp(logs)[:, None] if quantile else values / top - over / bottom
+                )
+                centred = np.where(
+                    valid, moving - moments(np.where(valid, moving, np.nan))[0][:, None], 0
+                )
+                directions = np.nan_to_num(centred / np.linalg.norm(centred, axis=1, keepdims=True))
         columns = {
             "sizes": np.asarray(sizes, float),
             "logs": np.where(infinite.any(axis=1), np.nan, logs),
@@ -118,12 +142,18 @@ class LogMeans:
             "kept": valid.sum(axis=1),
             "separated": (valid & separated).sum(axis=1),
             "infinite": infinite.sum(axis=1),
+            "not_positive": np.isnan(logs) & valid.any(axis=1),
             "fall": np.nan_to_num(-fall, nan=_UNBOUNDED),
             "rise": np.nan_to_num(rise, nan=_UNBOUNDED),
+            "directions": directions,
             "coarseness": np.full(len(sizes), np.nan),
             "saturation": np.full(len(sizes), np.nan),
         }
-        return cls(**columns, is_excess=False)._at(np.argsort(sizes))
+        return cls(**columns, is_excess=False, along=along)._at(np.argsort(sizes))
+
+    def place(self, at: Any) -> str:
+        """Such as "n = 1,024"."""
+        return f"{self.along} = {self.sizes[at]:,.12g}"
 
     def _at(self, rows: np.ndarray) -> "LogMeans":
         arrays = {k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
@@ -176,13 +206,16 @@ class LogMeans:
         spread = float((terms**2 / np.maximum(self.kept - 1, 1)).sum()) + shared**2 / (GROUPS - 1)
         freedom = (terms.sum() + shared) ** 2 / spread if spread else math.inf
         error = math.sqrt(terms.sum())
-        if error:
+        if self.along != "n":
+            error = float(np.linalg.norm((weights * np.sqrt(self.variances)) @ self.directions))
+            freedom = min(freedom, max(self.kept.min() - 1, 1))
+        elif error:
             error *= float(widening((np.sign(weights) * (terms / error**2) ** 1.5) @ self.skews))
         error = math.hypot(error, math.sqrt(shared))
         return Estimate(float(weights @ self.logs), error, freedom)
 
     def slope_weights(self, part: slice = slice(None)) -> np.ndarray:
-        """Those of unweighted least squares on log n, over a part of the sizes."""
+        """The weights of unweighted least squares on log n, over a part of the sizes."""
         weights, x = np.zeros(len(self.sizes)), np.log(self.sizes[part])
         weights[part] = (x - x.mean()) / ((x - x.mean()) ** 2).sum()
         return weights
@@ -195,9 +228,11 @@ class LogMeans:
     def curve(self, label: str = "simulated") -> Curve:
         errors = np.sqrt(self.variances) * widening(self.skews)
         errors = np.hypot(errors, SharedError(self.shifts, self.noise).error)
-        margin = special.stdtrit(np.maximum(self.kept - 1, 1), 0.975) * errors
-        low, high = np.exp(self.logs - margin), np.exp(self.logs + margin)
-        return Curve(label, self.sizes, np.exp(self.logs), "measured", low, high)
+        means = np.exp(self.logs)
+        low, high = limits(means, means * errors, self.kept, positive=self.positive)
+        return Curve(
+            label, self.sizes, np.where(self.not_positive, 0, means), "measured", low, high
+        )
 
     def guide(self, label: str, shape: np.ndarray) -> Curve:
         """A curve of the given shape, at the height that fits the means best."""

@@ -79,7 +79,7 @@ def doubt(series: LogMeans, predicted: float, edge: float, tolerance: float) -> 
 def saturation_in_words(series: LogMeans) -> str:
     known = np.flatnonzero(~np.isnan(series.saturation))
     first, last = (
-        f"{_percent(series.saturation[at])} at n = {series.sizes[at]:,.0f}" for at in known[[0, -1]]
+        f"{_percent(series.saturation[at])} at {series.place(at)}" for at in known[[0, -1]]
     )
     return (
         "the excess is near enough to the attainable gain for that to flatten it: "

@@ -1,25 +1,24 @@
 """The built-in claims by id, and the judging of several claims together."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 from typing import Any
 
-import xarray as xr
+import pandas as pd
 
 from karmic_sim.base.errors import SpecificationError, blamed, unknown
-from karmic_sim.base.items import default_label
+from karmic_sim.base.names import unused_label
 from karmic_sim.base.validation import as_list
-from karmic_sim.claims.base import Claim
-from karmic_sim.claims.custom import RateClaim
-from karmic_sim.claims.findings import Finding
+from karmic_sim.claims.base import Claim, LimitClaim
+from karmic_sim.claims.custom import OwnClaim
+from karmic_sim.claims.decisions import control_false_violations
+from karmic_sim.claims.findings import Finding, verdict_table
 from karmic_sim.claims.paper import bayes_rule, bounds, estimation, linearisation, rates
-from karmic_sim.grid.labels import unused_label
-from karmic_sim.measures.built_in import MEASURES, MeasureBase
-from karmic_sim.measures.user_measure import measure
-from karmic_sim.results.selection import with_all_dimensions
-from karmic_sim.results.variables import RULE_VARIABLES
+from karmic_sim.grid.recorded import Recorded
+from karmic_sim.results.view import Results
 
-CLAIMS: dict[str, type[Claim]] = {
+CLAIMS: dict[str, type[LimitClaim]] = {
     kind.id: kind
     for kind in (
         bayes_rule.BayesOptimality,
@@ -88,35 +87,46 @@ def claim(id: str, /, **options: Any) -> Claim:
     return CLAIMS[id](**options)
 
 
-def read_claims(given: Any, measures: dict[str, MeasureBase]) -> tuple[Claim, ...]:
-    """A study's claims, users' own with distinct names. Their functions are added to `measures`."""
+def read_claims(given: Any, recorded: Recorded) -> tuple[Claim, ...]:
+    """A study's claims, users' own with distinct names. What those read is added to `recorded`."""
     claims: list[Claim] = []
     for item in as_list("claims", given):
         with blamed("claims"):
             found = item if isinstance(item, Claim) else claim(item)
-            if isinstance(found, RateClaim):
-                found = _named(found, measures, {*CLAIMS, *(other.id for other in claims)})
+            if isinstance(found, OwnClaim):
+                found = _named(found, recorded, {*CLAIMS, *(other.id for other in claims)})
         if found in claims:
             raise SpecificationError(f"claims: {found.id!r} is repeated.")
         claims.append(found)
     return tuple(claims)
 
 
-def _named(own: RateClaim, measures: dict[str, MeasureBase], taken: set[str]) -> RateClaim:
+def _named(own: OwnClaim, recorded: Recorded, taken: set[str]) -> OwnClaim:
     if own.name in taken:
         raise SpecificationError(f"the name {own.name!r} is taken.")
-    if isinstance(own.measure, str):
-        if own.measure not in (choices := [*RULE_VARIABLES, *MEASURES, *measures]):
-            raise unknown("measure", own.measure, dict.fromkeys(choices))
-    else:
-        known = (label for label, other in measures.items() if other.declared is own.measure)
-        label = next(known, None) or unused_label(default_label(own.measure), measures)
-        measures[label] = measure(own.measure)
-        own = dataclasses.replace(own, measure=label)
+    outcome, *others = recorded.read(own.subject)
+    if others:
+        names = ", ".join(it.variable for it in (outcome, *others))
+        raise SpecificationError(f"a claim is about one number. Name one of: {names}.")
+    changes: dict[str, Any] = {own.outcome_field: outcome}
+    own = dataclasses.replace(own, **changes)
     return dataclasses.replace(own, name=unused_label(own.id, taken))
 
 
-def judge_each(claims: Iterable[Claim], results: xr.Dataset) -> list[Finding]:
-    """The findings of all the claims, before the correction for their number."""
-    whole = with_all_dimensions(results)
-    return [finding for each in claims for finding in each.judge(whole)]
+def judged(
+    studies: Sequence[tuple[Iterable[Claim], Results]], names: Sequence[str] = ()
+) -> tuple[list[list[Finding]], pd.DataFrame]:
+    """Each study's findings, after one correction for all their tests, and their table.
+
+    With the studies' `names`, the table has a column for them.
+    """
+    alone = [[it for each in claims for it in each.judge(results)] for claims, results in studies]
+    together = control_false_violations(list(chain(*alone)))
+    dims = [dim for _, results in studies for dim in results.dims if dim != "n"]
+    table = verdict_table(together, dict.fromkeys(chain(dims, *(it.cell for it in together))))
+    if names:
+        table.insert(
+            0, "study", [name for name, own in zip(names, alone, strict=True) for _ in own]
+        )
+    remaining = iter(together)
+    return [list(islice(remaining, len(own))) for own in alone], table

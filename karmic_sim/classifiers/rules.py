@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, ClassVar, Protocol
@@ -10,6 +11,7 @@ import numpy as np
 
 from karmic_sim.base.errors import DataError, SpecificationError, unknown
 from karmic_sim.base.items import Adapter, Item, default_label, implements, is_built_in
+from karmic_sim.base.text import Words
 from karmic_sim.base.truth import Truth
 from karmic_sim.base.validation import number_between
 from karmic_sim.classifiers.scored_sample import ScoredSample
@@ -72,6 +74,9 @@ class Bisection(RuleBase):
     revision: ClassVar[int] = 1
     kind: ClassVar[str] = "bisection"
 
+    def words(self, varied: Collection[str]) -> Words:
+        return Words("bisection for the point at which the metric's slope changes sign")
+
     def choose(self, sample: ScoredSample, metric: Metric) -> float:
         size = max(sample.size, 2)
         tolerance = math.log(size) / size
@@ -99,6 +104,10 @@ class Empirical(RuleBase):
     revision: ClassVar[int] = 1
     kind: ClassVar[str] = "empirical"
     needs_probabilities: ClassVar[bool] = False
+    title = "empirical cut"
+
+    def words(self, varied: Collection[str]) -> Words:
+        return Words("the empirical cut, which is the best on the tuning rows")
 
     def choose(self, sample: ScoredSample, metric: Metric) -> float:
         thresholds, confusions = sample.cuts
@@ -116,6 +125,13 @@ class Smooth(RuleBase):
     kind: ClassVar[str] = "smooth"
     aligns_folds: ClassVar[bool] = True
     needs_probabilities: ClassVar[bool] = False
+    title = "smoothed cut"
+
+    def words(self, varied: Collection[str]) -> Words:
+        return Words(
+            "the smoothed cut, which is the best once the labels are smoothed over the ranks of "
+            "the scores"
+        )
 
     def choose(self, sample: ScoredSample, metric: Metric) -> float:
         thresholds, observed = sample.cuts
@@ -138,6 +154,9 @@ class Oracle(RuleBase):
     kind: ClassVar[str] = "oracle"
     reads_sample: ClassVar[bool] = False
     threshold: float | None = None
+
+    def words(self, varied: Collection[str]) -> Words:
+        return Words(r"an oracle that knows the best threshold $\delta^*$")
 
     def bind(self, truth: Truth) -> "Oracle":
         return replace(self, threshold=truth.bayes_threshold)
@@ -165,6 +184,13 @@ class Fixed(RuleBase):
     @property
     def name(self) -> str:
         return f"fixed_{self.threshold:.12g}"
+
+    @property
+    def title(self) -> str:
+        return f"cut at {self.threshold:.12g}"
+
+    def words(self, varied: Collection[str]) -> Words:
+        return Words("a fixed cut" if "threshold" in varied else f"a {self.title}")
 
     def choose(self, sample: ScoredSample, metric: Metric) -> float:
         return self.threshold

@@ -43,14 +43,14 @@ class Session:
             changes |= {} if precision is None else {"precision": precision}
             if self.quick:
                 changes = {
-                    "n": study.members[0].design.n[:QUICK_SIZES],
+                    "n": study.plan().design.n[:QUICK_SIZES],
                     "seeds": QUICK_SEEDS,
                 } | changes
             studies.append(study.replace(**changes) if changes else study)
         return replace(self.study, studies=studies) if isinstance(self.study, Suite) else studies[0]
 
     def warn_if_edited(self) -> None:
-        if last_sources(self.store) - {member.source for member in self.study.members}:
+        if last_sources(self.store) - {study.source for study in self.studies}:
             click.echo(
                 f"Warning: {self.file} is not as it was at the last run in {self.out}, and what "
                 "follows is of that run. `karmic-sim run` computes what is missing.",
@@ -64,12 +64,13 @@ class Session:
         from karmic_sim.reporting.terminal import findings
 
         contents = Contents(self.study.subject(results, self._command(results)))
-        page = write_contents(contents, self.out)
-        if self.out.resolve().parent.name == "reports":
+        is_listed = self.out.resolve().parent.name == "reports"
+        page = write_contents(contents, self.out, is_listed)
+        if is_listed:
             write_listing(self.out.resolve().parent)
         click.echo(findings(contents))
         click.echo(f"Report: {page}")
-        return contents.subject.verdicts
+        return contents.verdicts
 
     def _command(self, results: Any) -> str:
         """The command that computes results of this shape."""
@@ -77,7 +78,7 @@ class Session:
         parts = results if isinstance(results, dict) else {first.name: results}
         shapes = [(study, parts[study.name].sizes) for study in self.studies if study.name in parts]
         quick = self.quick or any(
-            sizes["n"] == QUICK_SIZES < len(study.members[0].design.n) for study, sizes in shapes
+            sizes["n"] == QUICK_SIZES < len(study.plan().design.n) for study, sizes in shapes
         )
         other_seeds = {
             sizes["seed"]
@@ -85,7 +86,9 @@ class Session:
             if sizes["seed"] != (QUICK_SEEDS if quick else study.seeds)
         }
         target = Path(self.target).name if Path(self.target).is_absolute() else self.target
-        flags = ["--quick"] * quick + (["--seeds", str(max(other_seeds))] if other_seeds else [])
+        flags = ["--quick"] if quick else []
+        if other_seeds:
+            flags += ["--seeds", str(max(other_seeds))]
         for study in self.studies:
             precision = parts[study.name].attrs.get("precision") if study.name in parts else None
             if precision and precision != study.precision:

@@ -1,6 +1,7 @@
 """A law made from a user's data, on which the excess is still exact."""
 
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from karmic_sim.base.errors import DataError
 from karmic_sim.base.items import Adapter
+from karmic_sim.base.text import Words, counted
 from karmic_sim.classifiers.frame_rows import Positive, as_in_a_study, formula_rows, plain_rows
 from karmic_sim.classifiers.two_step import TwoStep
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
@@ -99,6 +101,11 @@ class EmpiricalLaw(LawBase):
 
     def closed_forms(self) -> ClosedForms:
         return ClosedForms(support=self.rows)
+
+    def words(self, varied: Collection[str]) -> Words:
+        rows, features = self.rows.shape
+        said = f"{counted(rows, 'row')} of {counted(features, 'feature')}"
+        return Words(f"an empirical law, which resamples {said} and labels them by a fit")
 
     def describe(self) -> str:
         return repr(self)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -16,7 +16,9 @@ from karmic_sim.base.errors import SpecificationError, blamed, unknown
 from karmic_sim.base.items import as_text
 from karmic_sim.base.links import LINKS, LinearIndex
 from karmic_sim.base.streams import Stream
+from karmic_sim.base.text import Words, counted, listed, literal, number
 from karmic_sim.base.validation import number_between
+from karmic_sim.base.words import value_in_words
 from karmic_sim.distributions.features import Copula, read_features
 from karmic_sim.distributions.integrals.points import sobol_points
 from karmic_sim.distributions.law import ClosedForms, LawBase, StatedFacts, is_frame, take
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 _REFERENCE_ROWS = 2**17
 _REFERENCE_NUMBERS = 2**23
 _MOST_SHOWN = 12
+_MOST_TERMS_IN_WORDS = 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,6 +87,7 @@ class FormulaLaw(LawBase):
     link: str = "logit"
 
     revision: ClassVar[int] = 1
+    title = "regression model"
     _copula: Copula | None = field(init=False, compare=False)
     _encoder: Any = field(init=False, compare=False)
     _offset: float = field(init=False, compare=False)
@@ -164,6 +168,46 @@ class FormulaLaw(LawBase):
         law = replace(self, **whole) if whole else self
         each = {self._one_by_one[name]: changes[name] for name in changes.keys() - whole.keys()}
         return replace(law, coefficients=law._named | each) if each else law
+
+    def words(self, varied: Collection[str]) -> Words:
+        slopes = self._named.items()
+        terms = [f"{number(value)}\u00a0{literal(name)}" for name, value in slopes]
+        if {"coefficients", *self._named} & {*varied}:
+            terms = [f"the terms of {literal(self.formula)}"]
+        elif len(terms) > _MOST_TERMS_IN_WORDS:
+            terms = [*terms[:2], "…", terms[-1]]
+        intercept = ""
+        if "prevalence" in varied or self.prevalence is not None:
+            value = "" if "prevalence" in varied else f" of {value_in_words(self.prevalence)}"
+            terms, intercept = ["$b$", *terms], f", where $b$ sets the prevalence{value}"
+        elif "intercept" in varied:
+            terms, intercept = ["$b$", *terms], ", where $b$ is the intercept"
+        elif self.intercept:
+            terms.insert(0, number(self.intercept))
+        link, kind = self.link, LINKS[self.link].regression
+        if "link" in varied:
+            link, kind = "link", "regression"
+        index = " + ".join(terms).replace("+ −", "− ")
+        return Words(
+            f"a {kind} model",
+            rf"In it $\mathrm{{{link}}}\,\eta(x)$ = {index}{intercept}. The features are "
+            f"{self._features_in_words(varied)}.",
+        )
+
+    def _features_in_words(self, varied: Collection[str]) -> str:
+        if "features" in varied:
+            said = "varied"
+        elif isinstance(self.features, int):
+            said = counted(self.features, "standard normal")
+        elif isinstance(self.features, Mapping):
+            said = listed(literal(f"{name} ~ {margin}") for name, margin in self.features.items())
+        else:
+            said = f"resampled from {counted(len(self.features), 'row')}"
+        if "correlation" in varied or not isinstance(self.correlation, Real):
+            return f"{said}, and they are correlated"
+        if self.correlation:
+            said += f", with a correlation of {value_in_words(self.correlation)} between any two"
+        return said
 
     def describe(self) -> str:
         return repr(self)

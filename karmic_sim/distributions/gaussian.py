@@ -1,12 +1,14 @@
 """The paper's Gaussian model."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
 from karmic_sim.base.errors import SpecificationError
+from karmic_sim.base.text import Words
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.logistic import LogisticLaw
 from karmic_sim.metrics.base import Confusion
@@ -34,6 +36,11 @@ class Gaussian(LogisticLaw):
     >>> round(rule.threshold, 3), round(rule.utility, 3)  # Φ(1)
     (0.5, 0.841)
     """
+
+    title = "Gaussian"
+
+    def words(self, varied: Collection[str]) -> Words:
+        return Words("the Gaussian model", f"In it {self.model_in_words(varied)}.")
 
     def at(self, alpha: float, metric: object = None) -> "Gaussian":
         if alpha != 1:

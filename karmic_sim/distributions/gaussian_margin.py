@@ -1,11 +1,13 @@
 """The Gaussian model with any margin exponent."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 from scipy import special
 
+from karmic_sim.base.text import Words
 from karmic_sim.distributions.bayes import centred
 from karmic_sim.distributions.gaussian import Gaussian
 from karmic_sim.distributions.law import FamilyBase, margin_exponent
@@ -61,6 +63,15 @@ class GaussianMargin(GaussianParameters, FamilyBase):
     """
 
     revision: ClassVar[int] = 1
+    title = "tilted Gaussian"
+
+    def words(self, varied: Collection[str]) -> Words:
+        return Words(
+            "the tilted Gaussian model",
+            rf"It starts from {self.model_in_words(varied)}. It keeps that $\eta$, and multiplies "
+            r"the density of $x_1$ by $|x_1 - z|^{\alpha - 1}$, where $z$ is the point at which "
+            r"$\eta = \delta^*$.",
+        )
 
     def at(self, alpha: float, metric: registry.MetricLike) -> Gaussian | TiltedGaussian:
         alpha, parameters = margin_exponent(alpha), (self.separation, self.prior, self.dim)

@@ -1,13 +1,16 @@
 """A margin family on the unit cube whose η is only Hölder smooth."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
 
+from karmic_sim.base.text import Words
 from karmic_sim.base.validation import whole_number
+from karmic_sim.base.words import with_details
 from karmic_sim.distributions.bayes import SAME_THRESHOLD, BayesRule, bayes_rule, centred
 from karmic_sim.distributions.law import (
     ClosedForms,
@@ -110,10 +113,19 @@ class HolderMargin(FamilyBase):
     """
 
     revision: ClassVar[int] = 1
+    title = "Hölder"
     dim: int = 1
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dim", whole_number("dim", self.dim, least=1, most=MAX_DIM))
+
+    def words(self, varied: Collection[str]) -> Words:
+        dim = with_details({"dim": f"$d = {self.dim}$"}, varied)
+        return Words(
+            "the Hölder model",
+            rf"Its features are uniform on $[0, 1]^d${dim}, and $\eta$ runs from 0 to 1 as "
+            r"$|\eta(x) - \delta^*| \propto |2x_1 - 1|^{1/\alpha}$.",
+        )
 
     def at(self, alpha: float, metric: registry.MetricLike) -> HolderLaw:
         alpha = margin_exponent(alpha)

@@ -1,6 +1,7 @@
 """What the Gaussian model and its margin family share: η is logistic in x₁, the rest is noise."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, ClassVar
@@ -9,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from karmic_sim.base.links import LinearIndex
+from karmic_sim.base.text import listed
 from karmic_sim.base.validation import number_between, whole_number
 from karmic_sim.distributions.bayes import SAME_THRESHOLD, BayesRule, bayes_rule
 from karmic_sim.distributions.law import ClosedForms, LawBase, StatedFacts, feature_names
@@ -40,6 +42,19 @@ class GaussianParameters:
     @property
     def intercept(self) -> float:
         return math.log(self.prior / (1 - self.prior))
+
+    def model_in_words(self, varied: Collection[str]) -> str:
+        symbols = {"separation": ("separation", "s"), "prior": ("prior", r"\pi")}
+        values = [
+            f"the {words} ${symbol}$ varied"
+            if name in varied
+            else f"the {words} ${symbol} = {getattr(self, name):g}$"
+            for name, (words, symbol) in (symbols | {"dim": ("dimension", "d")}).items()
+        ]
+        return (
+            r"$P(Y=1) = \pi$ and $X \mid Y \sim N(\pm (s/2, 0, \ldots, 0), I_d)$, so that "
+            rf"$\mathrm{{logit}}\,\eta(x) = s x_1 + \mathrm{{logit}}\,\pi$, with {listed(values)}"
+        )
 
     def boundary(self, threshold: Any) -> Any:
         """The x₁ at which η equals the threshold."""

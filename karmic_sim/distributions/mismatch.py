@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -13,6 +13,8 @@ from karmic_sim.base.by_n import ByN
 from karmic_sim.base.errors import SpecificationError, blamed
 from karmic_sim.base.items import nested_parameters
 from karmic_sim.base.streams import Stream
+from karmic_sim.base.text import Words
+from karmic_sim.base.words import value_in_words, words_of
 from karmic_sim.distributions.law import FamilyBase, LawBase
 from karmic_sim.distributions.user_law import as_distribution
 from karmic_sim.metrics.base import Metric
@@ -115,6 +117,11 @@ class Shifted(_Wrapper):
     def eta(self, X: Any) -> np.ndarray:
         return self.train.eta(X)
 
+    def words(self, varied: Collection[str]) -> Words:
+        train, test = words_of(self.train, varied), words_of(self.test, varied)
+        said = f"The samples follow {train.phrase}. {train.sentences} The classifier is scored "
+        return Words("a shifted law", f"{said}under {test.phrase}. {test.sentences}".strip())
+
     def describe(self) -> str:
         return f"drawn from {self.train.describe()}, and scored under {self.test.describe()}"
 
@@ -176,6 +183,12 @@ class LabelNoise(_Wrapper):
     def eta(self, X: Any) -> np.ndarray:
         raised, lowered = self._rates
         return raised + (1 - raised - lowered) * self.law.eta(X)
+
+    def words(self, varied: Collection[str]) -> Words:
+        law = words_of(self.law, varied)
+        rate = "" if "rate" in varied else f" with probability {value_in_words(self.rate)}"
+        said = f"Labels are flipped at random{rate}, but a classifier is scored on clean ones."
+        return Words(f"{law.phrase} with label noise", f"{law.sentences} {said}".strip())
 
     def describe(self) -> str:
         rate = f"rate={self.rate:.12g}" if isinstance(self.rate, float) else f"rate={self.rate}"

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from karmic_sim.base.errors import SpecificationError
 from karmic_sim.base.validation import number_between, whole_number
 
 if TYPE_CHECKING:
     from distributed import Client
+
+R = TypeVar("R")
 
 WAIT = 300.0
 """Seconds for which a cluster may have no workers."""
@@ -70,3 +73,61 @@ class RunOptions:
                 f"client must be a blocking distributed.Client, not {self.client!r}. For a "
                 "cluster, give Client(cluster)."
             )
+
+
+class Runnable(ABC, Generic[R]):
+    """A study or a suite, whose results are of the type R."""
+
+    def run(
+        self,
+        *,
+        workers: int | None = None,
+        store: str | Path | None = None,
+        client: Client | None = None,
+        time_limit: float | None = None,
+        retry: bool = False,
+        recheck: bool = True,
+        progress: bool | None = None,
+        wait: float = WAIT,
+    ) -> R:
+        """Compute what `store` does not hold yet, and return all the results.
+
+        Parameters
+        ----------
+        workers, client
+            The size of a local cluster (0 for this process), or a Dask client. With neither it
+            uses the active Dask client, or else this process.
+        store
+            A folder that keeps the results between runs.
+        time_limit
+            The seconds that one step of a replication may take.
+        retry
+            Compute again what is stored as an exception, a kill or a time-out.
+        recheck
+            Before results of your own code, or of another NumPy, are reused, compute each cell
+            again at one seed. If that differs, the code is treated as edited.
+        progress
+            Whether to show progress; by default only on a terminal or in a notebook.
+        wait
+            The seconds for which a cluster may have no workers.
+
+        Returns
+        -------
+        xarray.Dataset
+            For a suite, a dict of them by study.
+        """
+        options = RunOptions(
+            workers=workers,
+            store=store,
+            client=client,
+            time_limit=time_limit,
+            retry=retry,
+            recheck=recheck,
+            progress=progress,
+            wait=wait,
+        )
+        return self.execute(options)
+
+    @abstractmethod
+    def execute(self, options: RunOptions) -> R:
+        """`run`, with the options of the command line too. This is internal to the package."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from karmic_sim.base.items import Item
 from karmic_sim.base.links import LinearIndex
 from karmic_sim.base.streams import Stream
+from karmic_sim.base.text import literal
 from karmic_sim.base.truth import Truth
 from karmic_sim.formulas.array_frame import ArrayFrame
 from karmic_sim.formulas.formula import Formula
@@ -139,6 +140,12 @@ class FormulaEstimator(EstimatorBase):
 
     def train(self, data: ArrayFrame | pd.DataFrame, stream: Stream) -> FitBase:
         return self.fit(data)
+
+    def terms_in_words(self, varied: Collection[str]) -> str:
+        if "formula" in varied:
+            return "each formula"
+        terms = self.formula.partition("~")[2].strip()
+        return "all the features" if terms == "." else literal(terms)
 
     def parsed_formula(self) -> Formula:
         return Formula(self.formula)

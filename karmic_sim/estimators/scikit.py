@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -15,7 +15,9 @@ from karmic_sim.base.errors import DataError, SpecificationError, unknown
 from karmic_sim.base.items import Adapter
 from karmic_sim.base.names import snake_case
 from karmic_sim.base.streams import Stream
+from karmic_sim.base.text import Words
 from karmic_sim.base.truth import Truth
+from karmic_sim.base.words import words_of
 from karmic_sim.estimators.base import EstimatorBase, FitBase
 from karmic_sim.estimators.user_fit import UserFit, checked_scores
 from karmic_sim.formulas import columns
@@ -70,6 +72,9 @@ class ScikitLearn(EstimatorBase):
         model = _clone(self.model)
         model.set_params(**changes)
         return replace(self, model=model)
+
+    def words(self, varied: Collection[str]) -> Words:
+        return words_of(self.model, varied)
 
     def describe(self) -> str:
         return Adapter(self.model).describe()

@@ -1,13 +1,13 @@
-"""The estimators with their rules, and the whole methods, as they are on one law and metric."""
+"""The contenders on one law and metric: each estimator with each rule, and each whole method."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
 from itertools import product
 from typing import Any, NamedTuple
 
 from karmic_sim.base.errors import blamed
+from karmic_sim.base.items import Item
 from karmic_sim.classifiers.rules import RuleBase
 from karmic_sim.estimators.base import EstimatorBase
 from karmic_sim.grid.design import Design
@@ -24,155 +24,127 @@ Position = dict[str, int]
 FOLDS = 5
 
 
-class Entry(NamedTuple):
-    """The fit and the rule at one point of the grid."""
+class Steps(NamedTuple):
+    """What a contender does with n rows: a fit, and then a rule."""
 
-    at: Position
     learner: Learner
     learner_identity: Identity
     rule: RuleBase
     rule_identity: Identity
-    rule_dim: str
-    """The dimension on which that rule was declared."""
 
 
-class _Rule:
-    """One of a study's rules on a setting. It is bound to the law when it is first used."""
+class Contender(NamedTuple):
+    """One way from rows to a classifier, at one value of each varied parameter.
 
-    def __init__(self, label: str, rule: RuleBase, setting: Setting) -> None:
-        self.label, self.rule, self._setting = label, rule, setting
+    Its functions are called only for the cells that `exclude` leaves, since they check its parts.
+    """
 
-    @cached_property
-    def bound(self) -> tuple[RuleBase, Identity]:
-        with blamed(f"threshold_rules: {self.label!r}"):
-            bound = self.rule.bind(self._setting.truth)
-        # A rule is known by what it was before, since the key of its cell has the law's too.
-        return bound, identify(self.rule)
-
-
-@dataclass
-class Contender(ABC):
-    """One label of `estimator`, at one value of each of its varied parameters."""
-
-    name: str
-    design: Design
-    setting: Setting
     at: Position
-    is_fixed: bool
-    """Whether it learns from the law that scores it, and nothing changes with n."""
-
-    def points(self) -> Iterator[Position]:
-        """Every point of the grid at which it has a cell, unless that is excluded."""
-        design = self.design
-        axes: dict[str, Any] = {"n": range(len(design.n)), "threshold_rule": self._rule_columns()}
-        for varied in (*design.varied("split"), *design.varied("threshold_rule")):
-            axes[varied.name] = range(len(varied.values))
-        axes |= {dim: [row] for dim, row in self.at.items()}
-        return (dict(zip(axes, rows, strict=True)) for rows in product(*axes.values()))
-
-    @abstractmethod
-    def _rule_columns(self) -> list[int]: ...
-
-    @abstractmethod
-    def parameters(self, at: Position) -> dict[str, dict[str, Any]]:
-        """Those of its parts, by dimension."""
-
-    @abstractmethod
-    def facts(self) -> EstimatorFacts: ...
-
-    @abstractmethod
-    def entry(self, at: Position) -> Entry: ...
-
-
-@dataclass
-class _Estimator(Contender):
-    estimator: EstimatorBase
-    rules: dict[tuple[int, ...], _Rule]
-    """By their positions on `threshold_rule` and on the rules' varied parameters."""
-    _identities: dict[int | None, Identity] = field(default_factory=dict)
-
-    def _rule_columns(self) -> list[int]:
-        return list(dict.fromkeys(position[0] for position in self.rules))
-
-    def parameters(self, at: Position) -> dict[str, dict[str, Any]]:
-        rule = self._rule(at).rule
-        return {"estimator": self.estimator.parameters(), "threshold_rule": rule.parameters()}
-
-    def facts(self) -> EstimatorFacts:
-        setting = self.setting
-        self.estimator.check(setting.truth.columns)
-        if setting.law.scoring_law is not setting.law:
-            return EstimatorFacts(fixed_problem=False)
-        known = estimator_facts(self.estimator, setting.population, setting.truth)
-        return replace(known, fixed_problem=self.is_fixed)
-
-    def entry(self, at: Position) -> Entry:
-        n, split = self.design.n[at["n"]], self.design.splits[at.get("split", 0)]
-        learner = EstimatorLearner(
-            self._bound, training_size(n, split), FOLDS if split == 1 else None
-        )
-        if learner.cv not in self._identities:
-            self._identities[learner.cv] = identify(*learner.ingredients)
-        return Entry(
-            at, learner, self._identities[learner.cv], *self._rule(at).bound, "threshold_rule"
-        )
-
-    def _rule(self, at: Position) -> _Rule:
-        varied = self.design.varied("threshold_rule")
-        return self.rules[(at["threshold_rule"], *(at[each.name] for each in varied))]
-
-    @cached_property
-    def _bound(self) -> EstimatorBase:
-        with blamed(self.name):
-            return self.estimator.bind(self.setting.truth)
-
-
-@dataclass
-class _Method(Contender):
-    method: MethodBase
-    _by_size: dict[int, Entry] = field(default_factory=dict)
-
-    def _rule_columns(self) -> list[int]:
-        return [list(self.design.threshold_rules).index(OWN)]
-
-    def parameters(self, at: Position) -> dict[str, dict[str, Any]]:
-        return {"estimator": self.method.parameters()}
-
-    def facts(self) -> EstimatorFacts:
-        return EstimatorFacts(fixed_problem=self.is_fixed)
-
-    def entry(self, at: Position) -> Entry:
-        if (n := self.design.n[at["n"]]) not in self._by_size:
-            with blamed(self.name):
-                learner, rule = self.method.bind(self.setting.truth, self.setting.target.metric, n)
-            self._by_size[n] = Entry(
-                at, learner, identify(*learner.ingredients), rule, identify(rule), "estimator"
-            )
-        return self._by_size[n]._replace(at=at)
+    items: dict[str, Item]
+    """Its parts, by the dimension on which each was declared."""
+    facts: Callable[[], EstimatorFacts]
+    steps: Callable[[int], Steps]
 
 
 def contenders(design: Design, setting: Setting, at: Position) -> Iterator[Contender]:
-    """Those on the setting at a position, which has an `n` if anything changes with it."""
-    n, rules = design.n[at.get("n", 0)], {}
-    for column, (label, declared) in enumerate(design.threshold_rules.items()):
-        with blamed(f"threshold_rules: {label!r}"):
-            if (rule := declared.at_size(n)).kind != OWN:
-                for position, variant in variants(rule, "threshold_rule", design.vary):
-                    rules[(column, *position.values())] = _Rule(label, variant, setting)
-
+    """The contenders on the setting at a position, which has an `n` if anything changes with it."""
+    n = design.n[at.get("n", 0)]
     law = list(design.distributions.values())[at["distribution"]]
+    rules = list(_rules(design, setting, n))
     for row, (label, item) in enumerate((design.estimators | design.methods).items()):
         is_method = label in design.methods
-        name = f"{'methods' if is_method else 'estimators'}: {label!r}"
-        parts = (law, item, *([] if is_method else design.threshold_rules.values()))
+        kind = "method" if is_method else "estimator"
+        name = f"{kind}s: {label!r}"
+        parts = (law, item) if is_method else (law, item, *design.threshold_rules.values())
         is_fixed = setting.law.scoring_law is setting.law
         is_fixed &= not any(isinstance(part, Sized) for part in parts)
         with blamed(name):
             made: Any = item.at_size(n)
-            if is_method and made.reads_metric:
-                design.require_metric("this method")
-            made = made.for_metric(setting.target.metric) if is_method else made
-            found = list(variants(made, "method" if is_method else "estimator", design.vary))
+            if is_method:
+                if made.reads_metric:
+                    design.require_metric("this method")
+                made = made.for_metric(setting.target.metric)
+            found = list(variants(made, kind, design.vary))
         for position, variant in found:
-            common = name, design, setting, at | position | {"estimator": row}, is_fixed
-            yield _Method(*common, variant) if is_method else _Estimator(*common, variant, rules)
+            place = at | position | {"estimator": row}
+            if is_method:
+                yield from _of_a_method(name, variant, design, setting, place, is_fixed)
+            else:
+                yield from _of_an_estimator(name, variant, design, setting, place, is_fixed, rules)
+
+
+class _Rule(NamedTuple):
+    at: Position
+    declared: RuleBase
+    bound: Callable[[], tuple[RuleBase, Identity]]
+
+
+def _rules(design: Design, setting: Setting, n: int) -> Iterator[_Rule]:
+    def bound(label: str, rule: RuleBase) -> tuple[RuleBase, Identity]:
+        with blamed(f"threshold_rules: {label!r}"):
+            # A rule is known by what it was before, since the key of its cell has the law's too.
+            return rule.bind(setting.truth), identify(rule)
+
+    for column, (label, declared) in enumerate(design.threshold_rules.items()):
+        with blamed(f"threshold_rules: {label!r}"):
+            rule = declared.at_size(n)
+            found = [] if rule.kind == OWN else list(variants(rule, "threshold_rule", design.vary))
+        for position, variant in found:
+            at = position | {"threshold_rule": column}
+            yield _Rule(at, variant, cache(partial(bound, label, variant)))
+
+
+def _of_an_estimator(
+    name: str,
+    estimator: EstimatorBase,
+    design: Design,
+    setting: Setting,
+    at: Position,
+    is_fixed: bool,
+    rules: list[_Rule],
+) -> Iterator[Contender]:
+    @cache
+    def facts() -> EstimatorFacts:
+        with blamed(name):
+            estimator.check(setting.truth.columns)
+            if setting.law.scoring_law is not setting.law:
+                return EstimatorFacts(fixed_problem=False)
+            known = estimator_facts(estimator, setting.population, setting.truth)
+        return replace(known, fixed_problem=is_fixed)
+
+    @cache
+    def bound(cv: int | None) -> tuple[EstimatorBase, Identity]:
+        with blamed(name):
+            learner = EstimatorLearner(estimator.bind(setting.truth), 0, cv)
+        return learner.estimator, identify(*learner.ingredients)
+
+    def steps(split: float, rule: _Rule, n: int) -> Steps:
+        cv = FOLDS if split == 1 else None
+        own, identity = bound(cv)
+        return Steps(EstimatorLearner(own, training_size(n, split), cv), identity, *rule.bound())
+
+    for place, rule in product(_places(design, "split"), rules):
+        items: dict[str, Item] = {"estimator": estimator, "threshold_rule": rule.declared}
+        split = design.splits[place.get("split", 0)]
+        yield Contender(at | place | rule.at, items, facts, partial(steps, split, rule))
+
+
+def _of_a_method(
+    name: str, method: MethodBase, design: Design, setting: Setting, at: Position, is_fixed: bool
+) -> Iterator[Contender]:
+    @cache
+    def steps(n: int) -> Steps:
+        with blamed(name):
+            learner, rule = method.bind(setting.truth, setting.target.metric, n)
+        return Steps(learner, identify(*learner.ingredients), rule, identify(rule))
+
+    at = at | {"threshold_rule": list(design.threshold_rules).index(OWN)}
+    facts = partial(EstimatorFacts, fixed_problem=is_fixed)
+    # It is the same whatever the split, and whatever the parameters of the study's rules.
+    for place in _places(design, "split", "threshold_rule"):
+        yield Contender(at | place, {"estimator": method}, facts, steps)
+
+
+def _places(design: Design, *owners: str) -> Iterator[Position]:
+    axes = {it.name: range(len(it.values)) for owner in owners for it in design.varied(owner)}
+    return (dict(zip(axes, rows, strict=True)) for rows in product(*axes.values()))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from karmic_sim.base.by_n import ByN
 from karmic_sim.base.errors import SpecificationError, blamed
 from karmic_sim.base.items import Item, Items, default_label
+from karmic_sim.base.names import unused_label
 from karmic_sim.base.validation import as_list, number_between, whole_number
 from karmic_sim.classifiers.rules import RuleBase, RuleLike, threshold_rule
 from karmic_sim.classifiers.two_step import TwoStep
@@ -18,16 +19,17 @@ from karmic_sim.distributions.law import Family, FamilyBase, Law, margin_exponen
 from karmic_sim.distributions.user_law import as_distribution
 from karmic_sim.estimators.base import EstimatorBase
 from karmic_sim.estimators.user_estimator import EstimatorLike, as_estimator
-from karmic_sim.grid.labels import ItemT, labelled, unused_label
+from karmic_sim.grid.labels import ItemT, labelled
 from karmic_sim.grid.recorded import check_measures
 from karmic_sim.grid.sized import Sized, or_by_n
 from karmic_sim.grid.vary import Varied, read_vary, rounded
-from karmic_sim.measures.built_in import PAPER_MEASURES, MeasureBase
-from karmic_sim.measures.controls import CONTROLS, Controls
+from karmic_sim.measures.base import MeasureBase
+from karmic_sim.measures.built_in import PAPER_MEASURES
 from karmic_sim.measures.user_measure import Measure, measure
 from karmic_sim.metrics.base import Metric
 from karmic_sim.metrics.builtin import NoMetric
 from karmic_sim.metrics.registry import MetricLike, metric
+from karmic_sim.results.outcome import Outcome
 from karmic_sim.results.variables import (
     DIMENSIONS,
     LABELLED,
@@ -40,6 +42,7 @@ from karmic_sim.simulation.learners import training_size
 from karmic_sim.simulation.methods import MethodBase, MethodLike, Own, as_method
 
 MAX_N = 10**9
+_OF_THE_BAYES_RULE = ("bayes_threshold", "bayes_utility")
 
 
 class Defaults(NamedTuple):
@@ -65,7 +68,7 @@ class Declaration:
     threshold_rules: Items[RuleLike | ByN] | None = None
     alpha: float | Iterable[float] = (1,)
     measures: Items[str | Measure] = ()
-    outcomes: str | Measure | Iterable[str | Measure] = ("excess",)
+    outcomes: str | Measure | Outcome | Iterable[str | Measure | Outcome] = ("excess",)
     vary: Mapping[str, Iterable[Any]] | None = None
     exclude: Callable[..., Any] | None = None
     split: float | None = None
@@ -86,7 +89,7 @@ class Design:
     """With `Own` last, if there are methods."""
     metrics: dict[str, Metric]
     measures: dict[str, MeasureBase]
-    outcomes: tuple[str, ...]
+    outcomes: tuple[Outcome, ...]
     n: tuple[int, ...]
     alpha: tuple[float, ...]
     vary: tuple[Varied, ...]
@@ -100,8 +103,13 @@ class Design:
     precision: float | None
 
     @property
-    def controls(self) -> dict[str, Controls]:
-        return CONTROLS if self.variance_reduction else {}
+    def axes(self) -> dict[str, list[Any]]:
+        """The dimensions of the curves. Curves on one dimension may each have their own points."""
+        points: dict[str, set[float]] = {}
+        for item in self.measures.values():
+            for axis, own in item.variable.axes.items():
+                points.setdefault(axis, set()).update(own)
+        return {axis: sorted(own) for axis, own in points.items()}
 
     @property
     def has_metrics(self) -> bool:
@@ -126,7 +134,7 @@ class Design:
 
     @property
     def items(self) -> dict[str, Mapping[str, Item]]:
-        """Those of each labelled dimension."""
+        """The items of each labelled dimension."""
         axes = (
             self.distributions,
             self.estimators | self.methods,
@@ -146,7 +154,7 @@ class Design:
 def read_design(
     declared: Declaration,
     measures: dict[str, MeasureBase],
-    outcomes: tuple[str, ...] = ("excess",),
+    outcomes: tuple[Outcome, ...] = (),
     defaults: Defaults = FOR_USERS,
     needed_rules: Iterable[Any] = (),
     needed_measures: Iterable[Any] = (),
@@ -167,7 +175,7 @@ def read_design(
     if NO_METRIC in metrics:
         raise SpecificationError(f"metrics: the label {NO_METRIC!r} stands for having no metric.")
     metrics = metrics or {NO_METRIC: NoMetric()}
-    _include(measures, (it for it in needed_measures if it not in (*RULE_VARIABLES,)), measure)
+    _include(measures, needed_measures, measure)
     check_measures(measures)
 
     owners: dict[str, Collection[Item]] = {
@@ -183,7 +191,12 @@ def read_design(
         raise SpecificationError(
             f"variance_reduction is True or False, not {declared.variance_reduction!r}."
         )
+    if not (declared.exclude is None or callable(declared.exclude)):
+        raise SpecificationError(
+            f"exclude must be a function, such as lambda estimator, n: ..., not {declared.exclude!r}."
+        )
     precision = declared.precision
+    taken = {*RESERVED, *measures, *(axis for it in measures.values() for axis in it.variable.axes)}
     design = Design(
         distributions=distributions,
         estimators=estimators,
@@ -194,9 +207,7 @@ def read_design(
         outcomes=outcomes,
         n=sizes,
         alpha=_axis("alpha", declared.alpha, lambda alpha: rounded(margin_exponent(alpha))),
-        vary=read_vary(
-            {} if declared.vary is None else declared.vary, owners, RESERVED | measures.keys()
-        ),
+        vary=read_vary({} if declared.vary is None else declared.vary, owners, taken),
         exclude=declared.exclude,
         seeds=whole_number("seeds", declared.seeds, least=1),
         split=defaults.split if declared.split is None else _share(declared.split),
@@ -217,11 +228,11 @@ def read_design(
 
 def check_metric_readers(design: Design) -> None:
     """In a study without metrics, refuse the outcomes and measures that would read one."""
-    for name in design.outcomes:
-        if name in RULE_VARIABLES:
+    for outcome in design.outcomes:
+        for name in {outcome.variable, outcome.truth} & {*RULE_VARIABLES, *_OF_THE_BAYES_RULE}:
             design.require_metric(f"the outcome {name!r}", ", or ask for outcomes such as 'auc'")
     for name, item in design.measures.items():
-        if item.reads_metric or item.goal.target in ("bayes_threshold", "bayes_utility"):
+        if item.reads_metric or item.variable.target in _OF_THE_BAYES_RULE:
             design.require_metric(f"the measure {name!r}")
 
 

@@ -15,6 +15,9 @@ from karmic_sim.metrics.builtin import NoMetric
 from karmic_sim.metrics.trial_laws import THRESHOLDS
 from karmic_sim.results.variables import EstimatorFacts, LawFacts
 
+_SMALLEST_ATOM = 1e-4
+"""A smaller one may be a row of a reference sample."""
+
 
 def law_facts(population: Population, metric: Metric, bayes: BayesRule) -> LawFacts:
     rate = bayes.positive_rate
@@ -39,8 +42,17 @@ def law_facts(population: Population, metric: Metric, bayes: BayesRule) -> LawFa
         linear_fractional=fractional,
         concave=concave,
         bounded_hessian=checks.has_bounded_hessian(metric, rate),
+        smooth_at_optimum=checks.is_smooth_at(metric, bayes.confusion),
+        needs_a_coin=_tied_mass(population, bayes) > _SMALLEST_ATOM,
         quasi_concave=fractional or concave or _has_one_peak(population, metric),
     )
+
+
+def _tied_mass(population: Population, bayes: BayesRule) -> float:
+    """The share of the law that has η = δ*, and that the Bayes rule calls positive."""
+    if not bayes.tie_share:
+        return 0.0
+    return sum(bayes.confusion[:2]) - float(sum(population.confusion(bayes.threshold)[:2]))
 
 
 def _best_constant_utility(metric: Metric, rate: float) -> float:

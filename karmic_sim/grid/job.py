@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from karmic_sim.distributions.integrals.population import population_of
 from karmic_sim.distributions.law import LawBase
 from karmic_sim.estimators.glm.separation import keeping_separated
 from karmic_sim.grid.log import Log, recording
-from karmic_sim.measures.built_in import MeasureBase
+from karmic_sim.measures.base import MeasureBase
 from karmic_sim.measures.replication import Replication
 from karmic_sim.results.records import WIDTH, Records
 from karmic_sim.simulation.draw import Draw
@@ -82,13 +83,13 @@ class SampleJob:
         ):
             population.prepare(self.points)
 
-    def replay(self, position: int, seed: int) -> Replication:
+    def replay(self, position: int, seed: int, labels: dict[str, Any]) -> Replication:
         self._require_room()
         cell = self.cells[position]
         learner = self.learners[cell.learner]
         draw = Draw(self.law, self.root_seed, self.n, seed)
         fitted = cache(partial(keeping_separated()(learner.fit), draw, self.points))
-        return Replication(draw, fitted, learner.n_train, cell.target, cell.rule)
+        return Replication(draw, fitted, learner.n_train, cell.target, cell.rule, labels)
 
     def run(
         self,

@@ -1,7 +1,7 @@
 """The labels of a study's items."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from karmic_sim.base.errors import SpecificationError
@@ -28,13 +28,6 @@ def labelled(field: str, given: Any, read: Callable[[Any], ItemT]) -> dict[str, 
                 "them with a dict of label → item."
             )
     return dict(zip(labels, items, strict=True))
-
-
-def unused_label(label: str, taken: Iterable[str]) -> str:
-    """The label, numbered if it is taken."""
-    used = set(taken)
-    candidates = (label, *(f"{label}_{number}" for number in range(2, len(used) + 3)))
-    return next(candidate for candidate in candidates if candidate not in used)
 
 
 def _default_labels(items: Sequence[Item]) -> list[str]:

@@ -5,25 +5,27 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, fields
-from typing import Any, NamedTuple
+from itertools import product
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from karmic_sim.base.errors import SpecificationError, blamed, unknown
-from karmic_sim.base.items import as_text, default_label
+from karmic_sim.base.files import checksum
+from karmic_sim.base.items import Item, as_text, default_label
 from karmic_sim.base.streams import globals_kept
 from karmic_sim.base.validation import whole_number
-from karmic_sim.grid.contenders import Contender, Entry, Position, contenders
+from karmic_sim.grid.contenders import Contender, Position, Steps, contenders
 from karmic_sim.grid.design import Design
-from karmic_sim.grid.exclusion import Exclusion, named_parameters
 from karmic_sim.grid.job import Cell, SampleJob
+from karmic_sim.grid.outputs import Output, outputs
+from karmic_sim.grid.parameters import Parameters
 from karmic_sim.grid.settings import Setting, find_settings
-from karmic_sim.identity.editions import Source, checksum
-from karmic_sim.identity.fingerprint import Identity, identify
-from karmic_sim.measures.built_in import MeasureBase
+from karmic_sim.identity.editions import Source
+from karmic_sim.identity.fingerprint import Identity, fingerprint, identify
+from karmic_sim.measures.base import MeasureBase
 from karmic_sim.measures.controls import CONTROLS, has_independent_rows
-from karmic_sim.measures.parts import OnParts, on_parts
 from karmic_sim.measures.replication import Replication
 from karmic_sim.results.variables import EstimatorFacts, LawFacts
 
@@ -33,60 +35,56 @@ REVISION = 1
 MAX_CELLS = 1_000_000
 
 
-class _Output(NamedTuple):
-    """What is recorded: the excess, for which `measure` is None, or a measure."""
-
-    variable: str
-    measure: MeasureBase | None
-    reads_threshold: bool
-    keys: list[str]
-    sources: list[Source]
-
-
 class Plan:
     """Making one checks all that can be checked without simulating."""
 
     def __init__(self, design: Design) -> None:
-        self.design = design
-        self.coordinates = design.coordinates
+        self.design, self.coordinates = design, design.coordinates
+        self.fingerprint = fingerprint(design)
         _require_few_cells(design)
         self.identities = {
             dim: {label: identify(item) for label, item in items.items()}
-            for dim, items in (design.items | {"measure": design.measures}).items()
+            for dim, items in design.items.items()
         }
         with globals_kept():
             self.settings = find_settings(design)
+        is_sampled = self.settings.map(lambda setting: setting.population.is_sampled).any()
+        self.outputs = list(outputs(design, on_parts=bool(is_sampled)))
+        self.variables = {it.name: it for output in self.outputs for it in output.variables}
 
         dims = tuple(self.coordinates)
         without_rule = tuple(dim for dim in dims if dim != "threshold_rule")
-        unread = {"threshold_rule", "split", *(v.name for v in design.varied("threshold_rule"))}
-        unread |= {"n"} - {*self.settings.dims}
-        of_a_fit = tuple(dim for dim in dims if dim not in unread)
-        self.facts = {f.name: self._full(self.settings.dims, math.nan) for f in fields(LawFacts)}
-        self.facts |= {f.name: self._full(of_a_fit, math.nan) for f in fields(EstimatorFacts)}
-        self.n_train = self._full(
-            tuple(d for d in dims if d in (*of_a_fit, "n", "split")), math.nan
+        of_rules = [varied.name for varied in design.varied("threshold_rule")]
+        of_a_fit = tuple(dim for dim in without_rule if dim not in of_rules)
+        of_a_model = tuple(
+            d for d in of_a_fit if d not in ("n", "split") or d in self.settings.dims
         )
-        is_sampled = self.settings.map(lambda setting: setting.population.is_sampled).any()
-        self.parts = list(on_parts(design.measures)) if is_sampled else []
-        """The cells for the error of a reference sample, each known by its first variable."""
-        self._outputs = list(self._find_outputs())
+        self.facts = {f.name: self._full(self.settings.dims, math.nan) for f in fields(LawFacts)}
+        self.facts |= {f.name: self._full(of_a_model, math.nan) for f in fields(EstimatorFacts)}
+        self.facts |= {name: self._full(of_a_fit, math.nan) for name in ("n_train", "fit_id")}
         self.keys = {
-            output.variable: self._full(dims if output.reads_threshold else without_rule, None)
-            for output in self._outputs
+            it.first.name: self._full(
+                (*(dims if it.first.per_rule else without_rule), *it.at), None
+            )
+            for it in self.outputs
         }
-        """For the excess and each measure, the key of the cell at each point of the design."""
+        """By the first variable of each output, the key of the cell at each point of the design."""
         self.sources: dict[str, list[Source]] = {}
         """By key, the user's own code in each cell that has any."""
 
-        self._exclusion = None if design.exclude is None else Exclusion(design.exclude)
         self._jobs: dict[tuple[str, int], SampleJob] = {}
         self._learners: dict[tuple[str, int, str, int], int] = {}
         self._places: dict[str, tuple[SampleJob, int]] = {}
+        self._points: dict[tuple[int, ...], tuple[Setting, dict[str, Item]]] = {}
         self._independent: dict[str, bool] = {}
+        self._read_cell = {
+            id(it.measure)
+            for it in self.outputs
+            if it.measure and it.measure.in_cell({}) is not it.measure
+        }
         for indices, setting in self.settings.at.items():
             at = dict(zip(self.settings.dims, indices, strict=True))
-            _put_all(self.facts, at, asdict(setting.facts))
+            self._put(self.facts, at, asdict(setting.facts))
             for contender in contenders(design, setting, at):
                 self._add_contender(setting, contender)
         if not self._jobs:
@@ -95,6 +93,28 @@ class Plan:
     @property
     def jobs(self) -> list[SampleJob]:
         return list(self._jobs.values())
+
+    def points(self) -> Iterator[dict[str, Any]]:
+        """The labels of each point of the grid that is part of the design."""
+        for point in self._points:
+            axes = zip(self.coordinates.items(), point, strict=True)
+            yield {dim: labels[row] for (dim, labels), row in axes}
+
+    def parameters(self, labels: dict[str, Any]) -> Parameters:
+        """What is the same in all the cells that have these labels."""
+        axes = (
+            [row for row, label in enumerate(own) if labels.get(dim, label) == label]
+            for dim, own in self.coordinates.items()
+        )
+        found = [
+            self._parameters(dict(zip(self.coordinates, point, strict=True)), *self._points[point])
+            for point in product(*axes)
+            if point in self._points
+        ]
+        if not found:  # The results are not of this design.
+            return Parameters({}, {}, labels)
+        found[0].keep_common(found[1:])
+        return found[0]
 
     def replay(self, seed: int, labels: dict[str, Any]) -> Replication:
         """The replication at a label on each dimension that has several."""
@@ -105,105 +125,117 @@ class Plan:
         at = {dim: _position(dim, self.coordinates[dim], labels) for dim in others}
         keys = dict(zip(rules, self.keys["excess"].isel(at).values, strict=True))
         # A method has one rule, so that needs no saying.
-        rules = rules if "threshold_rule" in labels else [r for r in rules if keys[r]] or rules[:1]
-        if (key := keys[rules[_position("threshold_rule", rules, labels)]]) is None:
+        own = rules if "threshold_rule" in labels else [r for r in rules if keys[r]] or rules[:1]
+        if keys[rule := own[_position("threshold_rule", own, labels)]] is None:
             raise SpecificationError("that cell is not part of the design.")
-        job, cell = self._places[key]
-        return job.replay(cell, whole_number("seed", seed, least=0))
+        at["threshold_rule"] = rules.index(rule)
+        return self._replication(at, whole_number("seed", seed, least=0))
 
     def trials(self) -> Iterator[Replication]:
         """For each distribution and estimator, the first replication at its smallest size."""
-        keys = self.keys["excess"].transpose("distribution", "estimator", "n", ...).values
-        for row in keys.reshape(keys.shape[0] * keys.shape[1], -1):
-            if key := next(filter(None, row), None):
-                job, cell = self._places[key]
-                yield job.replay(cell, 0)
+        points = (dict(zip(self.coordinates, point, strict=True)) for point in self._points)
+        firsts: dict[tuple[int, int], Position] = {}
+        for at in sorted(points, key=lambda at: at["n"]):
+            firsts.setdefault((at["distribution"], at["estimator"]), at)
+        return (self._replication(at, 0) for at in firsts.values())
+
+    def _replication(self, at: Position, seed: int) -> Replication:
+        job, cell = self._places[self.keys["excess"].isel(at).values.item()]
+        return job.replay(cell, seed, self._labels(at))
 
     def _full(self, dims: tuple[str, ...], fill: float | None) -> xr.Variable:
-        return xr.Variable(dims, np.full([len(self.coordinates[dim]) for dim in dims], fill))
+        axes = self.coordinates | self.design.axes
+        return xr.Variable(dims, np.full([len(axes[dim]) for dim in dims], fill))
 
-    def _find_outputs(self) -> Iterator[_Output]:
-        yield _Output("excess", None, True, [], [])
-        sources: dict[MeasureBase | str, list[Source]] = {}
-        for label, item in self.design.measures.items():
-            identity = self.identities["measure"][label]
-            own = [Source("measure", label, identity.key)] if identity.is_own_code else []
-            sources[item] = own
-            yield _Output(label, item, item.reads_threshold, [identity.key], own)
-        for names, parts in self.parts:
-            keys = [identify(parts).key]
-            yield _Output(names[0], parts, parts.reads_threshold, keys, sources.get(parts.of, []))
-        for label, item in self.design.controls.items():
-            yield _Output(label, item, item.reads_threshold, [identify(item).key], [])
+    @staticmethod
+    def _put(variables: dict[str, xr.Variable], at: Position, values: dict[str, Any]) -> None:
+        for name, value in values.items():
+            variables[name].values[tuple(at[str(dim)] for dim in variables[name].dims)] = value
+
+    def _labels(self, at: Position) -> dict[str, Any]:
+        """With the real value of each varied parameter, where the coordinate may have its text."""
+        axes = self.coordinates | {varied.name: varied.values for varied in self.design.vary}
+        return {dim: axis[at[dim]] for dim, axis in axes.items() if dim in at}
+
+    def _parameters(self, at: Position, setting: Setting, items: dict[str, Item]) -> Parameters:
+        known = {"split": self.design.split, "dim": setting.facts.n_features} | vars(setting.facts)
+        for field in fields(EstimatorFacts) if tuple(at.values()) in self._points else ():
+            fact = self.facts[field.name]
+            known[field.name] = float(fact.values[tuple(at[str(dim)] for dim in fact.dims)])
+        return Parameters(known, {"distribution": setting.law, **items}, self._labels(at))
 
     def _add_contender(self, setting: Setting, contender: Contender) -> None:
-        points = [at for at in contender.points() if not self._excluded(setting, contender, at)]
-        if not points:
-            return
-        by_fit: dict[tuple[int, int], list[Entry]] = {}
-        with blamed(contender.name):
-            _put_all(self.facts, contender.at, asdict(contender.facts()))
-        for at in points:
-            by_fit.setdefault((at["n"], at.get("split", 0)), []).append(contender.entry(at))
-        for entries in by_fit.values():
-            self._add_cells(setting, entries)
+        for row in [contender.at["n"]] if "n" in contender.at else range(len(self.design.n)):
+            at = {dim: contender.at.get(dim, row) for dim in self.coordinates}
+            if self.design.exclude is not None:
+                with blamed("exclude"):
+                    if self._parameters(at, setting, contender.items).given_to(self.design.exclude):
+                        continue
+            self._points[tuple(at.values())] = setting, contender.items
+            self._put(self.facts, at, vars(contender.facts()))
+            rule_dim = "threshold_rule" if "threshold_rule" in contender.items else "estimator"
+            self._add_cells(setting, at, contender.steps(self.design.n[row]), rule_dim)
 
-    def _excluded(self, setting: Setting, contender: Contender, at: Position) -> bool:
-        if self._exclusion is None:
-            return False
-        labels = {dim.replace(".", "_"): self.coordinates[dim][row] for dim, row in at.items()}
-        known = {"split": self.design.split, "dim": setting.facts.n_features} | vars(setting.facts)
-        own = named_parameters(
-            {"distribution": setting.law.parameters(), **contender.parameters(at)}
-        )
-        return self._exclusion.removes(known | own | labels)
-
-    def _add_cells(self, setting: Setting, entries: list[Entry]) -> None:
-        """Those of one fit, with an entry for each of its rules."""
-        law, metric, first = setting.law_identity, setting.metric_identity, entries[0]
-        learner, fit, n = first.learner, first.learner_identity, self.design.n[first.at["n"]]
+    def _add_cells(self, setting: Setting, at: Position, steps: Steps, rule_dim: str) -> None:
+        """The cells of one contender at one size. `rule_dim` is where its rule was declared."""
+        law, metric, fit = setting.law_identity, setting.metric_identity, steps.learner_identity
+        n, n_train = self.design.n[at["n"]], steps.learner.n_train
         sample = (n, self.design.root_seed, self.design.integration_points)
         job = self._jobs.setdefault((law.key, n), SampleJob(setting.law, *sample))
-        position = self._learners.setdefault(
-            (law.key, n, fit.key, learner.n_train), len(job.learners)
-        )
+        position = self._learners.setdefault((law.key, n, fit.key, n_train), len(job.learners))
         if position == len(job.learners):
-            job.learners.append(learner)
-        _put_all({"n_train": self.n_train}, first.at, {"n_train": learner.n_train})
-        stem = [REVISION, law.key, *sample, learner.n_train, fit.key, metric.key]
+            job.learners.append(steps.learner)
+        fit_id = int(checksum(f"{law.key} {sample} {fit.key} {n_train}".encode())[:12], 16)
+        self._put(self.facts, at, {"n_train": n_train, "fit_id": fit_id})
+        stem = [REVISION, law.key, *sample, n_train, fit.key, metric.key]
         if setting.population.is_pooled:
             stem.append("pooled reference")
-        used = [("distribution", law), ("estimator", fit), ("metric", metric)]
-        for output in self._outputs:
-            if isinstance(output.measure, OnParts) and not setting.population.is_sampled:
+        of_the_fit = [("distribution", law), ("estimator", fit), ("metric", metric)]
+        for output in self.outputs:
+            if not self._applies(output, setting, steps):
                 continue
-            for entry in entries:
-                ruled = output.reads_threshold
-                if output.variable in CONTROLS and not self._has_controls(setting, entry, ruled):
-                    continue
-                if ruled and entry.rule.reads_metric and output.variable in self.design.measures:
-                    self.design.require_metric(
-                        f"the rule {default_label(entry.rule)!r}, at whose threshold "
-                        f"{output.variable!r} is taken,",
-                        ", or cut at a number, as with threshold_rules=[0.5]",
-                    )
-                parts = [*stem, entry.rule_identity.key if ruled else "", *output.keys]
-                key = checksum(json.dumps(parts).encode())
-                _put_all(self.keys, entry.at, {output.variable: key})
-                if key in self._places:
-                    continue
-                self._places[key] = job, len(job.cells)
-                about, rule = self._describe(entry.at, output), entry.rule if ruled else None
-                job.cells.append(Cell(key, about, position, setting.target, rule, output.measure))
-                own = self._sources(
-                    entry.at, used + [(entry.rule_dim, entry.rule_identity)] * ruled
-                )
-                if own or output.sources:
-                    self.sources[key] = own + output.sources
+            name, per_rule = output.first.name, output.first.per_rule
+            place = at if per_rule else {dim: at[dim] for dim in at if dim != "threshold_rule"}
+            measure, of_the_cell = self._in_cell(output.measure, place)
+            parts = [*stem, steps.rule_identity.key if per_rule else "", *output.keys, *of_the_cell]
+            key = checksum(json.dumps(parts).encode())
+            self._put(self.keys, at | output.at, {name: key})
+            if key in self._places:
+                continue
+            self._places[key] = job, len(job.cells)
+            where = [f"{dim}={self.coordinates[dim][row]}" for dim, row in place.items()]
+            about = ", ".join([*where, f"measure={name}"] if measure else where)
+            rule = steps.rule if per_rule else None
+            job.cells.append(Cell(key, about, position, setting.target, rule, measure))
+            used = [*of_the_fit, (rule_dim, steps.rule_identity)] if per_rule else of_the_fit
+            if sources := self._sources(at, used) + output.sources:
+                self.sources[key] = sources
 
-    def _has_controls(self, setting: Setting, entry: Entry, of_the_rule: bool) -> bool:
-        if not entry.learner.has_controls or (of_the_rule and not entry.rule.reads_sample):
-            return False
+    def _applies(self, output: Output, setting: Setting, steps: Steps) -> bool:
+        variable = output.first
+        if variable.role == "part":
+            return setting.population.is_sampled
+        if variable.role == "control":
+            has_rule = not variable.per_rule or steps.rule.reads_sample
+            return steps.learner.has_controls and has_rule and self._has_independent_rows(setting)
+        if variable.role == "measure" and variable.per_rule and steps.rule.reads_metric:
+            self.design.require_metric(
+                f"the rule {default_label(steps.rule)!r}, at whose threshold {variable.name!r} is "
+                "taken,",
+                ", or cut at a number, as with threshold_rules=[0.5]",
+            )
+        return True
+
+    def _in_cell(
+        self, measure: MeasureBase | None, at: Position
+    ) -> tuple[MeasureBase | None, list[str]]:
+        """A measure that reads its cell's labels gets them, and its key depends on them."""
+        if measure is None or id(measure) not in self._read_cell:
+            return measure, []
+        labels = self._labels(at)
+        return measure.in_cell(labels), [fingerprint(labels)]
+
+    def _has_independent_rows(self, setting: Setting) -> bool:
         law = setting.law_identity
         if law.is_own_code and law.key not in self._independent:
             with globals_kept():
@@ -217,27 +249,18 @@ class Plan:
             Source(dim, label, self.identities[dim][label].key) for dim, label in labels.items()
         ]
 
-    def _describe(self, at: Position, output: _Output) -> str:
-        dims = self.keys[output.variable].dims
-        where = [f"{dim}={axis[at[dim]]}" for dim, axis in self.coordinates.items() if dim in dims]
-        return ", ".join([*where, f"measure={output.variable}"] if output.measure else where)
-
 
 def _require_few_cells(design: Design) -> None:
     points = math.prod(len(labels) for labels in design.coordinates.values())
-    cells = points + points * (len(design.measures) + len(design.controls)) // len(
-        design.threshold_rules
-    )
+    curves = (item.variable.axes.values() for item in design.measures.values())
+    of_a_fit = sum(math.prod(map(len, axes)) for axes in curves)
+    of_a_fit += len(CONTROLS) if design.variance_reduction else 0
+    cells = points + points * of_a_fit // len(design.threshold_rules)
     if cells > MAX_CELLS:
         raise SpecificationError(
             f"the grid is too large: it has {cells:,} cells, and the limit, which keeps its plan "
             f"within memory, is {MAX_CELLS:,}. Split the study."
         )
-
-
-def _put_all(variables: dict[str, xr.Variable], at: Position, values: dict[str, Any]) -> None:
-    for name, value in values.items():
-        variables[name].values[tuple(at[str(dim)] for dim in variables[name].dims)] = value
 
 
 def _position(dim: str, axis: list[Any], labels: dict[str, Any]) -> int:

@@ -4,59 +4,125 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from karmic_sim.base.errors import SpecificationError, unknown
 from karmic_sim.base.items import default_label
+from karmic_sim.base.names import unused_label
 from karmic_sim.base.streams import globals_kept
-from karmic_sim.base.validation import as_list
+from karmic_sim.base.validation import as_list, number_between
 from karmic_sim.estimators.glm.separation import keeping_separated
-from karmic_sim.grid.labels import labelled, unused_label
-from karmic_sim.measures.built_in import MEASURES, PAPER_MEASURES, MeasureBase
+from karmic_sim.grid.labels import labelled
+from karmic_sim.measures.base import MeasureBase
+from karmic_sim.measures.built_in import MEASURES, PAPER_MEASURES, NamedMeasure
 from karmic_sim.measures.replication import Replication
 from karmic_sim.measures.user_measure import MeasurePart, UserMeasure, measure
-from karmic_sim.results.variables import FACTS, RESERVED
+from karmic_sim.results.outcome import Outcome, as_outcome
+from karmic_sim.results.variables import FACTS, RESERVED, RULE_VARIABLES
 
-_RULE_OUTCOMES = ("excess", "utility", "threshold")
 _WITHOUT_CERTAIN_PREDICTIONS = ("calibration_slope", "calibration_intercept")
 
 
-def read_recorded(
-    measures: Any, outcomes: Any, trials: Callable[[], Iterable[Replication]]
-) -> tuple[dict[str, MeasureBase], tuple[str, ...]]:
-    """The measures, one for each variable, and the names of the outcomes.
+class Recorded:
+    """A study's `measures`, one for each variable, which grow by what its outcomes and claims read.
 
     `trials` gives some replications, which show the names of a measure's several numbers.
     """
-    declared = labelled("measures", measures, measure)
-    chosen = [_outcome(item, declared) for item in as_list("outcomes", outcomes)]
-    if not chosen:
-        raise SpecificationError("outcomes is empty: give at least one.")
-    found: dict[str, MeasureBase] = {}
-    variables: dict[str, list[str]] = {}
-    for label, item in declared.items():
+
+    def __init__(self, measures: Any, trials: Callable[[], Iterable[Replication]]) -> None:
+        self.measures: dict[str, MeasureBase] = {}
+        self._declared: dict[str, tuple[MeasureBase, list[str]]] = {}
+        self._trials = trials
+        for label, item in labelled("measures", measures, measure).items():
+            self._add(label, item)
+
+    def outcomes(self, given: Any) -> tuple[Outcome, ...]:
+        """A study's outcomes. A measure of several numbers gives one for each."""
+        listed = as_list("outcomes", given)
+        if not listed:
+            raise SpecificationError("outcomes is empty: give at least one.")
+        for item in listed:  # First, since one outcome's truth may be another's function.
+            self._variables(as_outcome(item).variable)
+        return tuple(dict.fromkeys(each for item in listed for each in self.read(item)))
+
+    def read(self, given: Any) -> list[Outcome]:
+        """What an outcome stands for, by its variables' names. All that it reads is recorded."""
+        outcome = as_outcome(given)
+        is_new = isinstance(outcome.variable, str) and outcome.variable not in self.measures
+        names = self._variables(outcome.variable, record=True)
+        for name in outcome.others:
+            if name not in (*FACTS, *RULE_VARIABLES, *self.measures):
+                self._built_in("variable", name, FACTS)
+        for name in names:
+            self._set_points(name, outcome.at, is_new)
+        return [replace(outcome, variable=name) for name in names]
+
+    def complete(self) -> dict[str, MeasureBase]:
+        """The measures, with those that the others need beside them."""
+        for item in list(self.measures.values()):
+            if (target := item.variable.target) in MEASURES and target not in self.measures:
+                self._add(str(target), measure(target))
+        if any(measure(it) in self.measures.values() for it in _WITHOUT_CERTAIN_PREDICTIONS):
+            self.measures.setdefault("certain_share", measure("certain_share"))
+        return self.measures
+
+    def _variables(self, given: Any, record: bool = False) -> list[str]:
+        if isinstance(given, str):
+            if given in self._declared:
+                return self._declared[given][1]
+            if record and given not in (*RULE_VARIABLES, *self.measures):
+                self._built_in("outcome", given)
+            return [given]
+        for item, names in self._declared.values():
+            if item.declared is given:
+                return names
+        try:
+            item = measure(given)
+        except SpecificationError as error:
+            raise SpecificationError(f"outcomes: {error}") from None
+        return self._add(unused_label(default_label(item), self._declared), item)
+
+    def _built_in(self, what: str, name: str, others: Iterable[str] = ()) -> None:
+        if name not in MEASURES:
+            choices = ["excess", "utility", "threshold", *self.measures, *MEASURES, *others]
+            raise unknown(what, name, dict.fromkeys(choices))
+        self._add(name, measure(name))
+
+    def _add(self, label: str, item: MeasureBase) -> list[str]:
         parts = {label: item}
-        if isinstance(item, UserMeasure) and (names := _names(item, trials)):
+        if isinstance(item, UserMeasure) and (names := _names(item, self._trials)):
             parts = {f"{label}_{name}": MeasurePart(item, name) for name in names}
-        if repeated := parts.keys() & found.keys():
+        if repeated := parts.keys() & self.measures.keys():
             raise SpecificationError(f"measures: two of them give the variable {min(repeated)!r}.")
-        found |= parts
-        variables[label] = list(parts)
-    names = list(dict.fromkeys(name for label in chosen for name in variables.get(label, [label])))
-    for name in names:
-        if name not in (choices := dict.fromkeys([*_RULE_OUTCOMES, *found, *MEASURES])):
-            raise unknown("outcome", name, choices)
-        if name not in (*_RULE_OUTCOMES, *found):
-            found[name] = measure(name)
-    if any(measure(name) in found.values() for name in _WITHOUT_CERTAIN_PREDICTIONS):
-        found.setdefault("certain_share", measure("certain_share"))
-    return found, tuple(names)
+        self.measures |= parts
+        self._declared[label] = item, list(parts)
+        return list(parts)
+
+    def _set_points(self, name: str, at: Any, is_new: bool) -> None:
+        """A built-in curve is computed at all the points that its outcomes ask for."""
+        item = self.measures.get(name)
+        if not isinstance(item, NamedMeasure) or not item.variable.axes:
+            if at is not None and not (item and item.variable.axes):
+                raise SpecificationError(f"at is for a curve, and {name!r} is one number.")
+            return
+        [(axis, points)], [usual] = (
+            item.variable.axes.items(),
+            MEASURES[item.name].variable.axes.values(),
+        )
+        wanted = [number_between(f"each {axis} in at", point, 0, 1) for point in at or usual]
+        points = tuple(sorted({*wanted, *(() if is_new else points)}))
+        self.measures[name] = replace(item, points=() if points == usual else points)
 
 
 def check_measures(measures: Mapping[str, MeasureBase]) -> None:
     """Refuse a label that cannot name a variable, or a target that is no variable."""
     for label, item in measures.items():
-        if isinstance(target := item.goal.target, str) and target not in (*FACTS, *measures):
+        if isinstance(target := item.variable.target, str) and target not in (
+            *FACTS,
+            *RULE_VARIABLES,
+            *measures,
+        ):
             raise unknown(f"target of {label}:", target, [*FACTS, *measures])
         if label in RESERVED or not re.fullmatch(r"\w[^/]*(?<! )", label) or "__" in label:
             raise SpecificationError(
@@ -65,29 +131,14 @@ def check_measures(measures: Mapping[str, MeasureBase]) -> None:
             )
         is_taken = label != default_label(item) and label in PAPER_MEASURES
         owner = measures.get(label.removesuffix("_error")) if label.endswith("_error") else None
-        if is_taken or (owner is not None and owner.has_error):
+        if is_taken or (owner is not None and owner.variable.error):
             raise SpecificationError(
                 f"measures: the label {label!r} belongs to a built-in measure."
             )
 
 
-def _outcome(given: Any, measures: dict[str, MeasureBase]) -> str:
-    """An outcome's label. A function is added to `measures`."""
-    if isinstance(given, str):
-        return given
-    for label, item in measures.items():
-        if item.declared is given:
-            return label
-    try:
-        item = measure(given)
-    except SpecificationError as error:
-        raise SpecificationError(f"outcomes: {error}") from None
-    measures[label := unused_label(default_label(item), measures)] = item
-    return label
-
-
 def _names(item: UserMeasure, trials: Callable[[], Iterable[Replication]]) -> list[str]:
-    """Those of a measure's several numbers; none if it gives one."""
+    """The names of a measure's several numbers; none if it gives one."""
     if item.names or not item.may_give_several:
         return list(item.names)
     names: dict[str, Any] = {}

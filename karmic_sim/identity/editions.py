@@ -3,10 +3,11 @@
 Each behaviour of an item is an *edition*, numbered from 0, whose cells have keys of their own.
 """
 
-import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
+
+from karmic_sim.base.files import checksum
 
 
 class Source(NamedTuple):
@@ -15,10 +16,6 @@ class Source(NamedTuple):
     dim: str
     label: str
     key: str
-
-
-def checksum(content: bytes | memoryview) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def in_edition(key: str, sources: Iterable[Source], editions: Mapping[str, int]) -> str:

@@ -1,65 +1,28 @@
-"""The built-in measures, each of which is one more number from a replication."""
+"""The built-in measures. Each is one entry of `MEASURES`, with its words."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from karmic_sim.base.items import Item
 from karmic_sim.classifiers.rules import RuleBase
 from karmic_sim.distributions.integrals import performance
-from karmic_sim.results.variables import HIGHER, LOWER, Goal
+from karmic_sim.measures.base import MeasureBase
+from karmic_sim.results.variables import Variable
 from karmic_sim.simulation.fitted import Fitted, Target
 
 _TP, _FP, _FN, _TN = range(4)
 
 
-class MeasureBase(Item, ABC):
-    """What a replication asks of a measure."""
-
-    @property
-    @abstractmethod
-    def long_name(self) -> str | None: ...
-
-    @property
-    def reads_threshold(self) -> bool:
-        """Whether it has a value for each threshold rule."""
-        return False
-
-    @property
-    def reads_metric(self) -> bool:
-        """Whether it reads the metric or its Bayes rule, other than through a chosen threshold."""
-        return False
-
-    @property
-    def has_error(self) -> bool:
-        return False
-
-    @property
-    def is_integral(self) -> bool:
-        """Whether it rests on integrals over the law, and so on any reference sample."""
-        return False
-
-    @property
-    @abstractmethod
-    def goal(self) -> Goal: ...
-
-    @abstractmethod
-    def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[float, ...]:
-        """The number, and then the standard error of its integration if it `has_error`."""
-
-
 class _Definition(NamedTuple):
-    long_name: str
-    compute: Callable[[Fitted, Target, RuleBase | None], tuple[float, ...]]
-    goal: Goal
-    has_error: bool = False
-    reads_threshold: bool = False
+    variable: Variable
+    compute: Callable[..., tuple[Any, ...]]
+    """A function of the fit, the target and any rule. A curve's takes its points too."""
     is_integral: bool = True
+    reads_metric: bool = False
     version: int = 1
     """Raised when this measure's numbers change, so that stores compute it again."""
 
@@ -90,83 +53,189 @@ def _wald_level(fitted: Fitted, target: Target) -> float:
     return float(special.chdtr(2 + len(noise), fitted.n_train * distance))
 
 
-def _integral(name: str) -> Callable[[Fitted, Target], float]:
-    return lambda fitted, _: getattr(fitted.comparison(), name)()
+def _net_benefit(fitted: Fitted, target: Target, rule: None, risks: tuple[float, ...]) -> tuple:
+    matrices = [fitted.comparison().assess(risk, target.bayes, target.metric)[0] for risk in risks]
+    tp, fp, _, _ = np.transpose(matrices)
+    return (tp - fp * np.divide(risks, np.subtract(1, risks)),)
 
 
-def _plain(
-    long_name: str,
-    of: Callable[[Fitted, Target], float],
-    goal: Goal = LOWER,
-    is_integral: bool = True,
+def _distance(
+    name: str, words: str, sentence: str, of: Callable[..., float] | None = None, **options: Any
 ) -> _Definition:
-    return _Definition(
-        long_name, lambda fitted, target, _: (of(fitted, target),), goal, is_integral=is_integral
-    )
+    """A number that is better when lower. By default it is the comparison's method of that name."""
+
+    def compute(fitted: Fitted, target: Target, rule: None) -> tuple[float, ...]:
+        return (of(fitted, target) if of else getattr(fitted.comparison(), name)(),)
+
+    better = options.pop("better", "lower")
+    variable = Variable(name, words, sentence, better=better, positive=better is not None)
+    return _Definition(variable, compute, **options)
 
 
-def _of_scores(
-    long_name: str, statistic: performance.Statistic, goal: Goal, version: int = 1
-) -> _Definition:
-    def compute(fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[float, ...]:
-        return fitted.comparison().integral(statistic)
+def _of_scores(name: str, words: str, sentence: str, version: int = 1, **aim: Any) -> _Definition:
+    """The statistic of that name in `integrals.performance`."""
 
-    return _Definition(long_name, compute, goal, has_error=True, version=version)
+    def compute(fitted: Fitted, target: Target, rule: None) -> tuple[float, ...]:
+        return fitted.comparison().integral(getattr(performance, name))
+
+    return _Definition(Variable(name, words, sentence, error=True, **aim), compute, version=version)
 
 
-def _of_labels(long_name: str, part: int, rest: int) -> _Definition:
-    def compute(fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[float, ...]:
-        assert rule is not None
+def _of_labels(name: str, words: str, sentence: str, part: int, rest: int) -> _Definition:
+    def compute(fitted: Fitted, target: Target, rule: RuleBase) -> tuple[float, ...]:
         comparison, cut, _ = fitted.decision(target, rule)
         return comparison.share(cut, target.bayes, target.metric, part, rest)
 
-    return _Definition(long_name, compute, HIGHER, has_error=True, reads_threshold=True)
+    variable = Variable(name, words, sentence, per_rule=True, better="higher", error=True)
+    return _Definition(variable, compute)
 
 
-PAPER_MEASURES = {
-    "l1": _plain("L1 error of the estimate", _integral("l1")),
-    "ks": _plain("KS distance between the laws of the estimate and of η", _integral("ks")),
-    "sup_error": _plain("largest error of the estimate", _integral("sup_error"), is_integral=False),
-    "confusion_gap": _plain(
-        "largest distance between confusion matrices", _integral("confusion_gap")
+_OF_THE_PAPER = [
+    _distance("l1", "L1 error", r"The L1 error is $\mathbb{E}\,|\hat\eta(X) - \eta(X)|$."),
+    _distance(
+        "ks",
+        "KS distance",
+        "The KS distance is the largest gap between the distribution functions of "
+        r"$\hat\eta(X)$ and $\eta(X)$.",
     ),
-    "matched_mass_ratio": _plain(
-        "gap at equal predicted mass, over L1", _integral("matched_mass_ratio"), Goal()
+    _distance(
+        "sup_error",
+        "largest error of the estimate",
+        r"The largest error is that of $|\hat\eta - \eta|$ over the features.",
+        is_integral=False,
     ),
-    "disagreement": _plain("weighted disagreement W with the Bayes rule", _disagreement),
-    "pointwise_error": _plain(
+    _distance(
+        "confusion_gap",
+        "largest distance between confusion matrices",
+        r"The largest distance between the confusion matrices of $\hat\eta$ and $\eta$ is taken "
+        "over all thresholds.",
+    ),
+    _distance(
+        "matched_mass_ratio",
+        "gap at equal predicted mass, over L1",
+        r"The gap at equal predicted mass compares the integrals of $\hat\eta$ and $\eta$ over "
+        "equally likely upper sets.",
+        better=None,
+    ),
+    _distance(
+        "disagreement",
+        "weighted disagreement W with the Bayes rule",
+        r"The disagreement $W$ is the mean of $|\eta - \delta^*|$ times the indicator that "
+        r"$\hat\eta$ and $\eta$ lie on different sides of $\delta^*$.",
+        _disagreement,
+        reads_metric=True,
+    ),
+    _distance(
+        "pointwise_error",
         "error of the estimate at a point of the Bayes boundary",
+        r"The error at a point is $|\hat\eta - \eta|$ at one fixed place where $\eta = \delta^*$.",
         _pointwise_error,
         is_integral=False,
+        reads_metric=True,
     ),
-    "wald_level": _plain(
+    _distance(
+        "wald_level",
         "chi-squared level of the MLE's Wald distance from the truth",
+        r"The Wald level is the $\chi^2$ distribution function at the Wald distance of the fitted "
+        "coefficients from the true ones.",
         _wald_level,
-        Goal(),
+        better=None,
         is_integral=False,
     ),
-}
-"""Those whose names no other measure may take as its label."""
-
-MEASURES = PAPER_MEASURES | {
-    "confusion_shift": _plain("distance between confusion matrices at δ*", _confusion_shift),
-    "auc": _of_scores("AUC", performance.auc, HIGHER),
-    "brier": _of_scores("Brier score", performance.brier, LOWER),
-    "log_loss": _of_scores("log loss", performance.log_loss, LOWER, version=2),
-    "calibration_slope": _of_scores(
-        "calibration slope", performance.calibration_slope, Goal(target=1.0), version=2
+]
+_OTHERS = [
+    _distance(
+        "confusion_shift",
+        "distance between confusion matrices at δ*",
+        r"The distance between the confusion matrices is also taken at $\delta^*$.",
+        _confusion_shift,
+        reads_metric=True,
     ),
-    "calibration_intercept": _of_scores(
-        "calibration intercept", performance.calibration_intercept, Goal(target=0.0), version=2
+    _of_scores(
+        "auc",
+        "AUC",
+        "The AUC is the chance that a positive case scores above a negative one.",
+        better="higher",
     ),
-    "certain_share": _of_scores(
-        "share of predictions of exactly 0 or 1", performance.certain_share, Goal()
+    _of_scores(
+        "brier",
+        "Brier score",
+        "The Brier score is the mean squared error of the predicted probability.",
+        better="lower",
     ),
-    "sensitivity": _of_labels("sensitivity", _TP, _FN),
-    "specificity": _of_labels("specificity", _TN, _FP),
-    "ppv": _of_labels("positive predictive value", _TP, _FP),
-    "npv": _of_labels("negative predictive value", _TN, _FN),
-}
+    _of_scores(
+        "log_loss",
+        "log loss",
+        "The log loss is the mean negative log-likelihood of a new label.",
+        version=2,
+        better="lower",
+    ),
+    _of_scores(
+        "calibration_slope",
+        "calibration slope",
+        "The calibration slope is that of a logistic regression of the label on the predicted "
+        "logit; below 1, the predictions are too extreme.",
+        version=2,
+        target=1.0,
+        summary="median",  # It is a ratio, whose mean need not exist.
+    ),
+    _of_scores(
+        "calibration_intercept",
+        "calibration intercept",
+        "The calibration intercept is the shift that the predicted logits need; below 0, the "
+        "predicted risks are too high.",
+        version=2,
+        target=0.0,
+    ),
+    _of_scores(
+        "certain_share",
+        "share of predictions of exactly 0 or 1",
+        "A prediction of exactly 0 or 1 has no logit, so the calibration slope and intercept leave "
+        "it out.",
+    ),
+    _of_labels(
+        "sensitivity",
+        "sensitivity",
+        "Sensitivity is the share of positive cases that are called positive.",
+        _TP,
+        _FN,
+    ),
+    _of_labels(
+        "specificity",
+        "specificity",
+        "Specificity is the share of negative cases that are called negative.",
+        _TN,
+        _FP,
+    ),
+    _of_labels(
+        "ppv",
+        "positive predictive value",
+        "The positive predictive value is the share of positive calls that are right.",
+        _TP,
+        _FP,
+    ),
+    _of_labels(
+        "npv",
+        "negative predictive value",
+        "The negative predictive value is the share of negative calls that are right.",
+        _TN,
+        _FN,
+    ),
+    _Definition(
+        Variable(
+            "net_benefit",
+            "net benefit",
+            "The net benefit at a risk $r$ is TP − FP·$r/(1 - r)$, where cases with a predicted "
+            "risk above $r$ are treated.",
+            {"risk": tuple(step / 20 for step in range(1, 20))},
+            better="higher",
+        ),
+        _net_benefit,
+    ),
+]
+MEASURES = {each.variable.name: each for each in (*_OF_THE_PAPER, *_OTHERS)}
+PAPER_MEASURES = [each.variable.name for each in _OF_THE_PAPER]
+"""No other measure may take one of these names as its label."""
 
 
 @dataclass(frozen=True)
@@ -174,30 +243,24 @@ class NamedMeasure(MeasureBase):
     revision: ClassVar[int] = 1
     name: str
     version: int = 1
+    points: tuple[float, ...] = ()
+    """For a curve, the points in place of its usual ones."""
 
     @property
-    def long_name(self) -> str:
-        return MEASURES[self.name].long_name
-
-    @property
-    def reads_threshold(self) -> bool:
-        return MEASURES[self.name].reads_threshold
+    def variable(self) -> Variable:
+        variable = MEASURES[self.name].variable
+        axes = {axis: self.points or usual for axis, usual in variable.axes.items()}
+        return replace(variable, axes=axes)
 
     @property
     def reads_metric(self) -> bool:
-        return self.name in ("disagreement", "pointwise_error", "confusion_shift")
-
-    @property
-    def has_error(self) -> bool:
-        return MEASURES[self.name].has_error
+        return MEASURES[self.name].reads_metric
 
     @property
     def is_integral(self) -> bool:
         return MEASURES[self.name].is_integral
 
-    @property
-    def goal(self) -> Goal:
-        return MEASURES[self.name].goal
-
-    def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[float, ...]:
-        return MEASURES[self.name].compute(fitted, target, rule)
+    def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[Any, ...]:
+        definition = MEASURES[self.name]
+        points = (self.points or usual for usual in definition.variable.axes.values())
+        return definition.compute(fitted, target, rule, *points)

@@ -19,9 +19,9 @@ from karmic_sim.classifiers.rules import RuleBase
 from karmic_sim.distributions.integrals.landmarks import landmarks
 from karmic_sim.distributions.integrals.population import fixed_point
 from karmic_sim.distributions.law import LawBase
-from karmic_sim.measures.built_in import MeasureBase
+from karmic_sim.measures.base import MeasureBase
 from karmic_sim.results.records import WIDTH
-from karmic_sim.results.variables import CONTROL, Goal
+from karmic_sim.results.variables import CONTROL, Variable
 from karmic_sim.simulation.draw import Draw
 from karmic_sim.simulation.fitted import Fitted, Target
 
@@ -55,22 +55,19 @@ class Controls(MeasureBase):
     first: int
 
     @property
-    def long_name(self) -> str:
-        return "control variates"
+    def variable(self) -> Variable:
+        return self.variables[0]
 
     @property
-    def goal(self) -> Goal:
-        return Goal(target=0.0)
-
-    @property
-    def reads_threshold(self) -> bool:
-        return self.first == len(_OF_THE_FIT)
-
-    @property
-    def variables(self) -> dict[str, str]:
-        """The names of its numbers in the results, with their long names."""
+    def variables(self) -> list[Variable]:
         own = list((_OF_THE_FIT | _OF_THE_RULE).items())[self.first : self.first + WIDTH]
-        return {CONTROL + name: f"{text}, less its expectation" for name, text in own}
+        per_rule = self.first == len(_OF_THE_FIT)
+        return [
+            Variable(
+                CONTROL + name, f"{text}, less its expectation", per_rule=per_rule, role="control"
+            )
+            for name, text in own
+        ]
 
     def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[float, ...]:
         if rule is not None:
@@ -78,11 +75,7 @@ class Controls(MeasureBase):
         return _of_the_fit(fitted, target).controls[self.first : self.first + WIDTH]
 
 
-CONTROLS = {
-    f"controls__{first}": Controls(first)
-    for first in range(0, len(_OF_THE_FIT) + len(_OF_THE_RULE), WIDTH)
-}
-"""By labels that no measure can have."""
+CONTROLS = [Controls(first) for first in range(0, len(_OF_THE_FIT) + len(_OF_THE_RULE), WIDTH)]
 
 
 def has_independent_rows(law: LawBase, n: int) -> bool:

@@ -4,16 +4,14 @@ All replications share that sample, so its error does not average out over seeds
 independent, and `results.means` finds the error from their spread.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 from karmic_sim.classifiers.rules import RuleBase
 from karmic_sim.distributions.integrals.comparison import Comparison, PartComparison
-from karmic_sim.distributions.integrals.points import GROUPS
-from karmic_sim.measures.built_in import MeasureBase
+from karmic_sim.measures.base import MeasureBase
 from karmic_sim.results.records import WIDTH
-from karmic_sim.results.variables import Goal, part_names
+from karmic_sim.results.variables import RULE_VARIABLES, Variable
 from karmic_sim.simulation.fitted import Fitted, Labeller, Target
 
 
@@ -28,16 +26,14 @@ class OnParts(MeasureBase):
     first: int
 
     @property
-    def long_name(self) -> str:
-        return "value on one part of the reference sample"
+    def variable(self) -> Variable:
+        whole = RULE_VARIABLES[self.of] if isinstance(self.of, str) else self.of.variable
+        words = "value on one part of the reference sample"
+        return Variable(self.name, words, "", whole.axes, whole.per_rule, role="part")
 
-    @property
-    def goal(self) -> Goal:
-        return Goal()
-
-    @property
-    def reads_threshold(self) -> bool:
-        return isinstance(self.of, str) or self.of.reads_threshold
+    def in_cell(self, labels: dict[str, Any]) -> MeasureBase:
+        of = self.of if isinstance(self.of, str) else self.of.in_cell(labels)
+        return self if of is self.of else replace(self, of=of)
 
     def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[float, ...]:
         values = []
@@ -50,15 +46,6 @@ class OnParts(MeasureBase):
             else:
                 values.append(self.of.compute(view, own, rule)[0])
         return tuple(values)
-
-
-def on_parts(measures: Mapping[str, MeasureBase]) -> Iterator[tuple[list[str], OnParts]]:
-    """The cells that the excess, the utility and these measures need, with their variables."""
-    integrals: dict[str, MeasureBase | str] = {"excess": "excess", "utility": "utility"}
-    integrals |= {label: item for label, item in measures.items() if item.is_integral}
-    for label, item in integrals.items():
-        for first in range(0, GROUPS, WIDTH):
-            yield part_names(label)[first : first + WIDTH], OnParts(item, first)
 
 
 class _FittedPart(Fitted):

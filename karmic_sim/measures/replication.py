@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable
 from functools import cached_property
@@ -35,7 +36,9 @@ class Replication:
         n_train: int,
         target: Target,
         rule: RuleBase | None,
+        labels: dict[str, Any] | None,
     ) -> None:
+        self._labels = labels
         self._draw, self._fitted, self._target, self._rule = draw, fitted, target, rule
         self.n, self.n_train, self.seed = draw.n, n_train, draw.seed
         self.metric = target.metric
@@ -46,6 +49,13 @@ class Replication:
     def data(self) -> pd.DataFrame:
         """All n rows. The first `n_train` fit the model, and any others are held out."""
         return as_frame(self._draw.labelled(slice(None)))
+
+    @property
+    def cell(self) -> dict[str, Any]:
+        """The cell's label on each dimension, with the real value of each varied parameter."""
+        if self._labels is None:
+            raise DataError("a measure that reads the cell needs reads_cell = True")
+        return dict(self._labels)
 
     @cached_property
     def law(self) -> Any:
@@ -78,9 +88,21 @@ class Replication:
         """The shares (TP, FP, FN, TN) of the classifier under the law."""
         return self._fitted().confusion(self._target, self._own_rule)
 
-    def expect(self, function: Callable[[np.ndarray, np.ndarray], Any]) -> float:
-        """E function(η(X), η̂(X)) over the law, by quasi-Monte Carlo integration."""
-        return self._fitted().comparison().expect(function)
+    def expect(self, function: Callable[..., Any]) -> float:
+        """E function(η(X), η̂(X)) over the law. A function of three arguments gets X too, as a frame."""
+        wanted = (
+            []
+            if isinstance(function, np.ufunc)
+            else inspect.signature(function).parameters.values()
+        )
+        takes_features = sum(each.default is each.empty for each in wanted) == 3
+
+        def integrand(eta: np.ndarray, estimate: np.ndarray, features: Any) -> Any:
+            if takes_features:
+                return function(eta, estimate, as_frame(self._draw.named(features)).copy())
+            return function(eta, estimate)
+
+        return self._fitted().comparison().expect(integrand)
 
     def __repr__(self) -> str:
         return f"<Replication n={self.n}, seed={self.seed}, metric={self.metric.name}>"

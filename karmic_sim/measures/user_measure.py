@@ -1,9 +1,11 @@
 """A user's measure, which gives one number or several named ones."""
 
+import copy
 import dis
 import inspect
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, Protocol
 
 from karmic_sim.base.errors import DataError, SpecificationError, unknown
@@ -12,9 +14,10 @@ from karmic_sim.base.streams import Purpose
 from karmic_sim.base.validation import as_list
 from karmic_sim.classifiers.rules import RuleBase
 from karmic_sim.identity.user_code import reads
-from karmic_sim.measures.built_in import MEASURES, MeasureBase, NamedMeasure
+from karmic_sim.measures.base import MeasureBase
+from karmic_sim.measures.built_in import MEASURES, NamedMeasure
 from karmic_sim.measures.replication import Replication
-from karmic_sim.results.variables import Goal
+from karmic_sim.results.variables import Variable
 from karmic_sim.simulation.fitted import Fitted, Target
 
 _OF_A_RULE = ("threshold", "excess", "utility", "confusion")
@@ -33,7 +36,8 @@ class Measure(Protocol):
 
     It may return a dict, a Series or a named tuple, whose numbers become the variables
     `<label>_<name>`. The study tries it once to find the names, unless it has the attribute
-    `names`. As an outcome it may have `better = "lower"` or `"higher"`, or a `target`.
+    `names`. It may have `better = "lower"` or `"higher"`, or a `target`; a `long_name`; and
+    `positive = True` to be compared by ratios and drawn on a log axis.
 
     Examples
     --------
@@ -56,33 +60,53 @@ class Measure(Protocol):
 class UserMeasure(Adapter, MeasureBase):
     """A user's measure, which is copied and seeded for each result."""
 
-    @property
-    def long_name(self) -> str | None:
-        return getattr(self.declared, "long_name", None)
+    labels: dict[str, Any] | None = None
 
     @property
-    def reads_threshold(self) -> bool:
-        if hasattr(self.declared, "reads_threshold"):
-            return bool(self.declared.reads_threshold)
-        return self._code is not None and not reads(self._code).names.isdisjoint(_OF_A_RULE)
+    def variable(self) -> Variable:
+        return self.variable_of(None)
+
+    def variable_of(self, part: str | None) -> Variable:
+        """For one of several numbers, `better`, `target` and `positive` may be dicts by name."""
+        stated = (getattr(self.declared, it, None) for it in ("better", "target", "positive"))
+        better, target, positive = (it.get(part) if isinstance(it, dict) else it for it in stated)
+        name = default_label(self)
+        if better not in (None, "lower", "higher"):
+            raise SpecificationError(f"{name}.better must be 'lower' or 'higher', not {better!r}.")
+        if target is not None and (better or not isinstance(target, Real | str)):
+            raise SpecificationError(
+                f"{name}.target must be a number or a variable's name, and excludes `better`."
+            )
+        words = str(getattr(self.declared, "long_name", None) or "")
+        return Variable(
+            name,
+            f"{words}: {part}" if words and part else words,
+            per_rule=self._reads("reads_threshold", _OF_A_RULE),
+            better=better,
+            target=float(target) if isinstance(target, Real) else target,
+            positive=positive is True,
+        )
 
     @property
     def reads_metric(self) -> bool:
-        return self._code is not None and not reads(self._code).names.isdisjoint(_OF_A_METRIC)
+        return self._reads("reads_metric", _OF_A_METRIC)
 
     @property
     def is_integral(self) -> bool:
-        return self._code is not None and not reads(self._code).names.isdisjoint(_OF_THE_LAW)
+        return self._reads("is_integral", _OF_THE_LAW)
 
-    @property
-    def goal(self) -> Goal:
-        return self.goal_of(None)
+    def in_cell(self, labels: dict[str, Any]) -> "UserMeasure":
+        if not self._reads("reads_cell", ("cell",)):
+            return self
+        own = copy.copy(self)
+        own.labels = labels
+        return own
 
-    def goal_of(self, name: str | None) -> Goal:
-        """Of a measure with several numbers, `better` and `target` may be dicts by name."""
-        stated = (getattr(self.declared, attribute, None) for attribute in Goal._fields)
-        better, target = (each.get(name) if isinstance(each, dict) else each for each in stated)
-        return Goal.checked(default_label(self), better, target)
+    def _reads(self, attribute: str, names: tuple[str, ...]) -> bool:
+        """What that attribute states, or else whether its own code has one of these names."""
+        if hasattr(self.declared, attribute):
+            return bool(getattr(self.declared, attribute))
+        return self._code is not None and not reads(self._code).names.isdisjoint(names)
 
     @property
     def names(self) -> list[str]:
@@ -109,7 +133,9 @@ class UserMeasure(Adapter, MeasureBase):
         return float(found)
 
     def numbers(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> Any:
-        replication = Replication(fitted.draw, lambda: fitted, fitted.n_train, target, rule)
+        replication = Replication(
+            fitted.draw, lambda: fitted, fitted.n_train, target, rule, self.labels
+        )
         with fitted.draw.stream(Purpose.MEASURE).seeded():
             return self.of(replication)
 
@@ -140,12 +166,8 @@ class MeasurePart(MeasureBase):
         return f"{default_label(self.whole)}_{self.part}"
 
     @property
-    def long_name(self) -> str | None:
-        return self.whole.long_name and f"{self.whole.long_name}: {self.part}"
-
-    @property
-    def reads_threshold(self) -> bool:
-        return self.whole.reads_threshold
+    def variable(self) -> Variable:
+        return self.whole.variable_of(self.part)
 
     @property
     def reads_metric(self) -> bool:
@@ -155,9 +177,9 @@ class MeasurePart(MeasureBase):
     def is_integral(self) -> bool:
         return self.whole.is_integral
 
-    @property
-    def goal(self) -> Goal:
-        return self.whole.goal_of(self.part)
+    def in_cell(self, labels: dict[str, Any]) -> MeasureBase:
+        whole = self.whole.in_cell(labels)
+        return self if whole is self.whole else replace(self, whole=whole)
 
     def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[float, ...]:
         found = fitted.once(self.whole.numbers, target, rule)

@@ -2,12 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from karmic_sim.base.items import Item
+from karmic_sim.base.text import Words, literal
 from karmic_sim.metrics.scoring import LabelScore
 
 Confusion = tuple[Any, Any, Any, Any]
@@ -42,6 +44,14 @@ class Metric(Item, ABC):
 
     def describe(self) -> str:
         return self.name
+
+    @property
+    def definition(self) -> str:
+        """Its formula for a reader, as plain text; empty for a user's function."""
+        return ""
+
+    def words(self, varied: Collection[str]) -> Words:
+        return Words(literal(self.definition))
 
     def __call__(self, confusion: Any, *rest: Any) -> Any:
         """The value at the tuple (tp, fp, fn, tn), or at those four arguments."""

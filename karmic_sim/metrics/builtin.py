@@ -14,6 +14,7 @@ class Accuracy(Metric):
 
     revision: ClassVar[int] = 1
     name = "accuracy"
+    definition = "TP + TN"
 
     def value(self, tp: Any, fp: Any, fn: Any, tn: Any) -> Any:
         return tp + tn
@@ -47,6 +48,16 @@ class FBeta(Metric):
     def name(self) -> str:
         return f"f{self.beta:g}"
 
+    @property
+    def title(self) -> str:
+        return self.name.upper()
+
+    @property
+    def definition(self) -> str:
+        weight = self.beta**2
+        top, missed = f"{1 + weight:g} TP", f"{weight:g} FN".removeprefix("1 ")
+        return f"{top}/({top} + {missed} + FP)"
+
     def value(self, tp: Any, fp: Any, fn: Any, tn: Any) -> Any:
         weight = self.beta * self.beta
         return (1 + weight) * tp / ((1 + weight) * tp + weight * fn + fp)
@@ -65,6 +76,8 @@ class Jaccard(Metric):
 
     revision: ClassVar[int] = 1
     name = "jaccard"
+    title = "Jaccard index"
+    definition = "TP/(TP + FP + FN)"
 
     def value(self, tp: Any, fp: Any, fn: Any, tn: Any) -> Any:
         return tp / (tp + fp + fn)
@@ -80,6 +93,8 @@ class CohenKappa(Metric):
 
     revision: ClassVar[int] = 1
     name = "cohen_kappa"
+    title = "Cohen's kappa"
+    definition = "the accuracy beyond chance, as a share of the most that is possible"
 
     def value(self, tp: Any, fp: Any, fn: Any, tn: Any) -> Any:
         return 2 * (tp * tn - fp * fn) / ((tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))
@@ -101,6 +116,8 @@ class MatthewsCorrelation(Metric):
 
     revision: ClassVar[int] = 1
     name = "mcc"
+    title = "MCC"
+    definition = "the correlation between the labels and the predictions"
 
     def value(self, tp: Any, fp: Any, fn: Any, tn: Any) -> Any:
         return (tp * tn - fp * fn) / ((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)) ** 0.5
@@ -143,6 +160,7 @@ class BalancedAccuracy(MeanOfRates):
     """(TPR + TNR) / 2."""
 
     name = "balanced_accuracy"
+    definition = "(TPR + TNR)/2"
 
     def mean(self, tpr: Any, tnr: Any) -> Any:
         return (tpr + tnr) / 2
@@ -156,6 +174,8 @@ class GeometricMean(MeanOfRates):
     """√(TPR·TNR)."""
 
     name = "g_mean"
+    title = "G-mean"
+    definition = "the geometric mean of TPR and TNR"
 
     def mean(self, tpr: Any, tnr: Any) -> Any:
         return (tpr * tnr) ** 0.5
@@ -170,6 +190,8 @@ class HarmonicMean(MeanOfRates):
     """2·TPR·TNR / (TPR + TNR)."""
 
     name = "h_mean"
+    title = "H-mean"
+    definition = "the harmonic mean of TPR and TNR"
 
     def mean(self, tpr: Any, tnr: Any) -> Any:
         return 2 * tpr * tnr / (tpr + tnr)
@@ -184,6 +206,8 @@ class QuadraticMean(MeanOfRates):
     """1 − √((FNR² + FPR²) / 2)."""
 
     name = "q_mean"
+    title = "Q-mean"
+    definition = "1 less the root mean square of 1 − TPR and 1 − TNR"
 
     def mean(self, tpr: Any, tnr: Any) -> Any:
         return 1 - (((1 - tpr) ** 2 + (1 - tnr) ** 2) / 2) ** 0.5

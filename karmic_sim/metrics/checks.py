@@ -138,6 +138,20 @@ def has_bounded_hessian(metric: Metric, positive_rate: float) -> bool:
     return bounded_at_edges and not _has_a_kink(metric, positive_rate)
 
 
+def is_smooth_at(metric: Metric, confusion: Confusion) -> bool:
+    """Whether G is twice differentiable there. At a kink, a finer step finds more curvature."""
+    angles = np.linspace(0, np.pi, 6, endpoint=False)
+    along = np.array([np.cos(angles), np.sin(angles), -np.cos(angles), -np.sin(angles)])
+
+    def curvature(step: float) -> float:
+        ends = (np.array(confusion)[:, None] + side * step * along for side in (1, -1))
+        ahead, behind = (metric.gradient(tuple(end)) for end in ends)
+        return float(np.abs(ahead - behind).max() / step)
+
+    step = 0.02 * min(confusion)
+    return step > 0 and curvature(step / 10) <= 3 * curvature(step) + 1e-6
+
+
 def _has_a_kink(metric: Metric, positive_rate: float) -> bool:
     """Whether the gradient jumps, as that of abs or min does, along two chords."""
     for start, end in np.array([[(0.98, 0.97), (0.03, 0.001)], [(0.999, 0.001), (0.02, 0.96)]]):

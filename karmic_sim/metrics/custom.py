@@ -90,6 +90,10 @@ class ExpressionMetric(Differentiated):
     def name(self) -> str:
         return self.expression
 
+    @property
+    def definition(self) -> str:
+        return self.expression
+
     def formula(self) -> Callable[..., Any]:
         return _parse(self.expression)
 

@@ -1,8 +1,4 @@
-"""One kind of string for all outputs: plain text, with TeX between dollar signs.
-
-Users' words enter through `literal`, which hides their dollar signs, so that nothing of theirs is
-ever read as mathematics. Each output then escapes all that is outside the dollars.
-"""
+"""Markup, as `base.text` defines it, for each output. All outside the dollar signs is escaped."""
 
 import html
 import re
@@ -12,8 +8,8 @@ from functools import cache
 
 from markupsafe import Markup
 
-_DOLLAR = "\ue000"
-_RAISED, _LEVEL = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789−"
+from karmic_sim.base.text import DOLLAR, LEVEL, RAISED
+
 _LATEX = (
     {sign: "\\" + sign for sign in "#$%&_{}"}
     | {sign: f"{{{sign}}}" for sign in "[]*"}  # After a row's end these would be its options.
@@ -57,20 +53,6 @@ _ACCENTS = set("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u03
 _GREEK = "αβγδζηθικμνξπρστυφχψωΓΔΘΞΠΣΥΦΨΩ"
 
 
-def literal(text: object) -> str:
-    """Text in which no character has a meaning."""
-    return str(text).replace("$", _DOLLAR)
-
-
-def from_tex(text: str) -> str:
-    """A claim's label, in which a backslash marks a dollar sign that is just that."""
-    return text.replace(r"\$", _DOLLAR)
-
-
-def superscript(number: int) -> str:
-    return str(number).replace("-", "−").translate(str.maketrans(_LEVEL, _RAISED))
-
-
 def to_html(text: str) -> Markup:
     """With MathML, which browsers typeset without a script or a download."""
     return Markup(_convert(text, html.escape, _mathml))
@@ -96,10 +78,10 @@ def to_markdown(text: str) -> str:
 
 def to_figure(text: str) -> str:
     def raised(power: re.Match[str]) -> str:
-        return f"$^{{{power[0].translate(str.maketrans(_RAISED, _LEVEL)).replace('−', '-')}}}$"
+        return f"$^{{{power[0].translate(str.maketrans(RAISED, LEVEL)).replace('−', '-')}}}$"
 
     # The figures' font has no raised minus.
-    return re.sub(f"(?<=10)[{_RAISED}]+", raised, text).replace(_DOLLAR, r"\$")
+    return re.sub(f"(?<=10)[{RAISED}]+", raised, text).replace(DOLLAR, r"\$")
 
 
 def to_plain(text: str) -> str:
@@ -109,7 +91,7 @@ def to_plain(text: str) -> str:
 
 def _convert(text: str, words: Callable[[str], str], mathematics: Callable[[str], str]) -> str:
     return "".join(
-        mathematics(piece) if at % 2 else words(piece.replace(_DOLLAR, "$"))
+        mathematics(piece) if at % 2 else words(piece.replace(DOLLAR, "$"))
         for at, piece in enumerate(text.split("$"))
     )
 
@@ -128,12 +110,12 @@ def _mathml(tex: str) -> str:
 
 def _escape_latex(words: str) -> str:
     def escape(match: re.Match[str]) -> str:
-        if match[0][0] in _RAISED:
-            lowered = match[0].translate(str.maketrans(_RAISED, _LEVEL))
+        if match[0][0] in RAISED:
+            lowered = match[0].translate(str.maketrans(RAISED, LEVEL))
             return f"\\textsuperscript{{{_escape_latex(lowered)}}}"
         return _latex_character(match[0])
 
-    escaped = re.sub(f"[{_RAISED}]+|.", escape, unicodedata.normalize("NFC", words), flags=re.S)
+    escaped = re.sub(f"[{RAISED}]+|.", escape, unicodedata.normalize("NFC", words), flags=re.S)
     return re.sub("-(?=-)", "-{}", escaped)
 
 

@@ -3,104 +3,83 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import xarray as xr
 
 from karmic_sim.base.errors import SpecificationError, unknown
-from karmic_sim.claims.decisions import control_false_violations
 from karmic_sim.claims.findings import Finding
-from karmic_sim.claims.registry import CLAIMS, claim, judge_each
-from karmic_sim.claims.view import cells
-from karmic_sim.reporting.charts import claims, distances, excess, outcomes, thresholds
+from karmic_sim.claims.registry import CLAIMS, claim, judged
+from karmic_sim.claims.statements import Answer
+from karmic_sim.reporting.charts import claims, distances, outcomes, rates, replications, thresholds
 from karmic_sim.reporting.charts.model import MAX_PANELS, Chart
-from karmic_sim.reporting.charts.repeats import without_repeats
-from karmic_sim.reporting.contests import baselines
-from karmic_sim.reporting.display import using_names
+from karmic_sim.reporting.charts.nested_loop import nested_loop
 from karmic_sim.reporting.drawing.panels import draw
-from karmic_sim.reporting.outcome import outcomes_of
-from karmic_sim.reporting.page.verdicts import in_words, short_source
+from karmic_sim.reporting.page.claims import short_name, with_telling_labels
 from karmic_sim.reporting.subject import Part
-from karmic_sim.results.contenders import as_contenders
-from karmic_sim.results.selection import Results, select
+from karmic_sim.results.names import using_names
+from karmic_sim.results.outcome import as_outcome
+from karmic_sim.results.selection import AnyResults, select
+from karmic_sim.results.view import Results
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from karmic_sim.study import Study
+
+class _Study(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def part(self, results: xr.Dataset, *, warn: bool = ...) -> Part: ...
 
 
-@dataclass(frozen=True)
-class Kind:
+class Kind(NamedTuple):
     charts: Callable[..., Iterable[Chart]]
-    """Of a `Part`, and of any options."""
+    """A function of an `Answer` if the kind takes a variable, and else of a `Part`."""
     needs: str
-    options: tuple[str, ...] = ()
-
-
-def _slopes(part: Part) -> tuple[list[Finding], dict[str, str]]:
-    """The claims' slopes and their names, or failing those, each rule's slopes of the excess."""
-    if claims.slopes_in_n(part.findings):
-        return part.findings, {claim.id: short_source(in_words(claim)) for claim in part.claims}
-    rates = map(excess.excess_rate, cells(part.results, "excess"))
-    return [replace(rate, claim=rate.cell["threshold_rule"]) for rate in rates], {}
-
-
-def _comparisons(part: Part) -> Iterable[Chart]:
-    results = as_contenders(part.results)
-    for dim, baseline in baselines(results).items():
-        yield from excess.ratios(results, dim, baseline)
-
-
-def _effects(part: Part) -> Iterable[Chart]:
-    for outcome in outcomes_of(part.results):
-        yield from outcomes.vary(part.results, outcome)
-
-
-def _of_results(charts: Callable[..., Iterable[Chart]]) -> Callable[..., Iterable[Chart]]:
-    return lambda part, **options: charts(part.results, **options)
-
-
-def _of_contenders(charts: Callable[..., Iterable[Chart]]) -> Callable[..., Iterable[Chart]]:
-    return lambda part: charts(as_contenders(part.results))
+    options: tuple[str, ...] = ("variable",)
 
 
 _TWO_SIZES = "positive means at two sizes from n = 256"
+_OF_SLOPES = {"exponents": claims.exponents, "forest": claims.forest}
 KINDS = {
-    "rates": Kind(_of_contenders(excess.rates), "a positive mean excess"),
-    "local_slopes": Kind(_of_contenders(excess.local_slopes), "three sizes"),
+    "rates": Kind(rates.rates, "a positive summary"),
+    "local_slopes": Kind(rates.local_slopes, "three sizes"),
     "exponents": Kind(
-        lambda part: claims.exponents(*_slopes(part)), f"two values of alpha, and {_TWO_SIZES}"
+        lambda answer: claims.exponents(rates.fitted_rates(answer), {}),
+        f"two values of alpha, and {_TWO_SIZES}",
     ),
-    "forest": Kind(lambda part: claims.forest(*_slopes(part)), _TWO_SIZES),
-    "distribution": Kind(_of_contenders(excess.distribution), "two seeds, and a positive excess"),
-    "decomposition": Kind(_of_results(excess.decomposition), "the oracle rule and another"),
+    "forest": Kind(lambda answer: claims.forest(rates.fitted_rates(answer), {}), _TWO_SIZES),
+    "distribution": Kind(replications.distribution, "two seeds with values"),
+    "decomposition": Kind(
+        lambda part: rates.decomposition(part.results), "the oracle rule and another", ()
+    ),
     "utility": Kind(
         lambda part: thresholds.utility(part.results, part.utility_curves),
         "study=, the study that gave these results, for its laws",
+        (),
     ),
     "ks": Kind(
-        _of_results(distances.ks_against_l1),
+        lambda part: distances.ks_against_l1(part.results),
         "two sizes, and the measures 'ks' and 'l1'",
+        (),
     ),
-    "vary": Kind(_effects, "a `vary` parameter with two values"),
-    "comparison": Kind(_comparisons, "two threshold rules or two estimators"),
-    "outcome": Kind(
-        _of_results(outcomes.against), "a variable with values", ("variable", "x", "hue")
-    ),
-    "nested_loop": Kind(
-        _of_results(outcomes.nested_loop), "two scenarios with values", ("variable",)
-    ),
+    "vary": Kind(outcomes.vary, "a `vary` parameter with two values"),
+    "comparison": Kind(outcomes.comparison, "two threshold rules or two estimators"),
+    "outcome": Kind(outcomes.against, "a variable with values", ("variable", "x", "hue")),
+    "nested_loop": Kind(nested_loop, "two scenarios with values"),
     "zipper": Kind(
-        _of_results(outcomes.zipper),
+        replications.zipper,
         "variable=, truth=, low= and high=, with values",
-        ("variable", "truth", "low", "high"),
+        ("variable", "truth", "low", "high", "se"),
     ),
 }
 
 
 def plot(
-    results: Results, kind: str = "rates", *, study: Study | None = None, **selection: Any
+    results: AnyResults, kind: str = "rates", *, study: _Study | None = None, **selection: Any
 ) -> Figure:
     """One figure of the report. It is not registered with pyplot: save it with its `savefig`.
 
@@ -116,10 +95,11 @@ def plot(
         The study that gave the results. It is needed for "utility", for verdicts in "forest", and
         for claims with options or of one's own. It also picks from a suite's results.
     selection
-        A label or a list of labels for any dimension, such as `metric="f1"`. Three kinds take
-        options too. "outcome" has `variable`, by default the study's first outcome, and the
-        dimensions `x` and `hue`. "nested_loop" has `variable`. "zipper" needs `variable`, `truth`,
-        `low` and `high`, as `performance` does.
+        A label or a list of labels for any dimension, such as `metric="f1"`.
+
+        Every kind but "decomposition", "utility", "ks" and the claims takes `variable`, a name or
+        an `Outcome`. The default is the study's first outcome. "outcome" takes the dimensions `x`
+        and `hue` too, and "zipper" takes `truth`, `low` and `high`, as `performance` does.
 
     Returns
     -------
@@ -136,49 +116,61 @@ def plot(
     >>> figure.axes[0].get_xscale()
     'log'
     """
-    if study is not None and getattr(study, "is_suite", True):
+    chart = chart_of(results, kind, study, selection)
+    if chart.unshown:
+        raise SpecificationError(
+            f"the figure would have more than {MAX_PANELS} panels. Select labels, such as metric='f1'."
+        )
+    return draw(chart)
+
+
+def chart_of(
+    results: AnyResults, kind: str, study: _Study | None, selection: dict[str, Any]
+) -> Chart:
+    """What `plot` draws."""
+    if study is not None and not hasattr(study, "part"):
         raise SpecificationError(
             f"study must be a Study, not {type(study).__name__}. Of a suite, give one study."
         )
-    own = study.members[0].claims if study else ()
+    whole = _one_study(results, study)
+    own = study.part(whole, warn=False).claims if study else ()
     choices = list(dict.fromkeys([*KINDS, *(each.id for each in own), *CLAIMS]))
     name, _, ordinal = (kind, "", "") if kind in choices else str(kind).rpartition(":")
     if name not in choices or not (ordinal or "1").isdecimal() or int(ordinal or 1) < 1:
         raise unknown("kind of plot", kind, choices)
 
     taken = KINDS[name].options if name in KINDS else ()
-    chosen = {option: selection.pop(option) for option in taken if option in selection}
-    results = select(_one_study(results, study), selection)
-    if name in KINDS:
-        judged = own if name in ("forest", "exponents") else ()
-    else:
-        options = {"counterexample": True} if f"{name}__epsilon" in results else {}
-        judged = tuple(each for each in own if each.id == name) or (claim(name, **options),)
-    findings = control_false_violations(judge_each(judged, results))
-    part = (
-        study.members[0].part(results, findings)
-        if study
-        else Part("", "", results, (), findings, None)
-    )
-    with using_names([(results, part.names)]):
-        if name in KINDS:
-            charts = KINDS[name].charts(part, **chosen)
-        else:
-            charts = claims.evidence(name, "", findings)
-        drawable = list(islice((chart for chart in charts if chart.panels), int(ordinal or 1)))
-        if name == "ks" or name not in KINDS:
-            drawable = list(map(without_repeats, drawable))
+    options = {option: value for option, value in selection.items() if option in taken}
+    chosen = select(whole, {dim: at for dim, at in selection.items() if dim not in taken})
+    part = study.part(chosen, warn=False) if study else Part(Results(chosen), chosen)
+    with using_names([(part.results, part.names)]):
+        charts = (chart for chart in _charts(name, part, options) if chart.panels)
+        drawable = list(islice(charts, int(ordinal or 1)))
     if not drawable:
         needs = KINDS[name].needs if name in KINDS else "cells to which it applies, with values"
         raise SpecificationError(f"there is nothing to draw: {name!r} needs {needs}.")
     if len(drawable) < int(ordinal or 1):
         raise SpecificationError(f"there is no {kind!r}: the last is '{name}:{len(drawable)}'.")
-    if drawable[-1].unshown:
-        raise SpecificationError(
-            f"the figure would have more than {MAX_PANELS} panels. Select labels, such as "
-            f"metric={results['metric'].values.tolist()[0]!r}."
-        )
-    return draw(drawable[-1])
+    return drawable[-1]
+
+
+def _charts(name: str, part: Part, options: dict[str, Any]) -> Iterable[Chart]:
+    if name not in KINDS:
+        stored = {"counterexample": True} if f"{name}__epsilon" in part.results.data else {}
+        own = tuple(each for each in part.claims if each.id == name) or (claim(name, **stored),)
+        return claims.evidence(name, "", _findings(replace(part, claims=own)))
+    if not KINDS[name].options:
+        return KINDS[name].charts(part)
+    if name in _OF_SLOPES and not options and claims.slopes_in_n(findings := _findings(part)):
+        return _OF_SLOPES[name](findings, {each.id: short_name(each.text) for each in part.claims})
+    outcome = as_outcome(options.pop("variable", None) or part.results.outcomes[0])
+    stated = {key: options.pop(key) for key in ("truth", "low", "high", "se") if key in options}
+    return KINDS[name].charts(Answer(part.results, replace(outcome, **stated)), **options)
+
+
+def _findings(part: Part) -> list[Finding]:
+    [findings], _ = judged([(part.claims, part.results)])
+    return with_telling_labels(part.results, findings)
 
 
 def _one_study(results: Any, study: Any) -> Any:

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from karmic_sim.base.errors import StoreError
-from karmic_sim.identity.editions import checksum
-from karmic_sim.store.files import write_whole
+from karmic_sim.base.files import checksum, write_whole
 
 MANIFEST = "karmic-report.json"
 PAGE = "index.html"

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from karmic_sim.base.files import write_whole
 from karmic_sim.base.names import file_name
 from karmic_sim.reporting.drawing.formats import figure_files
 from karmic_sim.reporting.drawing.panels import draw
@@ -12,8 +13,7 @@ from karmic_sim.reporting.page.contents import Contents
 from karmic_sim.reporting.publishing import PAGE, publish, read_manifest
 from karmic_sim.reporting.subject import Subject
 from karmic_sim.reporting.tables import to_booktabs, to_csv
-from karmic_sim.store import netcdf
-from karmic_sim.store.files import write_whole
+from karmic_sim.results import netcdf
 
 _LISTING_MARK = b'<meta name="generator" content="karmic_sim listing">'
 
@@ -23,17 +23,19 @@ def write_report(subject: Subject, folder: str | Path) -> Path:
     return write_contents(Contents(subject), folder)
 
 
-def write_contents(contents: Contents, folder: str | Path) -> Path:
+def write_contents(contents: Contents, folder: str | Path, is_listed: bool = False) -> Path:
+    """A report that `is_listed` links back to the list in the folder above."""
     subject, svgs, sizes = contents.subject, {}, {}
     files: dict[str, bytes] = {}
     for name, chart in contents.figures.items():
         figure = draw(chart)
         saved = figure_files(recorded(figure))
         files |= {f"figures/{name}.{extension}": content for extension, content in saved.items()}
+        files[f"figures/{name}.csv"] = to_csv(chart.frame)
         svgs[name], sizes[name] = saved["svg"], (figure.get_figwidth(), figure.get_figheight())
     with contents.naming():
         texts = {
-            PAGE: documents.page(contents, svgs, sizes),
+            PAGE: documents.page(contents, svgs, sizes, is_listed),
             "summary.md": documents.markdown_summary(contents),
             "verdicts.md": documents.markdown(contents),
             "tables/methods.tex": documents.latex_methods(contents),
@@ -43,9 +45,13 @@ def write_contents(contents: Contents, folder: str | Path) -> Path:
         texts[f"tables/{name}.tex"] = to_booktabs(table, documents.latex_key(subject, name))
         files[f"tables/{name}.csv"] = to_csv(table.data)
     files |= {name: text.encode(errors="replace") for name, text in texts.items()}
-    files |= {"verdicts.csv": to_csv(subject.verdicts), "results.nc": _netcdf(subject)}
+    files |= {"verdicts.csv": to_csv(contents.verdicts), "results.nc": _netcdf(subject)}
 
-    about = {"name": subject.name, "description": subject.description}
+    about = {
+        "name": subject.name,
+        "title": to_plain(contents.opening.title),
+        "description": subject.description,
+    }
     folder = Path(folder).expanduser()
     publish(folder, files, about | {"summary": to_plain(contents.opening.conclusion)})
     return folder / PAGE
@@ -67,5 +73,5 @@ def write_listing(folder: str | Path) -> None:
 def _netcdf(subject: Subject) -> bytes:
     """For a suite, with one group a study."""
     if not subject.is_suite:
-        return bytes(netcdf.to_bytes(subject.parts[0].results))
-    return bytes(netcdf.to_bytes({file_name(part.name): part.results for part in subject.parts}))
+        return bytes(netcdf.to_bytes(subject.parts[0].data))
+    return bytes(netcdf.to_bytes({file_name(part.name): part.data for part in subject.parts}))

@@ -2,29 +2,27 @@
 
 from dataclasses import dataclass, field
 
-import pandas as pd
 import xarray as xr
 
 from karmic_sim.claims.base import Claim
-from karmic_sim.claims.findings import Finding
-from karmic_sim.grid.design import Design
-from karmic_sim.reporting.display import Names
+from karmic_sim.results.names import Names
+from karmic_sim.results.view import Results
 
 
 @dataclass(frozen=True)
 class Part:
     """One study with its results."""
 
-    name: str
-    description: str
-    results: xr.Dataset
-    claims: tuple[Claim, ...]
-    findings: list[Finding]
-    utility_curves: xr.DataArray | None
-    """V on the dimensions of `bayes_utility` and `delta`; None if the results are of other laws."""
+    results: Results
+    data: xr.Dataset
+    """The results as they were given."""
+    name: str = ""
     title: str = ""
+    description: str = ""
+    claims: tuple[Claim, ...] = ()
     names: Names = field(default_factory=dict)
-    design: Design | None = None
+    utility_curves: xr.DataArray | None = None
+    """V on the dimensions of `bayes_utility` and `delta`; None if the laws are not at hand."""
     mismatch: str = ""
     """How the results differ from what the study declares, if they do."""
 
@@ -37,7 +35,6 @@ class Subject:
     title: str
     description: str
     parts: tuple[Part, ...]
-    verdicts: pd.DataFrame
     is_suite: bool
     source: str
     """The Python that declared it; empty if that is not known."""

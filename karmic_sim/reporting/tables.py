@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from karmic_sim.reporting.markup import to_latex
-from karmic_sim.reporting.wording import Labels, dimension_name, label, throughout, varying
+from karmic_sim.results.names import dimension_name, label, throughout, varying
+from karmic_sim.results.view import Labels
 
 MAX_ROWS = 400
 """In the page and in LaTeX. The CSV has them all."""
@@ -35,8 +36,8 @@ class Table:
     """The colours of some entries in the page, each of which its text says too."""
     links: list[str] = field(default_factory=list)
     """For each row, the place in the page to which its first entry leads."""
-    prose: int | None = None
-    """The column that holds whole sentences, and is wrapped."""
+    prose: tuple[int, ...] = ()
+    """The columns that hold whole sentences, and are wrapped."""
 
 
 def labelled_table(
@@ -87,12 +88,12 @@ def to_booktabs(table: Table, key: str) -> str:
     """Floats of at most a page each, since longtable cannot be set in two columns."""
     header = " & ".join(_entry(_shortened(name)) for name in table.header)
     align = "".join(
-        "r" if at in table.numeric else "p{2.9in}" if at == table.prose else "l"
+        "r" if at in table.numeric else "p{2.1in}" if at in table.prose else "l"
         for at in range(len(table.header))
     )
     lines = [
         " & ".join(
-            _entry(text if at == table.prose else _shortened(text), (row, at) in table.bold)
+            _entry(text if at in table.prose else _shortened(text), (row, at) in table.bold)
             for at, text in enumerate(texts)
         )
         + r" \\"
@@ -102,7 +103,7 @@ def to_booktabs(table: Table, key: str) -> str:
         max(map(len, column)) + 2 for column in zip(table.header, *table.rows, strict=True)
     )
     kind = "table*" if letters > _LETTERS else "table"
-    is_crowded = letters > 2 * _LETTERS and table.prose is None
+    is_crowded = letters > 2 * _LETTERS and not table.prose
     floats = ["% Needs the packages amssymb, booktabs and graphicx."]
     for start in range(0, len(lines), _ROWS_A_FLOAT):
         caption = f"\\caption{{{to_latex(table.caption)}}}\\label{{tab:{key}}}"
@@ -110,7 +111,7 @@ def to_booktabs(table: Table, key: str) -> str:
             caption = r"\addtocounter{table}{-1}\caption[]{Continued.}"
         floats += [
             f"\\begin{{{kind}}}[tp]",
-            r"\centering\small" + r"\setlength{\tabcolsep}{3pt}" * is_crowded,
+            r"\centering\small\setlength{\tabcolsep}{3pt}" if is_crowded else r"\centering\small",
             caption,
             r"\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",

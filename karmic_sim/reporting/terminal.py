@@ -4,9 +4,9 @@ import textwrap
 from collections.abc import Iterator
 
 from karmic_sim.reporting.markup import to_plain
-from karmic_sim.reporting.page.conclusions import MOST_ROWS
 from karmic_sim.reporting.page.contents import Contents
 from karmic_sim.reporting.page.documents import summary
+from karmic_sim.reporting.page.opening import MOST_ROWS
 from karmic_sim.results.records import Status
 
 _WIDTH = 88
@@ -32,10 +32,11 @@ def _wrapped(text: str) -> str:
 def _verdicts(contents: Contents) -> Iterator[str]:
     """The most important claims, by the ids with which a study names them."""
     lemmas = contents.lemmas[:MOST_ROWS]
-    names = [it.id + f" ({it.short_source})" * (not it.text.plain) for it in lemmas]
+    names = [
+        it.claim.id if it.text.is_own else f"{it.claim.id} ({it.text.source})" for it in lemmas
+    ]
     for name, lemma in zip(names, lemmas, strict=True):
-        cost = f": {lemma.consequence}" * (lemma.standing.tone == "violated")
-        yield f"  {name:<{max(map(len, names))}}  {lemma.standing.words}{cost}"
+        yield f"  {name:<{max(map(len, names))}}  {lemma.overall.words}"
     if rest := len(contents.lemmas) - len(lemmas):
         yield f"  and {rest} more"
 
@@ -43,7 +44,7 @@ def _verdicts(contents: Contents) -> Iterator[str]:
 def _errors(contents: Contents) -> list[str]:
     """The first error of each estimator."""
     firsts: dict[str, str] = {}
-    for fits in contents.fits.values():
+    for fits in (study.fits for study in contents.studies):
         errors = fits.failed[fits.failed["status"] >= Status.EXCEPTION]
         firsts = errors.groupby("estimator", sort=False)["message"].first().to_dict() | firsts
     return [f"  {label}: {message}" for label, message in firsts.items()][:MOST_ROWS]
@@ -51,7 +52,7 @@ def _errors(contents: Contents) -> list[str]:
 
 def _undecided(contents: Contents) -> Iterator[str]:
     """What would settle the checks that are inconclusive, and bear on a verdict."""
-    verdicts = contents.subject.verdicts
+    verdicts = contents.verdicts
     undecided = verdicts[(verdicts["verdict"] == "inconclusive") & verdicts["assumptions_met"]]
     if len(needed := undecided["seeds_needed"].dropna()):
         yield f"{len(needed)} inconclusive for want of seeds, typically {needed.median():,.0f}."

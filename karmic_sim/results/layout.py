@@ -19,9 +19,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from karmic_sim.results.records import Records, Status
+from karmic_sim.results.outcome import from_json
+from karmic_sim.results.records import Records, Status, is_lost
 from karmic_sim.results.rounds import Rounds
-from karmic_sim.results.variables import LABELLED
+from karmic_sim.results.variables import FACTS, LABELLED, STATUS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,27 +58,37 @@ def assemble(layout: xr.Dataset, records: Records, rounds: Rounds | None = None)
     simulated = {
         str(name): item.variable for name, item in layout.items() if "column" in item.attrs
     }
-    results = layout.drop_vars(
-        ["cell_key", *simulated, *(f"{name}_fingerprint" for name in LABELLED)], errors="ignore"
-    )
     status = gather(records.status, simulated["excess"], Status.NOT_RUN)
     status.values[simulated["excess"].values == OUTSIDE] = Status.NOT_IN_DESIGN
     message = gather(records.message, simulated["excess"], 0)
+    variables = {}
     for name, index in simulated.items():
-        variable = gather(records.values[..., int(index.attrs["column"])], index, np.nan)
-        variable.attrs = {key: value for key, value in index.attrs.items() if key != "column"}
-        results[name] = variable
+        variables[name] = gather(records.values[..., int(index.attrs["column"])], index, np.nan)
+        variables[name].attrs = {key: it for key, it in index.attrs.items() if key != "column"}
+
     # A measure that fails must not take the excess with it, so it counts as a warning. Of several,
     # the first by name speaks, whatever their order in the study. A separated fit keeps its status,
     # which says all that its message would.
-    silent = np.isin(status.values, (Status.CLEAN, Status.SEPARATED))
-    for _, index in sorted(simulated.items()):
-        if index.attrs.get("role") == "measure" and records.message.any():
-            own = gather(records.message, index, 0).set_dims(status.sizes).values
-            troubled = silent & (own > 0) & (own != message.values)
-            status.values[troubled & (status.values == Status.CLEAN)] = Status.WARNED
-            message.values[troubled] = own[troubled]
-            silent &= ~troubled
+    silent, has_value = (
+        np.isin(status.values, (Status.CLEAN, Status.SEPARATED)),
+        status < Status.NOT_RUN,
+    )
+    measures = (name for name, index in simulated.items() if index.attrs.get("role") == "measure")
+    for name in sorted(measures) if records.message.any() else ():
+        own_status = gather(records.status, simulated[name], Status.NOT_IN_DESIGN)
+        if (is_lost(own_status) & has_value).any():
+            attrs = {"long_name": f"how {name} ended", "role": "status"}
+            own_status.attrs = attrs | {
+                k: v for k, v in simulated[name].attrs.items() if k in ("reads_threshold", "axes")
+            }
+            variables[STATUS + name] = own_status
+        codes = gather(records.message, simulated[name], 0)
+        codes = codes.max([dim for dim in codes.dims if dim not in status.dims])
+        own = codes.set_dims(status.sizes).values
+        troubled = silent & (own > 0) & (own != message.values)
+        status.values[troubled & (status.values == Status.CLEAN)] = Status.WARNED
+        message.values[troubled] = own[troubled]
+        silent &= ~troubled
 
     # Codes follow the alphabet, so that they do not depend on which batch ended first.
     texts = list(records.messages)
@@ -93,7 +104,20 @@ def assemble(layout: xr.Dataset, records: Records, rounds: Rounds | None = None)
         "long_name": "how the replication ended",
         "codes": ", ".join(f"{code.value} {code.label}" for code in Status),
     }
-    return results.assign(status=status, message=message)
+    return _in_order(layout, variables | {"status": status, "message": message})
+
+
+def _in_order(layout: xr.Dataset, simulated: dict[str, xr.Variable]) -> xr.Dataset:
+    """The outcomes come first and the facts last. Facts that are text are coordinates."""
+    import xarray as xr
+
+    apart = {"cell_key", *simulated, *(f"{dim}_fingerprint" for dim in LABELLED)}
+    facts = {name: layout.variables[name] for name in layout.data_vars if name not in apart}
+    outcomes = [it.variable for it in from_json(layout.attrs.get("outcomes", "[]"))]
+    plain = (name for name in simulated if "__" not in name)
+    ordered = {name: simulated[name] for name in (*outcomes, *plain, *simulated)}
+    results = xr.Dataset(ordered | facts, layout.coords, layout.attrs)
+    return results.set_coords([name for name, it in facts.items() if it.dtype.kind in "OU"])
 
 
 def failures(results: xr.Dataset | Mapping[str, xr.Dataset]) -> pd.DataFrame:
@@ -129,7 +153,7 @@ def failures(results: xr.Dataset | Mapping[str, xr.Dataset]) -> pd.DataFrame:
         return pd.concat(tables, names=["study"]).reset_index("study").reset_index(drop=True)
     status = results["status"]
     for name in status.coords:
-        if name not in status.dims and status[name].ndim == 0:
+        if name not in (*status.dims, *FACTS) and status[name].ndim == 0:
             status = status.expand_dims(name)
     message = results["message"].broadcast_like(status).transpose(*status.dims)
     where = np.nonzero(

@@ -16,7 +16,7 @@ from karmic_sim.distributions.integrals.points import GROUPS
 
 FOLDS = 10
 LEAST_SEEDS = 20
-"""For an adjusted mean."""
+"""An adjusted mean needs so many seeds."""
 _SEEDS_PER_CONTROL = 5
 _SEEDS_TO_FIT = 2_000
 """More would improve the slopes by under 1% of the variance."""
@@ -28,6 +28,8 @@ _IMPLAUSIBLE = 6.0
 """An adjustment of so many plain standard errors shows that the seeds were not a fair sample."""
 _FOR_FEW_PARTS = special.stdtrit(GROUPS - 1, 0.975) / special.ndtri(0.975)
 """A reference sample's error is found from few parts. So widened, its 95% limits are Student's."""
+BY_TURNS = np.resize([1, -1], GROUPS) * np.sqrt(GROUPS - 1)
+"""Parts that lie to either side by turns, so that their mean has a standard error of 1."""
 _SMALL_GAIN, _OFF_CENTRE = 2.0, 3.0
 """Below this gain, every control's mean must lie within so many standard errors of zero."""
 
@@ -42,7 +44,7 @@ NO_HELP = "the controls do not help"
 class Means(NamedTuple):
     mean: np.ndarray
     error: np.ndarray
-    """That of the seeds alone, which more of them would lower."""
+    """The standard error from the seeds alone, which more of them would lower."""
     used: np.ndarray
     gain: np.ndarray
     """The variance of the plain mean over that of this one."""
@@ -87,6 +89,17 @@ class SharedError(NamedTuple):
     @property
     def error(self) -> np.ndarray:
         return _FOR_FEW_PARTS * np.sqrt(self.variance)
+
+
+def limits(
+    mean: np.ndarray, error: np.ndarray, used: np.ndarray, *, positive: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Student's 95% limits. A positive variable has a long right tail, so its are found for logs."""
+    with np.errstate(all="ignore"):
+        margin = special.stdtrit(used - 1.0, 0.975) * error
+        on_logs, factor = positive & (error < mean), np.exp(margin / mean)
+        low = np.where(on_logs, mean / factor, mean - margin)
+        return low, np.where(on_logs, mean * factor, mean + margin)
 
 
 def widening(skew: Any) -> Any:

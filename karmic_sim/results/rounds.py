@@ -7,14 +7,16 @@ store holds. Reading a store finds the same answer again.
 
 from __future__ import annotations
 
-import json
 import math
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from karmic_sim.results.means import Means, estimate
+from karmic_sim.results.means import Means, moments
+from karmic_sim.results.outcome import Outcome, from_json
 from karmic_sim.results.records import Records, Status
+from karmic_sim.results.replications import Replications
+from karmic_sim.results.variables import Variable
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -28,29 +30,35 @@ def next_round(seeds: int) -> int:
     return 10 * math.ceil(_GROWTH * seeds / 10)
 
 
-def is_precise(found: Means, precision: float) -> np.ndarray:
-    """Whether a cell may stop, which it may not on a few values."""
-    return found.meets(precision) & (found.used >= FIRST_ROUND / 2)
+def scaled_summary(replications: Replications, outcome: Outcome) -> Means:
+    """The summary, with the size against which its error counts. A bias may be 0, so it has the RMSE."""
+    found = replications.summary
+    if outcome.truth is None or outcome.within is not None:
+        return found
+    return found._replace(mean=np.sqrt(moments(replications.values**2)[0]))
 
 
 class Rounds:
     """The state of a layout's *points*: each is a rule's cell, with the measures beside it.
 
-    A point goes on until all the variables in the attribute `watched` are precise there. A measure
+    A point goes on until all the outcomes in the attribute `watched` are precise there. A measure
     that several points share runs for as long as any of them. Rows are those of `Records`.
     """
 
     def __init__(self, layout: xr.Dataset) -> None:
         self._precision, self._cap = float(layout.attrs["precision"]), layout.sizes["seed"]
-        self._watched = json.loads(layout.attrs["watched"])
-        self._layout = {name: item for name, item in layout.items() if "column" in item.attrs}
-        grid = layout["excess"].variable
-        rows, places = np.unique(grid.values, return_index=True)
-        self._rows = {
-            name: item.variable.set_dims(grid.sizes).values.flat[places[rows >= 0]]
-            for name, item in self._layout.items()
+        self._watched = from_json(layout.attrs["watched"])
+        self._layout = layout
+        self._variables = {
+            str(name): Variable.from_attrs(str(name), item.attrs)
+            for name, item in layout.items()
+            if "column" in item.attrs
         }
-        self._table = np.array(list(self._rows.values()))
+        # By place in the grid and along any curve, the rows of each variable.
+        by_place = {name: self._over_the_grid(name) for name in ["excess", *self._variables]}
+        table, places = np.unique(np.hstack([*by_place.values()]), axis=0, return_index=True)
+        self._table, self._places = table[table[:, 0] >= 0].T, places[table[:, 0] >= 0]
+        self._rows = {name: rows[self._places] for name, rows in by_place.items()}
         self._seeds = np.full(self._table.shape[1], min(FIRST_ROUND, self._cap))
         self._likely = np.full(len(self._seeds), self._cap)
         self._stopped = np.zeros(len(self._seeds), dtype=bool)
@@ -71,11 +79,11 @@ class Rounds:
                 self._likely[point] = seeds
 
     def seeds(self, rows: slice) -> np.ndarray:
-        """Those that each row needs so far."""
+        """The seeds that each row needs so far."""
         return self._by_row(self._seeds, rows)
 
     def likely_seeds(self, rows: slice) -> np.ndarray:
-        """Those that each row is expected to need in the end: the cap, before its first round."""
+        """The seeds that each row is likely to need in the end: the cap, before its first round."""
         return self._by_row(self._likely, rows)
 
     def drop_unneeded(self, records: Records) -> None:
@@ -91,7 +99,7 @@ class Rounds:
         return min(next_round(seeds), self._cap)
 
     def _points(self, rows: slice) -> range:
-        return range(*self._rows["excess"].searchsorted([rows.start, rows.stop]))
+        return range(*self._table[0].searchsorted([rows.start, rows.stop]))
 
     def _by_row(self, seeds: np.ndarray, rows: slice) -> np.ndarray:
         points, most = self._points(rows), np.zeros(rows.stop - rows.start, dtype=int)
@@ -100,27 +108,44 @@ class Rounds:
         np.maximum.at(most, table[table >= 0] - rows.start, each[table >= 0])
         return most
 
+    def _over_the_grid(self, name: str) -> np.ndarray:
+        variable, grid = self._layout.variables[name], self._layout.variables["excess"]
+        return variable.set_dims({**grid.sizes, **variable.sizes}).values.reshape(grid.size, -1)
+
     def _needed(self, records: Records, point: int) -> float:
         """The seeds that the point seems to need. They are those that it has, if it can stop."""
         seeds = most = self._seeds[point]
+        for outcome in self._watched:
+            replications = self._replications(records, point, outcome)
+            found = scaled_summary(replications, outcome)
+            # A variable may not apply, as a threshold does not to some methods.
+            applies = (found.used > 0) | (replications.status >= Status.NOT_RUN).all(axis=-1)
+            is_precise = found.meets(self._precision) & (found.used >= FIRST_ROUND / 2)
+            if (unmet := applies & ~is_precise).any():
+                needed = found.seeds_needed(self._precision) * seeds / np.maximum(found.used, 1)
+                most = max(most, seeds + 1, np.nan_to_num(needed[unmet], nan=self._cap).max())
+        return most
 
-        def values(name: object) -> np.ndarray:
-            column = int(self._layout[name].attrs["column"])
+    def _replications(self, records: Records, point: int, outcome: Outcome) -> Replications:
+        """An outcome's values at a point so far, with a row for each point of a curve."""
+        seeds = self._seeds[point]
+
+        def read(name: str) -> np.ndarray:
+            if name not in self._rows:  # A fact, such as the Bayes threshold.
+                return self._over_the_grid(name)[self._places[point], :, None]
+            column = int(self._layout.variables[name].attrs["column"])
             return records.values[self._rows[name][point], :seeds, column]
 
-        for name in self._watched:
-            ended_well = records.status[self._rows[name][point], :seeds] < Status.NOT_RUN
-            if ended_well.any() and np.isnan(values(name)).all():
-                continue  # It does not apply here, as a threshold does not to some methods.
-            controls = [
-                values(other)
-                for other, item in self._layout.items()
-                if item.attrs.get("role") == "control"
-                and item.ndim <= self._layout[name].ndim
-                and self._rows[other][point] >= 0
-            ]
-            found = estimate(values(name), controls)
-            if not is_precise(found, self._precision):
-                needed = found.seeds_needed(self._precision) * seeds / max(found.used, 1)
-                most = max(most, seeds + 1, np.nan_to_num(needed, nan=self._cap))
-        return most
+        variable, rows = self._variables[outcome.variable], self._rows[outcome.variable][point]
+        values = outcome.values(read)[rows >= 0]
+        is_per_rule = "threshold_rule" in self._layout.variables[variable.name].dims
+        controls = tuple(
+            np.broadcast_to(read(name), values.shape)
+            for name, other in self._variables.items()
+            if other.role == "control"
+            and (is_per_rule or not other.per_rule)
+            and self._rows[name][point, 0] >= 0
+        )
+        planned, status = np.ones(values.shape, bool), records.status[rows[rows >= 0], :seeds]
+        parts = np.zeros((1, *values.shape))
+        return Replications(outcome.about(variable), values, planned, status, controls, parts)

@@ -1,15 +1,17 @@
 """The dimensions and variables of the results."""
 
-from dataclasses import dataclass, fields
-from numbers import Real
-from typing import Any, NamedTuple
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
 
-from karmic_sim.base.errors import SpecificationError
 from karmic_sim.distributions.integrals.points import GROUPS
 from karmic_sim.distributions.law import StatedFacts, fact
 
 DIMENSIONS = ("distribution", "estimator", "threshold_rule", "n", "alpha", "metric", "seed")
 LABELLED = ("distribution", "estimator", "threshold_rule", "metric")
+CONTENDER = ("estimator", "threshold_rule")
+"""The dimensions that tell contenders apart. All others tell settings apart."""
 OWN = "own"
 """The label and the kind of the rule of a whole method, which makes its own decisions."""
 NO_METRIC = "none"
@@ -18,44 +20,107 @@ CONTROL = "control__"
 """How the names of the control variates begin."""
 PART = "part__"
 """How the names of a variable's values on the parts of a reference sample begin."""
+STATUS = "status__"
+"""How the name of a measure's own status begins. It has one only if it failed where its fit did not."""
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A number, or a curve, that is recorded of each replication."""
+
+    name: str
+    words: str
+    """What a report calls it, as plain text."""
+    sentence: str = ""
+    """What a report's methods say of it, as markup."""
+    axes: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    """The dimension of a curve, with its points."""
+    per_rule: bool = False
+    better: str | None = None
+    """Either "lower" or "higher"."""
+    target: float | str | None = None
+    """What it should be near: a number, or the name of the variable that it estimates."""
+    positive: bool = False
+    """Whether it is compared by ratios, and drawn on a log axis."""
+    error: bool = False
+    """Whether `<name>_error` holds the standard error of its integration."""
+    summary: str | float = "mean"
+    """The summary over seeds that matters, unless an `Outcome` asks for another."""
+    role: str = "measure"
+    """Or "score" for the numbers of a rule, "error", "control" or "part"."""
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """As attributes of the results' variable, which netCDF can hold."""
+        stated = {
+            "sentence": self.sentence,
+            "axes": json.dumps(self.axes) if self.axes else "",
+            "better": self.better,
+            "target": self.target,
+        }
+        return {
+            "long_name": self.words,
+            "role": self.role,
+            "summary": self.summary,
+            "reads_threshold": int(self.per_rule),
+            "positive": int(self.positive),
+            "error": int(self.error),
+        } | {name: value for name, value in stated.items() if value not in (None, "")}
+
+    @classmethod
+    def from_attrs(cls, name: str, attrs: Mapping[str, Any]) -> "Variable":
+        return cls(
+            name,
+            attrs.get("long_name", name),
+            attrs.get("sentence", ""),
+            {dim: tuple(at) for dim, at in json.loads(attrs.get("axes", "{}")).items()},
+            per_rule=bool(attrs.get("reads_threshold")),
+            better=attrs.get("better"),
+            target=attrs.get("target"),
+            positive=bool(attrs.get("positive")),
+            error=bool(attrs.get("error")),
+            summary=attrs.get("summary", "mean"),
+            role=attrs.get("role", "measure"),
+        )
+
+    @property
+    def its_error(self) -> "Variable":
+        words = f"standard error of the numerical integration of the {self.words}"
+        return Variable(f"{self.name}_error", words, "", self.axes, self.per_rule, role="error")
+
+
+EXCESS = Variable(
+    "excess",
+    "excess",
+    r"A classifier's excess is the amount by which its metric falls short of that of the Bayes "
+    r"rule, $\eta(x) > \delta^*$.",
+    per_rule=True,
+    better="lower",
+    positive=True,
+    error=True,
+    role="score",
+)
 RULE_VARIABLES = {
-    "excess": "excess: the Bayes utility less the utility",
-    "utility": "value of the metric under the true law",
-    "threshold": "chosen threshold",
-    "excess_error": "standard error of the numerical integration of the excess",
+    variable.name: variable
+    for variable in (
+        EXCESS,
+        Variable(
+            "utility",
+            "utility",
+            "A classifier's utility is the value of its metric under the true law.",
+            per_rule=True,
+            better="higher",
+            role="score",
+        ),
+        Variable("threshold", "threshold", per_rule=True, target="bayes_threshold", role="score"),
+        EXCESS.its_error,
+    )
 }
+"""The numbers of a rule's cell, in the order in which they are stored."""
 
 
 def part_names(variable: str) -> list[str]:
     return [f"{PART}{variable}__{part}" for part in range(GROUPS)]
-
-
-class Goal(NamedTuple):
-    """Which way an outcome is better, or the target that it should be near. Both may be unknown."""
-
-    better: str | None = None
-    """Either "lower" or "higher"."""
-    target: float | str | None = None
-    """A number, or the name of a variable of the results."""
-
-    @classmethod
-    def checked(cls, name: str, better: Any, target: Any) -> "Goal":
-        if better not in (None, "lower", "higher"):
-            raise SpecificationError(f"{name}.better must be 'lower' or 'higher', not {better!r}.")
-        if target is not None and (better or not isinstance(target, Real | str)):
-            raise SpecificationError(
-                f"{name}.target must be a number or a variable's name, and excludes `better`."
-            )
-        return cls(better, float(target) if isinstance(target, Real) else target)
-
-    @property
-    def attrs(self) -> dict[str, Any]:
-        """As attributes of the outcome's variable."""
-        return {key: value for key, value in self._asdict().items() if value is not None}
-
-
-LOWER, HIGHER = Goal("lower"), Goal("higher")
-RULE_GOALS = {"excess": LOWER, "utility": HIGHER, "threshold": Goal(target="bayes_threshold")}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,12 +142,14 @@ class LawFacts(StatedFacts):
     linear_fractional: float = fact("whether the metric is a ratio of linear functions")
     concave: float = fact("whether the metric is concave")
     bounded_hessian: float = fact("whether the metric has a bounded Hessian")
+    smooth_at_optimum: float = fact("whether the metric is twice differentiable at the Bayes rule")
+    needs_a_coin: float = fact("whether the Bayes rule splits an atom of η at its threshold")
     quasi_concave: float = fact("whether the metric is threshold-quasi-concave")
 
 
 @dataclass(frozen=True, kw_only=True)
 class EstimatorFacts:
-    """And of an estimator on them."""
+    """What the theory needs to know of an estimator on a law."""
 
     rate_exponent: float = fact("exponent r of the estimation rate a_n = n^r")
     well_specified: float = fact("whether the estimator is the MLE of a model that holds η")
@@ -97,6 +164,7 @@ FACTS = {
     "rule_kind": "kind of threshold rule",
     "rule_key": "what identifies the threshold rule, whatever its label",
     "n_train": "number of rows that fit the model",
+    "fit_id": "a number that the cells of one fit share",
 }
 """The variables that are known before any replication, with their long names."""
 

@@ -5,17 +5,19 @@ from __future__ import annotations
 import copy
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
 from karmic_sim.base.errors import OneClassError, SpecificationError
-from karmic_sim.base.items import Adapter, Item, default_label, is_built_in, nested_parameters
+from karmic_sim.base.items import Adapter, Item, is_built_in, nested_parameters
 from karmic_sim.base.links import LinearIndex
 from karmic_sim.base.streams import Purpose, Stream
+from karmic_sim.base.text import Words, literal
 from karmic_sim.base.truth import Truth
+from karmic_sim.base.words import words_of
 from karmic_sim.classifiers.rules import RuleBase, threshold_rule
 from karmic_sim.classifiers.two_step import TwoStep
 from karmic_sim.estimators.base import EstimatorBase
@@ -47,6 +49,7 @@ class Own(RuleBase):
 
     kind: ClassVar[str] = OWN
     reads_metric: ClassVar[bool] = False
+    title = "own rule"
 
     def choose(self, sample: Any, metric: Metric) -> float:
         raise SpecificationError("the rule 'own' is that of a whole method.")
@@ -110,21 +113,17 @@ class TwoStepMethod(MethodBase):
     def describe(self) -> str:
         return self._estimator.describe()
 
+    def words(self, varied: Collection[str]) -> Words:
+        return words_of(self._estimator, varied)
+
     def procedure(self) -> str:
-        rule, cv = default_label(self._rule), self.declared.cv
+        rule, cv = literal(self._rule.title), self.declared.cv
+        rows = "all" if cv is not None else f"{100 * self.declared.split:g}% of"
         if not self._rule.reads_sample:
-            rows = "all" if cv is not None else f"{100 * self.declared.split:g}% of"
-            return f"is given {rows} the rows, and is cut by the rule {rule}"
-        if cv is None:
-            return (
-                f"is fitted to {100 * self.declared.split:g}% of the rows, and the rule {rule} "
-                "chooses its threshold on the rest"
-            )
+            return f"is given {rows} the rows, and uses {words_of(self._rule).phrase}"
         folds = f"{cv} stratified folds" if isinstance(cv, int) else type(cv).__name__
-        return (
-            f"is fitted to all the rows, and the rule {rule} chooses its threshold from the "
-            f"held-out scores of {folds}"
-        )
+        scores = "on the rest" if cv is None else f"from the held-out scores of {folds}"
+        return f"is fitted to {rows} the rows, and the rule “{rule}” chooses its threshold {scores}"
 
     @property
     def _parts(self) -> dict[str, Item]:

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from karmic_sim.base.errors import StoreError
+from karmic_sim.base.files import UNFINISHED, NumberedFiles, discard, write_whole
+from karmic_sim.results import netcdf
 from karmic_sim.results.records import Records
-from karmic_sim.store import lock, netcdf
-from karmic_sim.store.files import UNFINISHED, NumberedFiles, discard, write_whole
+from karmic_sim.store import lock
 from karmic_sim.store.shards import Shard
 
 if TYPE_CHECKING:

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 from karmic_sim.base.errors import SpecificationError, StoreError
 from karmic_sim.base.memory import require_memory
 from karmic_sim.base.validation import whole_number
+from karmic_sim.results import netcdf
 from karmic_sim.results.layout import assemble, cell_keys, drop_unneeded
 from karmic_sim.results.records import WIDTH, Records, Status
-from karmic_sim.store import netcdf
 from karmic_sim.store.folder import MARKER, Store
 from karmic_sim.store.history import join_layouts
 from karmic_sim.store.provenance import with_provenance

@@ -10,7 +10,7 @@ from scipy import integrate, optimize, stats
 import karmic_sim as km
 from karmic_sim.claims.paper import bayes_rule, counterexample, estimation
 from karmic_sim.claims.registry import CLAIMS
-from karmic_sim.store.netcdf import to_bytes
+from karmic_sim.results.netcdf import to_bytes
 
 SIZES = [2**k for k in range(8, 15)]
 

@@ -29,7 +29,7 @@ def _stated(fact: Callable[[CellView], float], text: str, subject: str, quality:
 def rule(kind: str) -> Assumption:
     return Assumption(
         f"the {kind} rule",
-        lambda cell: None if cell["rule_kind"] == kind else f"the rule is not {kind}",
+        lambda cell: None if cell.rule_kind == kind else f"the rule is not {kind}",
     )
 
 
@@ -58,6 +58,16 @@ def _lacks_integrability(cell: CellView) -> str | None:
     if cell.estimator.well_specified != 1:
         # A smoother's estimate has flat spots, and atoms where it is clipped.
         return "the characteristic function of the estimate is not known to be integrable"
+    return None
+
+
+def _lacks_smoothness(cell: CellView) -> str | None:
+    if cell.law.linear_fractional == 1:
+        return None
+    if cell.law.concave != 1:
+        return "the metric is neither linear-fractional nor concave"
+    if cell.law.smooth_at_optimum != 1:
+        return "the metric is not known to be twice differentiable at the Bayes rule"
     return None
 
 
@@ -118,6 +128,16 @@ FRACTIONAL_OR_CONCAVE = Assumption(
         None
         if cell.law.linear_fractional == 1 or cell.law.concave == 1
         else "the metric is neither linear-fractional nor concave"
+    ),
+)
+SMOOTH_METRIC = Assumption(
+    "a metric that is linear-fractional, or concave and twice differentiable at the optimum",
+    _lacks_smoothness,
+)
+NO_ATOM = Assumption(
+    r"no atom of $\eta(X)$ at $\delta^*$",
+    lambda cell: (
+        "η has an atom at δ*, which a coin must split" if cell.law.needs_a_coin == 1 else None
     ),
 )
 WELL_SPECIFIED = _stated(

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from karmic_sim.claims.base import Claim, Text
+from karmic_sim.claims.base import LimitClaim, Text
 from karmic_sim.claims.decisions import judge_exact_slope, judge_inequality
 from karmic_sim.claims.findings import Curve, Evidence, Finding
 from karmic_sim.claims.paper import assumptions as needs
@@ -18,6 +18,7 @@ from karmic_sim.claims.view import cells
 from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.settings import Setting, Settings
 from karmic_sim.metrics.checks import DIP_TOLERANCE, deepest_dip
+from karmic_sim.results.view import Results
 
 THRESHOLDS = special.expit(np.linspace(-7, 7, 281))
 _ROW_NOISE = 1e-4
@@ -50,18 +51,19 @@ def utility_curves(plan: Plan, results: xr.Dataset) -> xr.DataArray | None:
     return curves.where(known.notnull()).sel(labels) if gap < 1e-9 else None
 
 
-class BayesOptimality(Claim):
+class BayesOptimality(LimitClaim):
     id = "bayes_optimality"
     unused = ("tolerance", "min_n")
     text = Text(
         "No classifier beats the best threshold",
         r"Every classifier $f$, random or not, has $U(f) \le U(\eta > \delta^*)$",
+        "no classifier beats the best threshold on the true probability",
         "Theorem 3.1",
         r"The case “bands” cuts the range of $\eta$ into eight bands, and tries every rule that "
         "calls all, half or none of each band positive and is not a threshold. The case "
         "“simulated” tries every fitted rule.",
     )
-    assumptions = (needs.KARMIC,)
+    assumptions = (needs.KARMIC, needs.NO_ATOM)
 
     def curves(self, settings: Settings) -> dict[str, xr.Variable]:
         long_names = {
@@ -70,7 +72,7 @@ class BayesOptimality(Claim):
         }
         return self.over_settings(settings, _rivals, long_names)
 
-    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+    def judge(self, results: Results) -> Iterator[Finding]:
         what = "The largest gain over the Bayes rule"
         for cell in cells(results, self.own("gain")):
             [gains] = self.stored(cell, "gain")
@@ -108,21 +110,22 @@ def _rivals(setting: Setting) -> dict[str, Any]:
     }
 
 
-class BayesThreshold(Claim):
+class BayesThreshold(LimitClaim):
     id = "bayes_threshold"
     unused = ("tolerance", "min_n")
     text = Text(
         "The Bayes rule is a threshold at a fixed point",
         r"The best threshold $\delta^*$ solves $H(\delta) = 0$; the utility has the derivative "
         r"$V'(\delta) = H(\delta)\,p_\eta(\delta)$; and $V$ has a single peak",
+        "the best threshold solves a fixed-point equation",
         "Theorem 3.2, Lemma A.1, Proposition 3.1",
         "MCC is neither linear-fractional nor concave, and on some laws it has several peaks.",
     )
     assumptions = (needs.KARMIC, needs.FRACTIONAL_OR_CONCAVE)
-    sources: ClassVar[dict[str, str]] = {
-        "fixed point": "Theorem 3.2",
-        "derivative": "Lemma A.1",
-        "single peak": "Proposition 3.1",
+    lemmas: ClassVar[dict[str, tuple[str, str]]] = {
+        "fixed point": ("Theorem 3.2", text.gist),
+        "derivative": ("Lemma A.1", "the utility's slope in the threshold has the stated formula"),
+        "single peak": ("Proposition 3.1", "the utility has a single peak in the threshold"),
     }
 
     def curves(self, settings: Settings) -> dict[str, xr.Variable]:
@@ -135,7 +138,7 @@ class BayesThreshold(Claim):
         grid = self.along_points({"threshold": ("threshold", THRESHOLDS)})
         return grid | self.over_settings(settings, _compute, long_names)
 
-    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+    def judge(self, results: Results) -> Iterator[Finding]:
         for cell in cells(results, self.own("utility")):
             thresholds, utility = self.stored(cell, "threshold", "utility")
             root, best = np.array([[cell.law.bayes_threshold], [cell.law.bayes_utility]])
@@ -201,14 +204,16 @@ def _derivative_error(setting: Setting, density: Any, size: float) -> float:
     return float(beyond[usable].max() / np.abs(formula[usable]).max())
 
 
-class Margin(Claim):
+class Margin(LimitClaim):
     id = "margin"
     unused = ("min_n",)
     text = Text(
         "The margin condition",
         r"$P(|\eta - \delta^*| \le t) \asymp t^\alpha$, with $\alpha = 1$ in the Gaussian model",
-        "Lemma 6.2, and the construction of each family",
-        r"The slope is taken in $1/t$, so that a decay is negative as elsewhere.",
+        "each law has the margin exponent that it was built for",
+        "Lemma 6.2",
+        r"Each family is built to have its exponent. The slope is taken in $1/t$, so that a decay "
+        "is negative as elsewhere.",
     )
     assumptions = (needs.MARGIN,)
 
@@ -227,7 +232,7 @@ class Margin(Claim):
         long_names = {"width": "distance t from the Bayes threshold", "mass": "P(|η − δ*| ≤ t)"}
         return self.over_settings(settings, compute, long_names)
 
-    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+    def judge(self, results: Results) -> Iterator[Finding]:
         for cell in cells(results, self.own("mass")):
             widths, mass = self.stored(cell, "width", "mass")
             widths, mass = widths[np.isfinite(mass)], mass[np.isfinite(mass)]

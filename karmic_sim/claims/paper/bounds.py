@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from karmic_sim.base.errors import SpecificationError
-from karmic_sim.claims.base import Claim, Flaw, Text
+from karmic_sim.claims.base import Flaw, LimitClaim, Text
 from karmic_sim.claims.decisions import (
     judge_exact_slope,
     judge_inequality,
@@ -21,9 +21,12 @@ from karmic_sim.claims.paper import assumptions as needs
 from karmic_sim.claims.paper import counterexample
 from karmic_sim.claims.view import CellView, cells
 from karmic_sim.grid.settings import Settings
+from karmic_sim.results.view import Results
 
 _INTEGRATION_ERROR = 0.01
-_NO_UNIFORM_CONSTANT = Flaw("a gap in a proof", "these estimators")
+_NO_UNIFORM_CONSTANT = Flaw(
+    "it is false, so Theorem 5.1 needs the other proof that is given here", "these estimators"
+)
 _DISTANCES = {
     "l1": "L1 error",
     "ks": "KS distance",
@@ -33,7 +36,7 @@ _DISTANCES = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class DistanceBound(Claim):
+class DistanceBound(LimitClaim):
     """With `counterexample`, it is also judged on the estimate of `claims.counterexample`."""
 
     counterexample: bool = False
@@ -65,7 +68,7 @@ class LinearBound(DistanceBound):
     symbol: ClassVar[str]
     assumptions = (needs.INTEGRABLE,)
 
-    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+    def judge(self, results: Results) -> Iterator[Finding]:
         for cell in cells(results, self.variable):
             ratio = cell.series(self.variable, over="l1")
             fitted = ratio.from_size(self.min_n)
@@ -101,7 +104,9 @@ class KsBound(LinearBound):
         "The KS distance is bounded by the L1 error",
         r"$\mathrm{KS} = \sup_\delta |P(\eta > \delta) - P(\hat\eta > \delta)| "
         r"\le C\,\mathbb{E}\,|\hat\eta - \eta|$",
+        "the error in the scores' distribution is at most a constant times their mean error",
         "Lemma C.6",
+        "The supplement opens by calling $C$ an absolute constant. "
         r"No one constant serves all $\hat\eta$: the proof bounds an integral that diverges, and a "
         r"narrow bump on $\eta$ makes the ratio as large as one likes. What is true is "
         r"$\mathrm{KS} \le \sqrt{2 M L_1}$, where $M$ bounds the density of $\eta(X)$. For a given "
@@ -124,6 +129,7 @@ class ConfusionBound(LinearBound):
         "The confusion matrix moves no more than the L1 error",
         r"$\|C(\hat\eta > \delta) - C(\eta > \delta)\| \le c\,\mathbb{E}\,|\hat\eta - \eta|$ "
         r"for every $\delta$",
+        "the error in the confusion matrix is at most a constant times the scores' mean error",
         "Lemma C.3",
         r"It is derived from Lemma C.6 and fails with it: in general the distance is of order "
         r"$\sqrt{L_1}$. The gap in the proof of Theorem 5.1 can be closed, since Assumptions 2 and "
@@ -135,7 +141,7 @@ class ConfusionBound(LinearBound):
     symbol = r"$\|\Delta C\|$"
 
 
-class CharacteristicBound(Claim):
+class CharacteristicBound(LimitClaim):
     id = "characteristic_bound"
     unused = ("tolerance", "min_n")
     text = Text(
@@ -143,6 +149,7 @@ class CharacteristicBound(Claim):
         r"For every $T > 0$, $\mathrm{KS} \le \frac{1}{\pi} \int_{-T}^{T} "
         r"|\phi_1 - \phi_2| / |t|\,dt + "
         r"\frac{1}{2T} \int_{-T}^{T} (|\phi_1| + |\phi_2|)\,dt$",
+        "characteristic functions bound the gap between two distributions",
         "Lemma C.5",
         "This is Ushakov's inequality. It is checked, at the best $T$, on the very estimates that "
         "break Lemma C.6: the error there lies in a later step.",
@@ -161,7 +168,7 @@ class CharacteristicBound(Claim):
             }
         )
 
-    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+    def judge(self, results: Results) -> Iterator[Finding]:
         widths, ratios = self.stored(CellView(results, {}), "width", "ratio")
         what = "The largest ratio of KS to its bound"
         decision = judge_inequality(float(ratios.max()), 1.0, 1e-3, what)
@@ -177,12 +184,15 @@ class KsSqrtBound(DistanceBound):
         "The square-root bound on the KS distance",
         r"$\mathrm{KS} \le \sqrt{2 M\,\mathbb{E}\,|\hat\eta - \eta|}$, where $M$ bounds the "
         r"density of $\eta(X)$",
-        "karmic_sim, in place of Lemma C.6",
+        "the error in the scores' distribution is at most a constant times the square root of "
+        "their mean error",
+        "Bound in place of Lemma C.6",
+        is_new=True,
     )
     assumptions = (needs.BOUNDED_DENSITY,)
     measures = ("l1", "ks")
 
-    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+    def judge(self, results: Results) -> Iterator[Finding]:
         what, label = "The largest ratio of KS to its bound", r"KS / $\sqrt{2 M L_1}$"
         for cell in cells(results, "ks"):
             if not math.isfinite(cell.law.density_bound):
@@ -204,7 +214,7 @@ class KsSqrtBound(DistanceBound):
             yield Finding(self.id, "counterexample", {}, "largest ratio", decision, (), evidence)
 
 
-class MatchedMass(Claim):
+class MatchedMass(LimitClaim):
     id = "matched_mass"
     unused = ("tolerance", "min_n")
     text = Text(
@@ -212,11 +222,12 @@ class MatchedMass(Claim):
         r"If $P(\hat\eta > \delta') = P(\eta > \delta)$, then $|\mathbb{E}\,\hat\eta\,"
         r"1(\hat\eta > \delta') - \mathbb{E}\,\eta\,1(\eta > \delta)| \le "
         r"\mathbb{E}\,|\hat\eta - \eta|$",
+        "equally likely upper sets have nearly equal integrals",
         "Lemma C.4",
     )
     measures = ("matched_mass_ratio",)
 
-    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+    def judge(self, results: Results) -> Iterator[Finding]:
         for cell in cells(results, "matched_mass_ratio"):
             ratios, what = cell.values("matched_mass_ratio"), "The largest ratio of the gap to L1"
             found = _judge_largest(cell, "matched_mass_ratio", ratios, 1e-9, what, "gap / $L_1$")

@@ -9,7 +9,7 @@ import xarray as xr
 from scipy import special
 
 from karmic_sim.claims import regime
-from karmic_sim.claims.base import Claim, Flaw, Text
+from karmic_sim.claims.base import Flaw, LimitClaim, Text
 from karmic_sim.claims.decisions import judge_inequality, judge_slope, obstacle_to
 from karmic_sim.claims.findings import Curve, Decision, Evidence, Finding
 from karmic_sim.claims.paper import assumptions as needs
@@ -17,6 +17,7 @@ from karmic_sim.claims.view import CellView, cells
 from karmic_sim.distributions.gaussian import Gaussian
 from karmic_sim.distributions.tilted import gauss_panels
 from karmic_sim.grid.settings import Settings
+from karmic_sim.results.view import Results
 
 _MOMENT = 4
 _WIDEST_BAND = 0.1
@@ -24,21 +25,23 @@ _PRIORS = (0.01, 0.3, 0.5, 0.9)
 _HALF_SEPARATIONS = np.array([0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.5, 1.0, 2.0])
 
 
-class PointwiseTail(Claim):
+class PointwiseTail(LimitClaim):
     id = "pointwise_tail"
     text = Text(
         "The error at a point has a Gaussian tail",
         r"$P(|\hat\eta(x) - \eta(x)| \ge t) \le C_1 \exp(-C_2 a_n t^2)$",
+        "the estimate's error at one fixed point has a Gaussian tail",
         "Lemma D.3",
         r"With unknown constants, this says that each moment of $\sqrt{a_n}\,|\hat\eta(x) - "
-        r"\eta(x)|$ stays bounded. The fourth is tested, at a point of the Bayes boundary. "
+        r"\eta(x)|$ stays bounded. The fourth is tested, at one fixed point of the Bayes boundary. "
         "The bound is the paper's Assumption 4, which Lemma 6.3 takes from here for smoothers, and "
-        "Lemma 6.1 asserts for the MLE.",
+        "Lemma 6.1 asserts for the MLE. The proof of Lemma C.1 takes the same constants at almost "
+        "every point. This test does not check that, and for the MLE in two dimensions it fails.",
     )
     assumptions = (needs.ESTIMATION_RATE,)
     measures = ("pointwise_error",)
 
-    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+    def judge(self, results: Results) -> Iterator[Finding]:
         for cell in cells(results, "pointwise_error"):
             powers = cell.values("pointwise_error") ** _MOMENT
             norm = cell.series("pointwise_error", values=powers).root(_MOMENT)
@@ -53,11 +56,12 @@ class PointwiseTail(Claim):
             yield self.finding(cell, "simulated", "slope of the ratio", decision, evidence)
 
 
-class MleNormality(Claim):
+class MleNormality(LimitClaim):
     id = "mle_normality"
     text = Text(
         "The MLE is asymptotically normal",
         r"$\sqrt{n}\,(\hat\theta - \theta) \to N(0, I^{-1})$",
+        "the maximum-likelihood estimate is asymptotically normal",
         "Lemma 6.1",
         r"The proof says in words that the covariance is the inverse of the information, and its "
         r"printed formula omits the inverse. The words are tested: at the largest $n$, the law of "
@@ -66,7 +70,7 @@ class MleNormality(Claim):
     assumptions = (needs.WELL_SPECIFIED,)
     measures = ("wald_level",)
 
-    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+    def judge(self, results: Results) -> Iterator[Finding]:
         for cell in cells(results, "wald_level"):
             yield self.finding(cell, "simulated", "KS distance from χ²", *self._compare(cell))
 
@@ -130,12 +134,13 @@ def _distance_from_uniform(ordered: np.ndarray) -> float:
     return float(np.maximum(steps[1:] - ordered, ordered - steps[:-1]).max())
 
 
-class LogisticPosterior(Claim):
+class LogisticPosterior(LimitClaim):
     id = "logistic_posterior"
     unused = ("tolerance", "min_n")
     text = Text(
         "The Gaussian model has a logistic η",
         r"In the Gaussian model, $\eta(x) = \ell(x^\top \mu + \log(\kappa / (1 - \kappa)))$",
+        "in the Gaussian model the true probability is logistic",
         "Lemma D.1",
         "It is Bayes' rule, and is checked against the ratio of the two classes' densities.",
     )
@@ -149,7 +154,7 @@ class LogisticPosterior(Claim):
             }
         )
 
-    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+    def judge(self, results: Results) -> Iterator[Finding]:
         w, gaps = self.stored(CellView(results, {}), "w", "gap")
         decision = judge_inequality(float(gaps.max()), 0.0, 1e-12, "The largest gap")
         curves = (Curve("computed", w, gaps),)
@@ -181,19 +186,22 @@ def sharp_constant(half_separation: Any) -> Any:
     return (w * special.erf(w / math.sqrt(2)) + math.sqrt(2 / math.pi) * np.exp(-w * w / 2)) / 4
 
 
-class LogisticLipschitz(Claim):
+class LogisticLipschitz(LimitClaim):
     id = "logistic_lipschitz"
     unused = ("tolerance", "min_n")
     text = Text(
         "The logistic model is Lipschitz in its parameter",
         r"In the Gaussian model with $\|\mu\| = 2w$, "
         r"$\mathbb{E}\,|\ell(X\theta) - \ell(X\theta')| \le w\,\|\theta - \theta'\|$",
+        "the logistic model is Lipschitz, with the stated constant",
         "Lemma D.2",
         r"The proof takes $\mathbb{E}\,\|X\| \le w$, which is never so. In one dimension the sharp "
         r"constant is $\mathbb{E}\,|N(w, 1)|/4$, which exceeds $w$ when $w < 0.2036$. Only the "
         r"constant is wrong, so the rates that rest on the lemma stand. It is checked here in one "
         r"dimension, at $\theta' = 0$ with $\theta = 1$ and $\theta \to 0$.",
-        flaw=Flaw("a constant", "these separations"),
+        flaw=Flaw(
+            "its constant is false, and the rates that rest on it stand", "these separations"
+        ),
     )
 
     def curves(self, settings: Settings) -> dict[str, xr.Variable]:
@@ -209,7 +217,7 @@ class LogisticLipschitz(Claim):
             }
         )
 
-    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+    def judge(self, results: Results) -> Iterator[Finding]:
         w, unit, limit = self.stored(CellView(results, {}), "w", "unit", "limit")
         ratios = np.maximum(unit, limit) / w
         curves = (

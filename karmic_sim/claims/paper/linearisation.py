@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from karmic_sim.claims.base import Claim, Flaw, Text
+from karmic_sim.claims.base import Flaw, LimitClaim, Text
 from karmic_sim.claims.decisions import judge_limit
 from karmic_sim.claims.findings import Curve, Decision, Evidence, Finding
 from karmic_sim.claims.paper import assumptions as needs
 from karmic_sim.claims.paper.rates import plug_in_exponent
 from karmic_sim.claims.view import CellView, cells
 from karmic_sim.grid.settings import Setting, Settings
+from karmic_sim.results.view import Results
 
 _RANGE = (0.5, 1.5)
 _RATIO = "excess / $(C_G W)$"
@@ -30,18 +31,22 @@ def shifted_ratio(setting: Setting, shifts: np.ndarray) -> np.ndarray:
     return (bayes.utility - metric(confusion)) / (setting.facts.karmic_constant * disagreement)
 
 
-class ExcessLinearisation(Claim):
+class ExcessLinearisation(LimitClaim):
     id = "excess_linearisation"
     text = Text(
         "The excess is proportional to the disagreement",
         r"For large $n$ the excess of $\hat\eta > \delta^*$ lies between $\frac{1}{2} C_G W$ and "
         r"$\frac{3}{2} C_G W$",
-        "Lemma 5.1",
+        "a classifier's shortfall is proportional to its disagreement with the best one",
+        "Step (C.4) of Lemma 5.1",
         r"Step (C.4) is wrong for a curved metric, whose second-order term is of order "
         r"$W^{2\alpha/(1+\alpha)}$, not $W^2$. Under Assumption 2, $\alpha \ge 1$, so that costs "
-        r"a constant and no rate. The range is the one that (C.5) implies; the supplement prints "
-        r"none. The case “shift” takes $\hat\eta = \eta - t$ as $t \to 0$, by quadrature.",
-        flaw=Flaw("a constant", "these metrics and laws"),
+        r"a constant and no rate. The supplement does not state the lemma, so the range is the "
+        r"one that (C.5) implies. The case “shift” takes $\hat\eta = \eta - t$ as $t \to 0$, by quadrature.",
+        flaw=Flaw(
+            "the step is false for a curved metric, which costs only a constant",
+            "these metrics and laws",
+        ),
     )
     assumptions = (needs.KARMIC, needs.BOUNDED_HESSIAN, needs.BOUNDED_DENSITY)
     measures = ("disagreement",)
@@ -62,7 +67,7 @@ class ExcessLinearisation(Claim):
         long_names = {"shift": "t in the estimate η − t", "ratio": "its excess over C_G·W"}
         return self.over_settings(settings, compute, long_names)
 
-    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+    def judge(self, results: Results) -> Iterator[Finding]:
         for cell in cells(results, "excess", self.needed_rules):
             ratio = cell.series("excess", over="disagreement").times(1 / cell.law.karmic_constant)
             decision = judge_limit(ratio.from_size(self.min_n), _RANGE, "holds", self.tolerance)
@@ -97,13 +102,16 @@ def _judge_shift(shifts: np.ndarray, ratios: np.ndarray) -> Decision:
     return Decision(verdict, reason, 1.0, last, low, high, band=_RANGE)
 
 
-class PlugInConstant(Claim):
+class PlugInConstant(LimitClaim):
     id = "plug_in_constant"
     text = Text(
         "The constant of the plug-in rate",
         r"For the logistic MLE on $n_1$ rows, $C_G\,\mathbb{E}\,W \approx K n_1^{-(1+\alpha)/2}$ "
         r"with a known $K$. For a linear-fractional metric that is the mean excess at $\delta^*$",
-        "karmic_sim; the paper gives no constant",
+        "the rate at the best threshold has the predicted constant",
+        "Constant of Lemma 5.2",
+        "The paper gives no constant.",
+        is_new=True,
     )
     assumptions = (needs.WELL_SPECIFIED, needs.MARGIN)
     measures = ("disagreement",)
@@ -112,7 +120,7 @@ class PlugInConstant(Claim):
     def needed_rules(self) -> tuple[Any, ...]:
         return ("oracle",)
 
-    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+    def judge(self, results: Results) -> Iterator[Finding]:
         for cell in cells(results, "excess", self.needed_rules):
             if math.isnan(cell.estimator.disagreement_constant):
                 decision = Decision("inconclusive", "No constant is known here.")

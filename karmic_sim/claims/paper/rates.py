@@ -7,25 +7,28 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
-import xarray as xr
 
 from karmic_sim.base.errors import SpecificationError
 from karmic_sim.base.validation import as_list
-from karmic_sim.claims.base import Claim, Text
+from karmic_sim.claims.base import LimitClaim, Text
 from karmic_sim.claims.decisions import MIN_SEEDS, judge_slope
 from karmic_sim.claims.findings import Curve, Evidence, Finding
 from karmic_sim.claims.log_means import LogMeans
 from karmic_sim.claims.paper import assumptions as needs
 from karmic_sim.claims.view import CellView, cells, rule_positions
+from karmic_sim.results.names import N_LABEL, dimension_name
+from karmic_sim.results.outcome import Outcome
+from karmic_sim.results.view import Results
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rate(Claim):
+class Rate(LimitClaim):
     """The mean of `variable` is at most of order n^exponent·(log n)^power."""
 
     variable: ClassVar[str] = "excess"
     y_label: ClassVar[str] = "mean excess"
     least_seeds: ClassVar[int] = MIN_SEEDS
+    along: ClassVar[str] = "n"
 
     @abstractmethod
     def bound(self, cell: CellView) -> tuple[float, float]:
@@ -41,10 +44,10 @@ class Rate(Claim):
     def is_control(self, cell: CellView) -> bool:
         return False
 
-    def cells(self, results: xr.Dataset) -> Iterator[CellView]:
-        return cells(results, self.variable, self.needed_rules or None)
+    def cells(self, results: Results) -> Iterator[CellView]:
+        return cells(results, self.variable, self.needed_rules or None, self.along)
 
-    def judge(self, results: xr.Dataset) -> Iterator[Finding]:
+    def judge(self, results: Results) -> Iterator[Finding]:
         for cell in self.cells(results):
             exponent, power = self.bound(cell)
             series = self.series(cell).from_size(0)
@@ -58,14 +61,15 @@ class Rate(Claim):
             )
             curves = [series.curve()]
             if not math.isnan(exponent):
-                shape = fitted.sizes**exponent * np.log(fitted.sizes) ** power
+                shape = fitted.sizes**exponent * (np.log(fitted.sizes) ** power if power else 1)
                 curves.append(fitted.guide("predicted rate", shape))
             if not math.isnan(constant := self.constant(cell)):
                 asymptote = constant * cell.training_sizes(series) ** plug_in_exponent(cell)
                 curves.append(
                     Curve("asymptote, nothing fitted", series.sizes, asymptote, "constant")
                 )
-            evidence = Evidence("sample size $n$", self.y_label, tuple(curves))
+            x_label = N_LABEL if self.along == "n" else dimension_name(self.along)
+            evidence = Evidence(x_label, self.y_label, tuple(curves))
             found = self.finding(cell, "simulated", "slope", decision, evidence)
             yield replace(found, is_control=self.is_control(cell))
 
@@ -89,7 +93,7 @@ class RuleRate(Rate):
         return self.rules
 
     def is_control(self, cell: CellView) -> bool:
-        return cell["rule_kind"] != self.covers
+        return cell.rule_kind != self.covers
 
 
 def plug_in_exponent(cell: CellView) -> float:
@@ -97,7 +101,7 @@ def plug_in_exponent(cell: CellView) -> float:
 
 
 def _excess_constant(cell: CellView) -> float:
-    exact = cell.law.linear_fractional == 1 and cell["rule_kind"] in ("oracle", "bisection")
+    exact = cell.law.linear_fractional == 1 and cell.rule_kind in ("oracle", "bisection")
     return cell.law.karmic_constant * cell.estimator.disagreement_constant if exact else math.nan
 
 
@@ -106,6 +110,7 @@ class EstimationRate(Rate):
     text = Text(
         "The estimate converges",
         r"$\mathbb{E}\,|\hat\eta - \eta| \lesssim a_n^{-1/2}$",
+        "the estimated probabilities converge at the estimator's rate",
         "Lemma C.1",
     )
     assumptions = (needs.ESTIMATION_RATE,)
@@ -122,6 +127,7 @@ class SupNormRate(Rate):
     text = Text(
         "The estimate converges uniformly",
         r"$\sup_x |\hat\eta(x) - \eta(x)| \lesssim n^{-\beta/(2\beta+d)} \sqrt{\log n}$",
+        "a smoother converges uniformly",
         "Lemma D.4",
     )
     assumptions = (needs.ESTIMATION_RATE, needs.ROUGH)
@@ -139,6 +145,7 @@ class DisagreementRate(Rate):
         "The plug-in rule disagrees little with the Bayes rule",
         r"$W = \mathbb{E}\,|\eta - \delta^*|\,1(f \ne f^*)$ has "
         r"$\mathbb{E}\,W \lesssim a_n^{-(1+\alpha)/2}$",
+        "the disagreement with the best classifier falls at the predicted rate",
         "Lemma C.2",
     )
     assumptions = (needs.ESTIMATION_RATE, needs.MARGIN)
@@ -159,9 +166,12 @@ class ConfusionRate(Rate):
         "The confusion matrix converges at the estimator's rate",
         r"At a fixed $\delta$, $\mathbb{E}\,\|C(\hat\eta > \delta) - C(\eta > \delta)\|^2 "
         r"\lesssim 1/a_n$",
-        "karmic_sim, in place of Lemma C.3",
+        "the confusion matrix converges at the estimator's rate",
+        "Bound in place of Lemma C.3",
         r"It follows from Assumptions 2 and 4, and is the rate that the proof of Theorem 5.1 takes "
-        r"from Lemma C.3. It is tested at $\delta^*$.",
+        r"from Lemma C.3. It is tested at $\delta^*$. The derivation takes the constants of "
+        "Assumption 4 to hold at every point, so as written it misses the Gaussian model.",
+        is_new=True,
     )
     assumptions = (needs.ESTIMATION_RATE, needs.BOUNDED_DENSITY)
     measures = ("confusion_shift",)
@@ -184,6 +194,8 @@ class PlugInRate(RuleRate):
     text = Text(
         "The excess at the Bayes threshold",
         r"The rule $\hat\eta > \delta^*$ has excess $\lesssim a_n^{-(1+\alpha)/2}$",
+        "a classifier that is told the best threshold approaches the best possible one at the "
+        "predicted rate",
         "Lemma 5.2",
         r"Its proof passes through a wrong step of Lemma 5.1, but the lemma is true: a bounded "
         r"density means $\alpha \ge 1$, and there the metric's curvature does not change the rate.",
@@ -205,10 +217,12 @@ class CurvedPlugInRate(RuleRate):
     text = Text(
         "The excess at the Bayes threshold, at any margin",
         r"The rule $\hat\eta > \delta^*$ has excess $\lesssim a_n^{-\min(\alpha,\,(1+\alpha)/2)}$",
-        "karmic_sim, beyond Lemma 5.2",
+        "a slower rate holds at the best threshold for any metric and margin",
+        "Extension of Lemma 5.2",
         r"It needs no bounded density, and is Lemma 5.2 for $\alpha \ge 1$. For $\alpha < 1$ it is "
         r"an upper bound that not every estimator attains, and a linear-fractional metric keeps "
         r"the faster rate.",
+        is_new=True,
     )
     assumptions = _ORACLE_NEEDS
     covers = "oracle"
@@ -224,6 +238,7 @@ _BISECTION_NEEDS = (
     needs.HELD_OUT,
     needs.ESTIMATION_RATE,
     needs.QUASI_CONCAVE,
+    needs.SMOOTH_METRIC,
     needs.BOUNDED_DENSITY,
     needs.POSITIVE_DENSITY,
 )
@@ -235,9 +250,12 @@ class TwoStepRate(RuleRate):
     text = Text(
         "The excess of the two-step classifier",
         r"The excess is $\lesssim \max(\log n / n,\; \log a_n / a_n,\; a_n^{-(1+\alpha)/2})$",
+        "the two-step classifier approaches the best possible one at the predicted rate",
         "Theorem 5.1",
         "Its proof uses Lemma C.3, which is false in general. A bound that is true under the "
-        "theorem's assumptions closes that gap, so the rate stands.",
+        "theorem's assumptions closes that gap, so the rate stands. The proof also uses Lemma "
+        "5.2, a bound on a mean, as one of high probability, and it cites an Assumption 6 that the "
+        "supplement never states.",
     )
     assumptions = (*_BISECTION_NEEDS, needs.MARGIN)
     covers = "bisection"
@@ -257,14 +275,15 @@ class TwoStepTail(TwoStepRate):
         "The upper tail of the two-step classifier's excess",
         r"The 95% quantile of the excess is "
         r"$\lesssim \max(\log n / n,\; \log a_n / a_n,\; a_n^{-(1+\alpha)/2})$",
-        "Theorem 5.1",
+        "the two-step classifier keeps that rate in 95% of samples",
+        "Theorem 5.1, tail",
         "The theorem is stated with high probability, which a mean does not test.",
     )
     y_label = "95% quantile of the excess"
     least_seeds = 80
 
     def series(self, cell: CellView) -> LogMeans:
-        return cell.series("excess", quantile=0.95)
+        return cell.series(Outcome("excess", summary=0.95))
 
     def constant(self, cell: CellView) -> float:
         return math.nan
@@ -277,6 +296,7 @@ class ThresholdRate(RuleRate):
         "The cost of searching for the threshold",
         r"$|U(\hat\eta > \delta^*) - U(\hat\eta > \hat\delta)| \lesssim \log \tilde n / \tilde n$, "
         r"where $\tilde n = \min(n, a_n)$",
+        "the cost of searching for the threshold falls at the predicted rate",
         "Lemma 5.3",
         "Lemma C.7 is a step of its proof, and has no test of its own.",
     )
@@ -297,5 +317,5 @@ class ThresholdRate(RuleRate):
         change = np.abs(cell.values("excess") - oracle.values("excess"))
         return cell.series("excess", values=change, beside=oracle)
 
-    def cells(self, results: xr.Dataset) -> Iterator[CellView]:
+    def cells(self, results: Results) -> Iterator[CellView]:
         return cells(results, "excess", self.rules if rule_positions(results, "oracle") else ())

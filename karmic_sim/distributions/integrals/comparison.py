@@ -12,6 +12,7 @@ from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.performance import Integral, Statistic, integrated
 from karmic_sim.distributions.integrals.points import Nodes
 from karmic_sim.distributions.integrals.population import Population
+from karmic_sim.distributions.law import take
 from karmic_sim.metrics.base import Confusion, Metric
 
 _ROUNDED = 20.0
@@ -108,15 +109,16 @@ class Comparison:
         """A measure of the predictions, with its standard error."""
         return integrated(statistic, *self._log_odds())
 
-    def expect(self, function: Callable[[np.ndarray, np.ndarray], Any]) -> float:
-        """E function(η(X), η̂(X))."""
+    def expect(self, function: Callable[[np.ndarray, np.ndarray, Any], Any]) -> float:
+        """E function(η(X), η̂(X), X), with X in the law's own form."""
         nodes, estimate = self._even()
-        return float(np.sum(nodes.weights * function(nodes.eta.copy(), estimate.copy())))
+        values = function(nodes.eta.copy(), estimate.copy(), nodes.features)
+        return float(np.sum(nodes.weights * np.asarray(values)))
 
     @shared
     def l1(self) -> float:
         """E|η̂ − η|."""
-        return self.expect(lambda eta, estimate: np.abs(estimate - eta))
+        return self.expect(lambda eta, estimate, _: np.abs(estimate - eta))
 
     @shared
     def ks(self) -> float:
@@ -235,4 +237,5 @@ class PartComparison(Comparison):
             array.reshape(nodes.groups, -1)[self._part]
             for array in (nodes.eta, nodes.weights, values)
         )
-        return Nodes(None, eta, weights * nodes.groups, 1), values
+        features = take(nodes.features, slice(self._part * len(eta), (self._part + 1) * len(eta)))
+        return Nodes(features, eta, weights * nodes.groups, 1), values

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Collection
 from dataclasses import KW_ONLY, dataclass, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -18,6 +19,7 @@ from karmic_sim.base.errors import (
     unknown,
 )
 from karmic_sim.base.links import LINKS
+from karmic_sim.base.text import Words
 from karmic_sim.base.validation import number_between
 from karmic_sim.estimators.base import FormulaEstimator
 from karmic_sim.estimators.glm.cases import Cases
@@ -168,6 +170,19 @@ class GLM(FormulaEstimator):
         if self.engine == "newton":
             return start
         return import_module(STATSMODELS).fit_from(start, cases)
+
+    @property
+    def title(self) -> str:
+        return LINKS[self.link].regression
+
+    def words(self, varied: Collection[str]) -> Words:
+        kind = "a GLM" if "link" in varied else self.title
+        phrase = f"{kind} on {self.terms_in_words(varied)}"
+        if "penalty" in varied:
+            return Words(phrase)
+        strength = f" of {self.strength:g}" if self.strength and "strength" not in varied else ""
+        how = {"firth": "with Firth's penalty", "ridge": f"with a ridge penalty{strength}"}
+        return Words(f"{phrase}, fitted {how.get(self.penalty or '', 'by maximum likelihood')}")
 
     def load_libraries(self) -> None:
         """Import what `fit` will need."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from dataclasses import KW_ONLY, dataclass, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -10,7 +11,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from karmic_sim.base.errors import DataError, SpecificationError, unknown
+from karmic_sim.base.text import Words
 from karmic_sim.base.validation import number_between, whole_number
+from karmic_sim.base.words import value_in_words, with_details
 from karmic_sim.estimators.base import FormulaEstimator
 from karmic_sim.estimators.kernel.bandwidth import Bandwidth, Theory, checked_bandwidth, for_columns
 from karmic_sim.estimators.kernel.cross_validation import cross_validate
@@ -156,6 +159,30 @@ class _KernelEstimator(FormulaEstimator):
             if isinstance(self.bandwidth, tuple):
                 for_columns(self.bandwidth, 0, plain)
 
+    def words(self, varied: Collection[str]) -> Words:
+        rate = r"of order $n^{-1/(2\beta+d)}$"
+        named = {
+            "theory": rate,
+            "cv": "chosen by leave-one-out cross-validation",
+            "None": f"{rate} where that is known, and otherwise cross-validated",
+        }
+        bandwidth = named.get(str(self.bandwidth), f"of {value_in_words(self.bandwidth)}")
+        details = {
+            "degree": f"degree {self._degree}",
+            "kernel": f"the {self.kernel.title()} kernel",
+            "bandwidth": "a bandwidth that depends on $n$"
+            if callable(self.bandwidth)
+            else f"a bandwidth {bandwidth}",
+        }
+        if not self._degree:
+            del details["degree"]
+        if self.scale is not None:
+            details["scale"] = f"a factor of {self.scale:g} on it"
+        on = self.terms_in_words(varied)
+        phrase = f"the {self.title} smoother on {on}{with_details(details, varied)}"
+        symbols = r"Here $\beta$ is the smoothness of $\eta$, and $d$ the number of features."
+        return Words(phrase, symbols if rate in phrase else "")
+
     def load_libraries(self) -> None:
         """Import what `fit` and `predict` will need."""
         import_module("scipy.spatial")
@@ -192,6 +219,8 @@ class NadarayaWatson(_KernelEstimator):
     >>> fit.predict(pd.DataFrame({"x": [-2.0, 2.5]})).round(1).tolist()
     [0.0, 1.0]
     """
+
+    title = "Nadaraya–Watson"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,21 +5,24 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from karmic_sim.base.names import file_name
 from karmic_sim.claims.findings import Finding
 from karmic_sim.reporting.charts.model import MAX_PANELS, Chart, Panel, Trace, faceted
-from karmic_sim.reporting.display import shown
-from karmic_sim.reporting.markup import from_tex, to_plain
-from karmic_sim.reporting.wording import cell_name, label, left_out, levels, varying
-from karmic_sim.results.variables import OWN
+from karmic_sim.reporting.charts.outcomes import plotted
+from karmic_sim.reporting.markup import to_plain
+from karmic_sim.results.names import cell_name, label, levels, throughout, varying
+from karmic_sim.results.variables import CONTENDER
 
 _VERDICT_STYLES = {"tight": 0, "holds": 2, "loose": 3, "inconclusive": 1, "violated": 4}
 _FOREST_ROWS = 40
+UNJUDGED = ""
+"""The claim of a slope that is only fitted."""
 OUTSIDE = "outside the assumptions"
 GUIDES = (
     " A dashed line is the predicted rate, from the first fitted point of its colour; the theory "
-    "allows a faster fall. The numbers are the fitted slopes, with the predicted powers of $n$ in "
+    "allows a faster fall. The numbers are the fitted slopes, with the predicted powers in "
     "brackets."
 )
 ASYMPTOTE = (
@@ -33,62 +36,68 @@ _CASES = {
 }
 
 
-def evidence(
-    claim: str,
-    title: str,
-    findings: Sequence[Finding],
-    hue: Sequence[str] = ("alpha", "estimator", "threshold_rule"),
-) -> Iterator[Chart]:
-    """One chart for each pair of axes that the claim's findings use."""
+def evidence(name: str, caption: str, findings: Sequence[Finding]) -> Iterator[Chart]:
+    """One chart for each pair of axes that a claim's findings use."""
     groups: dict[tuple[str, str, bool, bool], list[Finding]] = {}
     for finding in findings:
-        if finding.claim == claim and (it := finding.evidence):
-            axes = (it.x_label, it.y_label, it.x_log, it.y_log)
-            groups.setdefault(axes, []).append(finding)
+        if it := finding.evidence:
+            groups.setdefault((it.x_label, it.y_label, it.x_log, it.y_log), []).append(finding)
     for at, ((x_label, y_label, x_log, y_log), group) in enumerate(groups.items()):
         curves = [curve for found in group if found.evidence for curve in found.evidence.curves]
-        case = group[0].case
-        is_guided = any(curve.role == "predicted" for curve in curves)
-        caption = title + _CASES.get(case, "") * (is_guided or case != "counterexample")
-        if any(curve.low is not None for curve in curves):
-            caption += " Bands are 95% Monte Carlo limits."
-        if any(map(_slopes, group)):
-            caption += GUIDES + log_factor(map(Trace.of, curves))
-        if any(curve.role == "constant" for curve in curves):
-            caption += ASYMPTOTE
-        if case == "simulated":
-            caption += left_out(sum(found.decision.n_failed for found in group))
-        name = file_name(claim) + (f"-{file_name(case)}" if at else "")
+        case, own = group[0].case, caption
+        if case != "counterexample" or any(curve.role == "predicted" for curve in curves):
+            own += _CASES.get(case, "")
+        if not curves or any(curve.low is not None for curve in curves):
+            own += " Limits are 95% Monte Carlo limits."
+        if case == "simulated" and any(found.decision.n_failed for found in group):
+            own += " Replications that have no value are left out."
+        suffix = f"-{file_name(case)}" if at else ""
+        chart = Chart(file_name(name) + suffix, own, x_label, y_label, [], hollow=OUTSIDE)
+        if not curves:
+            yield replace(_estimates(chart, group), name=chart.name)
+            continue
+        is_one_each = sum(curve.role == "measured" for curve in curves) <= len(group)
         chart = faceted(
-            Chart(name, caption, from_tex(x_label), _axis_name(y_label), [], hollow=OUTSIDE),
+            chart,
             [(found.cell, found) for found in group],
             traces_of,
-            hue=hue,
-            among=(found.cell for found in findings),
-            overlay=sum(curve.role == "measured" for curve in curves) <= len(group),
+            hue=(("case",), ("alpha",), CONTENDER) if is_one_each else (),
+            among=[found.cell for found in findings],
             x_log=x_log,
             y_log=y_log,
         )
-        yield with_log_in_legend(chart) if any(map(_slopes, group)) else chart
+        yield with_guides_explained(chart)
 
 
-def log_factor(traces: Iterable[Trace]) -> str:
-    """A sentence for guides that are not straight, since they are flatter than their power."""
-    sentence = r" A factor of $\log n$ in the rate makes its line flatter than that power."
-    return sentence if any(map(_is_bent_guide, traces)) else ""
+def _estimates(chart: Chart, findings: list[Finding]) -> Chart:
+    """For a claim on a level, each check's estimate beside the bound."""
+    frame = pd.DataFrame(vars(found.decision) for found in findings)
+    frame["n_used"] = frame["seeds"] - frame["n_failed"]
+    edges = zip(("claimed least", "claimed most"), findings[0].decision.band, strict=True)
+    lines = {name: edge for name, edge in edges if math.isfinite(edge)}
+    return plotted(chart, [found.cell for found in findings], frame, lines, log=False)
 
 
-def with_log_in_legend(chart: Chart) -> Chart:
-    """The figure itself then says why a guide is flatter than the slope that is printed."""
-    if not any(map(_is_bent_guide, chart.traces)):
-        return chart
+def with_guides_explained(chart: Chart) -> Chart:
+    """A guide with a factor of log n is flatter than the slope that is printed, so its key says so."""
+    caption = chart.caption
+    drawn = [trace for trace in chart.traces if np.isfinite(trace.y).any()]
+    if any(trace.slopes[1:] for trace in drawn):
+        caption += GUIDES
+    elif any(trace.slopes for trace in drawn):
+        caption += " The numbers are the fitted slopes."
+    if any(trace.role == "constant" for trace in drawn):
+        caption += ASYMPTOTE
+    if not any(trace.slopes for trace in drawn) or not any(map(_is_bent_guide, drawn)):
+        return replace(chart, caption=caption)
 
     def named(trace: Trace) -> Trace:
         is_guide = trace.role == "predicted"
         return replace(trace, label=f"{trace.label}, log factor included") if is_guide else trace
 
+    caption += " A logarithmic factor in the rate makes its line flatter than that power."
     panels = [replace(panel, traces=list(map(named, panel.traces))) for panel in chart.panels]
-    return replace(chart, panels=panels)
+    return replace(chart, caption=caption, panels=panels)
 
 
 def _is_bent_guide(trace: Trace) -> bool:
@@ -97,16 +106,8 @@ def _is_bent_guide(trace: Trace) -> bool:
     return bool(np.ptp(np.diff(np.log(trace.y)) / np.diff(np.log(trace.x))) > 1e-6)
 
 
-def _axis_name(text: str) -> str:
-    """A user's claim names its variable as the code does."""
-    kind, _, variable = text.partition(" ")
-    if kind == "mean" and variable.isidentifier():
-        return f"mean {shown('variable', variable)}"
-    return "KS distance" if text == "KS" else from_tex(text)
-
-
 def _slopes(finding: Finding) -> tuple[float, ...]:
-    if finding.quantity != "slope" or not slopes_in_n([finding]):
+    if finding.quantity != "slope" or not _has_slope(finding):
         return ()
     return tuple(filter(math.isfinite, (finding.decision.estimate, finding.decision.predicted)))
 
@@ -125,33 +126,31 @@ def traces_of(finding: Finding) -> Iterator[Trace]:
             verdict, slopes = finding.decision.verdict, _slopes(finding)
             trace = replace(trace, hollow=bool(finding.unmet), verdict=verdict, slopes=slopes)
         measured += curve.role == "measured"
-        if curve.role == "predicted" and slopes_in_n([finding]):
+        if curve.role == "predicted" and _has_slope(finding):
             # Through the middle of the points, a bound that is met would seem broken at one end.
             heights = curves[0].y[np.isin(curves[0].x, curve.x)] / curve.y
             trace = replace(trace, y=curve.y * heights[np.isfinite(heights).argmax()])
         yield trace
 
 
-def slopes_in_n(findings: Sequence[Finding]) -> list[Finding]:
-    return [
-        found
-        for found in findings
-        if found.case == "simulated"
-        and found.quantity.startswith("slope")
-        and math.isfinite(found.decision.estimate)
-    ]
+def _has_slope(finding: Finding) -> bool:
+    return bool(finding.along) and math.isfinite(finding.decision.estimate)
+
+
+def slopes_in_n(findings: Iterable[Finding]) -> list[Finding]:
+    return [found for found in findings if found.along == "n" and _has_slope(found)]
 
 
 def forest(findings: Sequence[Finding], titles: Mapping[str, str]) -> Iterator[Chart]:
-    """A panel for each claim and a row for each cell. Without `titles`, no claim judges them."""
-    judged = bool(titles)
+    """A panel for each claim, by its title, and a row for each cell."""
+    judged = any(found.claim != UNJUDGED for found in findings)
     claims: dict[str, list[Finding]] = {}
     for found in slopes_in_n(findings):
         claims.setdefault(found.claim, []).append(found)
     # Claims on one rule share their rows; a claim on several has rows, and so a chart, of its own.
     layouts: dict[tuple[str, ...], list[str]] = {}
     for claim, group in claims.items():
-        own = varying(found.cell for found in group) or ["estimator", "threshold_rule"]
+        own = varying([found.cell for found in group]) or CONTENDER
         layouts.setdefault(tuple(own), []).append(claim)
     caption = "Slopes in $n$ on log-log axes, with 95% limits."
     if judged:
@@ -159,13 +158,13 @@ def forest(findings: Sequence[Finding], titles: Mapping[str, str]) -> Iterator[C
     for dims, members in layouts.items():
         group = [found for claim in members for found in claims[claim]]
         names = list(dict.fromkeys(cell_name(found.cell, dims) for found in group))
-        note = left_out(sum(found.decision.n_failed for found in group))
+        note = throughout([found.cell for found in group])
         size = math.ceil(len(names) / math.ceil(len(names) / _FOREST_ROWS))
         for start in range(0, len(names), size):
             rows = names[start : start + size]
             panels = [
                 Panel(
-                    titles.get(claim) or _rule_name(claim, claims[claim]),
+                    titles.get(claim, ""),
                     _intervals(claims[claim], dims, rows, judged),
                     False,
                     False,
@@ -185,14 +184,6 @@ def forest(findings: Sequence[Finding], titles: Mapping[str, str]) -> Iterator[C
                 hollow=OUTSIDE,
                 unshown=len(panels[MAX_PANELS:]),
             )
-
-
-def _rule_name(rule: str, findings: Sequence[Finding]) -> str:
-    """Whole methods have no rule to be called by."""
-    if rule != OWN:
-        return label(rule, "threshold_rule")
-    first, *others = levels(found.cell for found in findings)["estimator"]
-    return "whole methods" if others else label(first, "estimator")
 
 
 def _intervals(
@@ -215,7 +206,8 @@ def _intervals(
         style = _VERDICT_STYLES.get(verdict, 0)
         traces.append(Trace(verdict, x, at, "interval", low, high, style, outside))
     if np.isfinite(predicted).any():
-        traces += [Trace("", predicted, y, "band", fast, slow)] * judged
+        if judged:
+            traces.append(Trace("", predicted, y, "band", fast, slow))
         traces.append(Trace("predicted", predicted, y, "mark"))
     return traces
 
@@ -229,13 +221,13 @@ def exponents(findings: Sequence[Finding], titles: Mapping[str, str]) -> Iterato
     items = []
     for group in series.values():
         # A rule that is a claim's only one tells nothing more than the claim's name.
-        rules = varying(found.cell for found in rates if found.claim == group[0].claim)
-        cell = {"case": to_plain(titles.get(group[0].claim, group[0].claim))} | {
+        rules = varying([found.cell for found in rates if found.claim == group[0].claim])
+        cell = {"case": to_plain(titles.get(group[0].claim, ""))} | {
             dim: value
             for dim, value in group[0].cell.items()
             if dim != "alpha" and (dim != "threshold_rule" or dim in rules)
         }
-        if "alpha" in varying(found.cell for found in group):
+        if "alpha" in varying([found.cell for found in group]):
             items.append((cell, group))
 
     def traces(group: list[Finding]) -> Iterator[Trace]:
@@ -248,8 +240,7 @@ def exponents(findings: Sequence[Finding], titles: Mapping[str, str]) -> Iterato
 
     if items:
         caption = r"The measured exponent of $n$, with 95% limits, and the predicted one, over α."
-        caption += left_out(sum(found.decision.n_failed for _, group in items for found in group))
         ticks = {at: label(at) for at in sorted(levels(found.cell for found in rates)["alpha"])}
         chart = Chart("exponents", caption, "margin exponent α", "exponent", [], x_ticks=ticks)
-        hue = ("metric", "threshold_rule", "estimator", "distribution")
+        hue = (("metric",), CONTENDER, ("distribution",))
         yield faceted(chart, items, traces, hue=hue, x_log=False, y_log=False)

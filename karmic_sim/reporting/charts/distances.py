@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-import xarray as xr
 
 from karmic_sim.claims.paper.counterexample import DENSITY_BOUND
 from karmic_sim.claims.view import CellView
-from karmic_sim.reporting.charts.excess import labelled_cells
 from karmic_sim.reporting.charts.model import Chart, Panel, Trace, faceted
-from karmic_sim.reporting.outcome import absent
+from karmic_sim.reporting.charts.rates import labelled_cells
+from karmic_sim.results.variables import CONTENDER
+from karmic_sim.results.view import Results
 
 
-def ks_against_l1(results: xr.Dataset) -> Iterator[Chart]:
-    if "ks" not in results or "l1" not in results:
+def ks_against_l1(results: Results) -> Iterator[Chart]:
+    if "ks" not in results.variables or "l1" not in results.variables:
         return
 
     def traces(cell: CellView) -> Iterator[Trace]:
@@ -26,14 +26,14 @@ def ks_against_l1(results: xr.Dataset) -> Iterator[Chart]:
         "The mean KS distance against the mean $L_1$ error, as $n$ grows to the left, with 95% "
         "limits. The linear bound has no known constant, so it is drawn through the first point: "
         "it fails where a curve draws away above it. The square-root bound has nothing fitted, and "
-        f"is drawn where the density of η has a known bound $M$.{absent(results, 'ks')}"
+        "is drawn where the density of η has a known bound $M$."
     )
     chart = Chart("ks", caption, "$L_1$ error", "KS distance", [])
-    items = labelled_cells(results, "ks") if results.sizes["n"] > 1 else []
-    chart = faceted(chart, items, traces, hue=("alpha", "estimator"))
+    items = labelled_cells(results, "ks") if len(results.labels("n")) > 1 else []
+    chart = faceted(chart, items, traces, hue=(("alpha",), CONTENDER))
     for claim in ("ks_bound", "ks_sqrt_bound"):
-        if f"{claim}__ks" in results:
-            l1, ks = (results[f"{claim}__{name}"].values for name in ("l1", "ks"))
+        if f"{claim}__ks" in results.data:
+            l1, ks = (results.data[f"{claim}__{name}"].values for name in ("l1", "ks"))
             bump = Trace("counterexample", l1, ks), *_bounds(l1, ks, DENSITY_BOUND)
             panels = [replace(panel, title=panel.title or "simulated") for panel in chart.panels]
             panels.insert(0, Panel("counterexample, as ε shrinks", list(bump)))

@@ -5,21 +5,20 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
 
 import numpy as np
+import pandas as pd
 
+from karmic_sim.base.text import counted
 from karmic_sim.claims.findings import Curve
-from karmic_sim.reporting.markup import from_tex
-from karmic_sim.reporting.wording import (
-    Labels,
-    cell_name,
-    counted,
-    levels,
-    setting,
-    throughout,
-)
+from karmic_sim.results.names import cell_name, levels, throughout, varying
+from karmic_sim.results.variables import CONTENDER
+from karmic_sim.results.view import Labels
 
 STYLES = 6
 MAX_PANELS = 36
-N_LABEL = "sample size $n$"
+_HUES = (CONTENDER, ("threshold_rule",), ("estimator",), ("alpha",))
+_POINT = ("role", "x", "y", "low", "high")
+_DATA = ("measured", "points", "curve", "interval")
+"""The roles of what was found, as against what the theory says."""
 
 Member = TypeVar("Member")
 Role = Literal[
@@ -54,10 +53,11 @@ class Trace:
     slopes: tuple[float, ...] = ()
     """To print in its colour: the fitted one, and then any that is predicted."""
     verdict: str = ""
+    cell: Labels = field(default_factory=dict)
 
     @classmethod
     def of(cls, curve: Curve) -> "Trace":
-        return cls(from_tex(curve.label), curve.x, curve.y, curve.role, curve.low, curve.high)
+        return cls(curve.label, curve.x, curve.y, curve.role, curve.low, curve.high)
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Panel:
     floor: float | None = None
     """Below it, y only places things, and has no ticks."""
     labels: Labels = field(default_factory=dict)
-    """Those that tell it from the chart's other panels."""
+    """The labels that tell it from the chart's other panels."""
 
     def extent(self, axis: str) -> np.ndarray:
         """The values that the axis has to show."""
@@ -87,7 +87,7 @@ class Panel:
 
     @property
     def is_empty(self) -> bool:
-        data = [t for t in self.traces if t.role in ("measured", "points", "curve", "interval")]
+        data = [t for t in self.traces if t.role in _DATA]
         shown = replace(self, traces=data)
         return not (shown.extent("x").size and shown.extent("y").size)
 
@@ -116,34 +116,51 @@ class Chart:
     def traces(self) -> list[Trace]:
         return [trace for panel in self.panels for trace in panel.traces]
 
+    @property
+    def frame(self) -> pd.DataFrame:
+        """A row for each point that it draws, with its labels and any limits."""
+        rows = [
+            {f"{dim}_parameter" if dim in _POINT else dim: at for dim, at in trace.cell.items()}
+            | dict(zip(_POINT, (trace.role, *point), strict=False))
+            for trace in self.traces
+            for point in zip(
+                *(it for it in (trace.x, trace.y, trace.low, trace.high) if it is not None),
+                strict=True,
+            )
+        ]
+        frame = pd.DataFrame(rows)
+        return frame.reindex(columns=[*(name for name in frame if name not in _POINT), *_POINT])
+
 
 def faceted(
     chart: Chart,
     items: Sequence[tuple[Labels, Member]],
     traces: Callable[[Member], Iterable[Trace]],
     *,
-    hue: Sequence[str] = ("threshold_rule", "alpha", "estimator"),
-    among: Iterable[Labels] = (),
-    insist: bool = False,
-    overlay: bool = True,
+    hue: Sequence[tuple[str, ...]] = _HUES,
+    among: Sequence[Labels] = (),
     x_log: bool = True,
     y_log: bool = True,
 ) -> Chart:
-    """The chart with its panels. One dimension is overlaid in colour, and the others facet.
+    """The chart with its panels. Some dimensions are overlaid in colour, and the others facet.
 
-    `hue` is the order of preference for that dimension, in which two labels yield to three unless
-    it should `insist`. Where the items are only some `among`
-    a study's cells, each label keeps the colour that it has there. Only what is shown is computed.
+    `hue` lists the choices for the colour, the first preferred; if it is empty nothing is overlaid.
+    Where the items are only some `among` a study's cells, each keeps the colour that it has there.
+    Only what is shown is computed.
     """
     cells = [cell for cell, _ in items]
-    found = levels(cells)
-    coloured, facets = _arrangement(found, hue if overlay else None, insist)
-    order = levels([*among, *cells]).get(coloured, [])
-    order = order if len(order) <= STYLES else found[coloured]
-    groups: dict[tuple[int, ...], dict[Any, tuple[Labels, Member]]] = {}
+    found, differing = levels(cells), varying(cells)
+    coloured = _coloured(cells, [*hue, *((dim,) for dim in differing if hue and dim != "case")])
+    facets = [dim for dim in differing if dim not in coloured]
+    across = [dim for dim in facets if len(found[dim]) in (3, 4)][-1:]
+    facets = [dim for dim in facets if dim not in across] + across
+    names = list(dict.fromkeys(cell_name(cell, coloured) for cell in (*among, *cells)))
+    if len(names) > STYLES:
+        names = list(dict.fromkeys(cell_name(cell, coloured) for cell in cells))
+    groups: dict[tuple[int, ...], list[tuple[Labels, Member]]] = {}
     for cell, item in items:
         key = tuple(found[dim].index(cell[dim]) if dim in cell else -1 for dim in facets)
-        groups.setdefault(key, {}).setdefault(cell.get(coloured), (cell, item))
+        groups.setdefault(key, []).append((cell, item))
 
     # A study's name is left out of the titles where the rest tells the panels apart.
     titled = [dim for dim in facets if dim != "study"]
@@ -151,54 +168,74 @@ def faceted(
         titled = facets
 
     panels: list[Panel] = []
-    empty = unshown = 0
-    for at, key in enumerate(sorted(groups)):
-        if len(panels) == MAX_PANELS:
-            unshown = len(groups) - at
-            break
+    empty = hidden = 0
+    for key in sorted(groups)[:MAX_PANELS]:
         drawn = []
-        for value, (_, item) in groups[key].items():
-            series = list(traces(item))
+        for cell, item in groups[key]:
+            series = [replace(trace, cell=cell) for trace in traces(item)]
             if Panel("", series, x_log, y_log).is_empty:
                 empty += 1
                 continue
-            for trace in series:
-                if value is not None:
-                    own = setting(coloured, value) if trace.role == "measured" else trace.label
-                    trace = replace(trace, label=own, style=order.index(value))
-                elif trace.role == "measured" and trace.style is None:
-                    trace = replace(trace, style=0)
-                drawn.append(trace)
-        cell = next(iter(groups[key].values()))[0]
-        labels = {dim: cell[dim] for dim in facets if dim in cell}
-        title = cell_name(labels, titled)
-        panel = Panel(title, _with_levels_joined(drawn), x_log, y_log, labels=labels)
-        panels += [panel] if drawn else []
+            hidden += sum(_off_the_axes(trace, x_log, y_log) for trace in series)
+            name = cell_name(cell, coloured)
+            drawn += [_in_colour(trace, name, names.index(name)) for trace in series]
+        if drawn:
+            labels = {dim: cell[dim] for dim in facets if dim in cell}
+            title = cell_name(labels, titled)
+            panels.append(Panel(title, _with_levels_joined(drawn), x_log, y_log, labels=labels))
 
     caption = chart.caption + throughout(cells)
-    caption += (
-        f" Left out for having nothing to draw: {counted(empty, 'series', 'series')}." * bool(empty)
-    )
-    columns = len(found[facets[-1]]) if facets else 1
-    columns = columns if columns in (3, 4) else columns_for(len(panels))
+    if hidden:
+        caption += (
+            f" Not shown, since a log axis has no place for them: {counted(hidden, 'point')}."
+        )
+    if empty:
+        caption += f" Left out for having nothing to draw: {counted(empty, 'series', 'series')}."
+    columns = len(found[across[0]]) if across else columns_for(len(panels))
+    unshown = max(len(groups) - MAX_PANELS, 0)
     return replace(chart, caption=caption, panels=panels, columns=columns, unshown=unshown)
+
+
+def first_panels(chart: Chart, most: int) -> Chart:
+    """At most so many, those with a violation first. The caption counts the rest."""
+    if not (unshown := chart.unshown + len(chart.panels[most:])):
+        return chart
+    panels = sorted(chart.panels, key=lambda panel: not shows_a_violation(panel.traces))
+    note = f" Not shown: {counted(unshown, 'more panel')}, which km.plot draws from a selection."
+    return replace(chart, caption=chart.caption + note, panels=panels[:most], columns=3, unshown=0)
+
+
+def shows_a_violation(traces: Iterable[Trace]) -> bool:
+    """Inside the assumptions."""
+    return any(trace.verdict == "violated" and not trace.hollow for trace in traces)
 
 
 def columns_for(count: int) -> int:
     return 2 if count == 4 else 4 if count % 4 == 0 else 3
 
 
-def _arrangement(
-    found: dict[str, list[Any]], hue: Sequence[str] | None, insist: bool
-) -> tuple[str, list[str]]:
-    """The dimension in colour, and those of the panels, of which the last runs across."""
-    sizes = {dim: len(values) for dim, values in found.items() if len(values) > 1}
-    preferred = () if hue is None else (*hue, *(dim for dim in sizes if dim != "case"))
-    candidates = [dim for dim in preferred if dim in sizes and sizes[dim] <= STYLES]
-    coloured = min(candidates, key=lambda dim: sizes[dim] < 3 and not insist, default="")
-    facets = [dim for dim in sizes if dim != coloured]
-    across = [dim for dim in facets if sizes[dim] in (3, 4)][-1:]
-    return coloured, [dim for dim in facets if dim not in across] + across
+def _coloured(cells: list[Labels], choices: list[tuple[str, ...]]) -> list[str]:
+    """The first choice of dimensions that needs at least two colours, and no more than there are."""
+    differing = varying(cells)
+    for choice in choices:
+        dims = [dim for dim in choice if dim in differing]
+        if any("threshold_rule" not in cell for cell in cells) and "threshold_rule" in dims:
+            dims = list(CONTENDER)  # A method has no rule to be called by.
+        if 1 < len({cell_name(cell, dims) for cell in cells}) <= STYLES:
+            return dims
+    return []
+
+
+def _in_colour(trace: Trace, name: str, style: int) -> Trace:
+    is_found = trace.role in ("measured", "points")
+    if name:
+        return replace(trace, label=name if is_found else trace.label, style=style)
+    return replace(trace, style=0) if is_found and trace.style is None else trace
+
+
+def _off_the_axes(trace: Trace, x_log: bool, y_log: bool) -> int:
+    x, y = np.asarray(trace.x, float), np.asarray(trace.y, float)
+    return int(((x_log & (x <= 0)) | (y_log & (y <= 0))).sum()) if trace.role in _DATA else 0
 
 
 def _with_levels_joined(traces: list[Trace]) -> list[Trace]:

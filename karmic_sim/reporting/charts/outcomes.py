@@ -1,213 +1,175 @@
-"""The charts of any outcome: against one dimension, over all the scenarios, and its intervals."""
+"""The charts of an outcome's estimates, and of their differences from a baseline."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
-from scipy import special
 
 from karmic_sim.base.errors import SpecificationError, unknown
 from karmic_sim.base.names import file_name
-from karmic_sim.reporting.charts.excess import at_largest_n
-from karmic_sim.reporting.charts.model import N_LABEL, STYLES, Chart, Panel, Trace, faceted
-from karmic_sim.reporting.estimates import labels_of
-from karmic_sim.reporting.outcome import Outcome, absent, outcomes_of
-from karmic_sim.reporting.wording import (
-    Labels,
-    cell_name,
-    dimension_name,
-    label,
-    levels,
-    throughout,
-    varying,
+from karmic_sim.base.text import in_brackets
+from karmic_sim.claims.statements import Answer
+from karmic_sim.reporting.answers import (
+    aim_of,
+    baseline_of,
+    contender_names,
+    labels_of,
+    name_of,
+    settings_of,
 )
-from karmic_sim.results.contenders import as_contenders
-from karmic_sim.results.performance import estimates
-from karmic_sim.results.selection import cell_dimensions
-from karmic_sim.results.summaries import summarize
-from karmic_sim.results.variables import DIMENSIONS
+from karmic_sim.reporting.charts.model import STYLES, Chart, Role, Trace, faceted
+from karmic_sim.results.names import N_LABEL, dimension_name, label, levels
+from karmic_sim.results.replications import MOST_MISSING
+from karmic_sim.results.variables import CONTENDER
+from karmic_sim.results.view import Labels
 
-MOST_SCENARIOS = 400
-_OF_A_CONTENDER = ("estimator", "threshold_rule")
-
-
-def varied_dimensions(results: xr.Dataset) -> list[str]:
-    """Those of `vary` that have several values."""
-    return [d for d in cell_dimensions(results) if d not in DIMENSIONS and results.sizes[d] > 1]
+INCOMPLETE = f"over {MOST_MISSING:.0%} of the replications have no value"
+_MOST_LISTED = 48
+_WIDE_RANGE = 8
+"""A varied parameter whose ends differ by this factor gets a log axis."""
 
 
-def against(
-    results: xr.Dataset, variable: str | None = None, x: str | None = None, hue: str | None = None
-) -> Iterator[Chart]:
-    """The mean of a variable along `x`, with `hue` in colour and the other dimensions in panels."""
-    outcome = _chosen(results, variable)
-    if "threshold_rule" not in (x, hue):
-        results = as_contenders(results, outcome.name)
-    dims = [str(dim) for dim in results[outcome.name].dims if dim != "seed"]
-    preferred = ("n", *varied_dimensions(results), *dims)
-    x = x or next((d for d in preferred if d != hue and results.sizes[d] > 1), "n")
-    for dim in (x, hue or x):
-        if dim not in dims:
-            raise unknown(f"dimension of {outcome.name}:", dim, dims)
-    if hue is not None and (hue == x or results.sizes[hue] > STYLES):
+def against(answer: Answer, x: str | None = None, hue: str | None = None) -> Iterator[Chart]:
+    """The estimates along `x`, with `hue` in colour and the other dimensions in panels."""
+    for dim in filter(None, (x, hue)):
+        if dim not in answer.cells.positions:
+            raise unknown(f"dimension of {answer.outcome.variable}:", dim, answer.cells.positions)
+    if hue is not None and (hue == x or len(answer.results.labels(hue)) > STYLES):
         raise SpecificationError(f"hue must differ from x, and have at most {STYLES} labels.")
+    caption = f"The {name_of(answer)}{in_brackets(aim_of(answer))}, with 95% Monte Carlo limits."
+    chart = Chart(file_name(answer.outcome.variable), caption, "", name_of(answer), [])
+    target = answer.about.target
+    lines = {"target": target} if isinstance(target, float) else {}
+    yield plotted(chart, labels_of(answer), answer.frame, lines, answer.about.positive, x, hue)
 
-    values = results[x].values
-    numeric = values.dtype.kind in "iuf"
-    places = dict(zip(values.tolist(), values if numeric else range(len(values)), strict=True))
-    summary, cells = _means(results, outcome)
-    series: dict[tuple[Any, ...], tuple[Labels, list[int]]] = {}
-    for row, cell in enumerate(cells):
-        others = {dim: at for dim, at in cell.items() if dim != x}
-        series.setdefault(tuple(others.items()), (others, []))[1].append(row)
+
+def vary(answer: Answer) -> Iterator[Chart]:
+    """The effect of each varied parameter, at the largest n."""
+    cells, caption = labels_of(answer), f"The {name_of(answer)}, with 95% Monte Carlo limits."
+    sizes = np.array([cell["n"] for cell in cells])
+    rows = np.flatnonzero(sizes == sizes.max(initial=0))
+    cells, chart = [cells[row] for row in rows], Chart("vary", caption, "", name_of(answer), [])
+    for dim in answer.results.varied:
+        if len(levels(cells).get(dim, ())) > 1:
+            yield plotted(chart, cells, answer.frame.iloc[rows], {}, answer.about.positive, dim)
+
+
+def comparison(answer: Answer) -> Iterator[Chart]:
+    """Each other contender against the baseline: by ratios if the outcome is positive."""
+    if not len(answer.frame):
+        return
+    labels, baseline = baseline_of(answer)
+    frame = answer.results.estimates(answer.cells, against=labels)
+    cells = labels_of(answer, answer.results.pairs(answer.cells, labels)[0])
+    relation, equal = "less", 0.0
+    if answer.about.positive:
+        frame = frame.assign(
+            estimate=frame["ratio"], low=frame["ratio_low"], high=frame["ratio_high"]
+        )
+        relation, equal = "over", 1.0
+    axis = f"{name_of(answer)} {relation} that of {baseline}"
+    caption = f"The {axis}, on the seeds at which both have a value, with 95% limits."
+    chart, lines = Chart("comparison", caption, "", axis, []), {f"equal to {baseline}": equal}
+    if cells:
+        yield plotted(chart, cells, frame, lines, answer.about.positive, among=labels_of(answer))
+
+
+def plotted(
+    chart: Chart,
+    cells: list[Labels],
+    frame: pd.DataFrame,
+    lines: dict[str, float],
+    log: bool,
+    x: str | None = None,
+    hue: str | None = None,
+    among: Sequence[Labels] = (),
+) -> Chart:
+    """Estimates with their limits, and level `lines`. The frame has a row for each cell.
+
+    By default `x` is the numeric dimension with the most values. If there is none, or if there are
+    more contenders than colours, the contenders are listed down the side.
+    """
+    found, names = levels(cells), contender_names(cells)
+    numeric = {d: at for d, at in found.items() if not any(isinstance(it, str) for it in at)}
+    if x is None:
+        spans = {d: len(at) for d, at in numeric.items() if len(at) > 1 and d != hue}
+        x = max(spans, key=lambda dim: (spans[dim], dim == "n"), default=None)
+        if (x is None or STYLES < len({*names}) <= _MOST_LISTED) and hue is None:
+            return _listed(chart, cells, names, frame, lines, log)
+        x = x or "n"
+    values = found.get(x, [None])
+    places = dict(zip(values, values if x in numeric else range(len(values)), strict=True))
+    series: dict[tuple[Any, ...], list[int]] = {}
+    for row, cell in sorted(enumerate(cells), key=lambda it: places.get(it[1].get(x), 0)):
+        series.setdefault(tuple(item for item in cell.items() if item[0] != x), []).append(row)
 
     def traces(rows: list[int]) -> Iterator[Trace]:
-        rows = sorted(rows, key=lambda row: places[cells[row].get(x, values[0])])
-        at = np.array([places[cells[row].get(x, values[0])] for row in rows], dtype=float)
-        mean, error, used = summary.iloc[rows][["mean", "se", "n_used"]].to_numpy(dtype=float).T
-        margin = special.stdtrit(used - 1.0, 0.975) * error
-        yield Trace("simulated", at, mean, low=mean - margin, high=mean + margin)
-        yield from _target(outcome, at)
+        at = np.array([places.get(cells[row].get(x), 0) for row in rows], dtype=float)
+        yield from _marks(at, frame.iloc[rows], "measured" if x in numeric else "points")
+        ends = at if x in numeric else np.array([-0.3, len(values) - 0.7])
+        yield from (Trace(name, ends, np.full(len(ends), y), "bound") for name, y in lines.items())
 
-    chart = Chart(
-        f"{file_name(outcome.name)}-by-{file_name(x)}",
-        f"The mean {outcome.words}, with 95% Monte Carlo limits{_aim(outcome)}."
-        + absent(results, outcome.name),
-        N_LABEL if x == "n" else dimension_name(x),
-        f"mean {outcome.words}",
-        [],
-        x_ticks={}
-        if x == "n"
-        else dict(sorted((float(at), label(v, x)) for v, at in places.items())),
-    )
-    yield faceted(
+    is_wide = x in numeric and 0 < (1 if x == "n" else _WIDE_RANGE) * min(values) <= max(values)
+    has_ticks = x != "n" and (x not in numeric or len(values) <= 8)
+    chart = replace(
         chart,
-        list(series.values()),
-        traces,
-        hue=(hue,) if hue else ("estimator", "threshold_rule", "alpha"),
-        insist=hue is not None or "estimator" in varying(cells),
-        x_log=bool(numeric and 0 < (1 if x == "n" else 8) * values.min() <= values.max()),
-        y_log=outcome.is_excess,
+        name=f"{chart.name}-by-{file_name(x)}",
+        x_label=N_LABEL if x == "n" else dimension_name(x),
+        x_ticks={float(at): label(it, x) for it, at in sorted(places.items(), key=lambda it: it[1])}
+        if has_ticks
+        else {},
+        hollow=INCOMPLETE,
     )
+    items = [(dict(key), rows) for key, rows in sorted(series.items(), key=lambda it: min(it[1]))]
+    hues = {"hue": [(hue,)]} if hue else {}
+    x_log = is_wide and (has_ticks or x == "n")
+    return faceted(chart, items, traces, among=among, x_log=x_log, y_log=log, **hues)
 
 
-def vary(results: xr.Dataset, outcome: Outcome) -> Iterator[Chart]:
-    """The effect of each varied parameter, at the largest n."""
-    results, size = at_largest_n(results)
-    for dim in varied_dimensions(results):
-        for chart in against(results, outcome.name, dim):
-            name = f"vary-{file_name(dim)}" if outcome.is_excess else chart.name
-            lead = f"The effect of {dimension_name(dim)} at {size}. "
-            yield replace(chart, name=name, caption=lead + chart.caption)
+def _marks(at: np.ndarray, frame: pd.DataFrame, role: Role) -> Iterator[Trace]:
+    """The estimates that lack many replications are hollow, and are not joined to the rest."""
+    value, low, high = frame[["estimate", "low", "high"]].to_numpy(dtype=float).T
+    lacks = (frame["n_failed"] > MOST_MISSING * (frame["n_used"] + frame["n_failed"])).to_numpy()
+    for kept, hollow in ((~lacks, False), (lacks, True)):
+        if not kept.any():
+            continue
+        x, y = (value[kept], at[kept]) if role == "interval" else (at[kept], value[kept])
+        own: Role = "points" if hollow and role == "measured" else role
+        yield Trace("", x, y, own, low[kept], high[kept], 0, hollow)
 
 
-def nested_loop(results: xr.Dataset, variable: str | None = None) -> Iterator[Chart]:
-    """Every scenario along one axis, in the order of nested loops (Rücker and Schwarzer, 2014)."""
-    outcome = _chosen(results, variable)
-    results = as_contenders(results, outcome.name)
-    summary, cells = _means(results, outcome)
-    found = levels(cells)
-    loops = [dim for dim in varying(cells) if dim not in _OF_A_CONTENDER]
-    rivals = [dim for dim in varying(cells) if dim in _OF_A_CONTENDER]
-    if not loops:
-        return
-    order = {dim: [v for v in results[dim].values.tolist() if v in found[dim]] for dim in loops}
-    keys = [tuple(order[dim].index(cell[dim]) for dim in loops) for cell in cells]
-    scenarios = {key: at for at, key in enumerate(sorted(set(keys)))}
-    if len(scenarios) > MOST_SCENARIOS:
-        raise SpecificationError(
-            f"a nested-loop plot takes {MOST_SCENARIOS} scenarios, not {len(scenarios):,}. Select "
-            "some labels."
+def _listed(
+    chart: Chart,
+    cells: list[Labels],
+    names: list[str],
+    frame: pd.DataFrame,
+    lines: dict[str, float],
+    log: bool,
+) -> Chart:
+    """A row for each contender, in the order of its estimates, at the largest n."""
+    largest = max((cell.get("n", 0) for cell in cells), default=0)
+    rows = [row for row, cell in enumerate(cells) if cell.get("n", 0) == largest]
+    typical = (
+        frame["estimate"].iloc[rows].groupby([names[row] for row in rows], sort=False).median()
+    )
+    order = typical.sort_values(kind="stable").index.tolist()
+    groups: dict[tuple[Any, ...], list[int]] = {}
+    for row, setting in zip(rows, settings_of([cells[row] for row in rows]), strict=True):
+        groups.setdefault(tuple(setting.items()), []).append(row)
+
+    def traces(own: list[int]) -> Iterator[Trace]:
+        yield from _marks(
+            np.array([order.index(names[row]) for row in own]), frame.iloc[own], "interval"
         )
-    means: dict[str, np.ndarray] = {}
-    for cell, key, mean in zip(cells, keys, summary["mean"], strict=True):
-        row = means.setdefault(cell_name(cell, rivals), np.full(len(scenarios), np.nan))
-        row[scenarios[key]] = mean
+        yield from (
+            Trace(name, [x, x], [-1.0, len(order)], "predicted") for name, x in lines.items()
+        )
 
-    x = np.repeat(np.arange(len(scenarios) + 1) + 0.5, 2)[1:-1]
-    guides = list(_target(outcome, x))
-    shown = np.concatenate([summary["mean"], *(guide.y for guide in guides)])
-    floor, top = np.nanmin(shown), np.nanmax(shown)
-    step = (top - floor or 1.0) * max(0.2, 0.08 * len(loops))
-    for depth, dim in enumerate(loops):
-        base, level = floor - step * (depth + 1.1), np.array([key[depth] for key in scenarios])
-        guides.append(Trace("", x, np.repeat(base + 0.35 * step * level / level.max(), 2), "curve"))
-        text = f"{dimension_name(dim)}: {'; '.join(label(value, dim) for value in order[dim])}"
-        guides.append(Trace(text, [0.5], [base + 0.42 * step], "note"))
-    lines = [
-        Trace(name or "simulated", x, np.repeat(row, 2), "curve", style=at % STYLES)
-        for at, (name, row) in enumerate(means.items())
-    ]
-    # Colours repeat past a few contenders, so those go in panels of their own, each with a title.
-    groups = (
-        [("", lines)]
-        if len(lines) <= STYLES
-        else [(t.label, [replace(t, label="", style=0)]) for t in lines]
+    shared = {d: at[0] for d, at in levels(cells).items() if d in CONTENDER and len(at) == 1}
+    items = [(shared | dict(key), own) for key, own in groups.items()]
+    chart = replace(chart, x_label=chart.y_label, y_label="", rows=tuple(order), hollow=INCOMPLETE)
+    return faceted(
+        replace(chart, wide=len(order) > STYLES), items, traces, hue=(), x_log=log, y_log=False
     )
-    caption = (
-        f"The mean {outcome.words} in every scenario{_aim(outcome)}. The steps below show each "
-        f"scenario's settings.{absent(results, outcome.name)}{throughout(cells)}"
-    )
-    panels = [Panel(title, [*own, *guides], False, False, floor) for title, own in groups]
-    name = f"{file_name(outcome.name)}-nested-loop"
-    yield Chart(name, caption, "scenario", f"mean {outcome.words}", panels, columns=1, wide=True)
-
-
-def zipper(
-    results: xr.Dataset,
-    variable: str | None = None,
-    truth: str | float | None = None,
-    low: str | None = None,
-    high: str | None = None,
-) -> Iterator[Chart]:
-    """Each replication's interval, ranked by how nearly it misses the truth."""
-    if variable is None or truth is None or low is None or high is None:
-        return
-    outcome = Outcome.of(results, variable)
-    table, found = estimates(as_contenders(results, variable), variable, truth, low, high)
-
-    def traces(row: int) -> Iterator[Trace]:
-        estimate, true, lower, upper = found[:, row, np.isfinite(found[0, row])]
-        with np.errstate(all="ignore"):
-            reach = np.where(true < estimate, estimate - lower, upper - estimate)
-            nearness = np.nan_to_num(np.abs(estimate - true) / reach)
-        covers = (lower <= true) & (true <= upper)
-        rank = np.empty(len(true))
-        rank[np.lexsort([nearness, ~covers])] = np.linspace(0, 100, len(true) + 1)[1:]
-        for style, (name, at) in enumerate({"covers": covers, "misses": ~covers}.items()):
-            error, least, most = (values[at] - true[at] for values in (estimate, lower, upper))
-            yield Trace(name, error, rank[at], "interval", least, most, style, bare=True)
-        yield Trace("truth", [0.0, 0.0], [0.0, 100.0], "predicted")
-
-    caption = (
-        f"Each replication's interval for {outcome.words}, less the truth. Those that come nearest "
-        "to missing it are on top, so the colour changes at the coverage."
-    )
-    chart = Chart("zipper", caption, "estimate less truth", "centile", [])
-    items = [(cell, row) for row, cell in enumerate(labels_of(table))]
-    yield faceted(chart, items, traces, overlay=False, x_log=False, y_log=False)
-
-
-def _chosen(results: xr.Dataset, variable: str | None) -> Outcome:
-    return outcomes_of(results)[0] if variable is None else Outcome.of(results, variable)
-
-
-def _means(results: xr.Dataset, outcome: Outcome) -> tuple[pd.DataFrame, list[Labels]]:
-    """The summary of the cells to which the outcome applies, and their labels."""
-    summary = summarize(results, outcome.name)
-    summary = summary[summary["n_used"] + summary["n_failed"] > 0]
-    spelled = {f"{dim}_parameter": str(dim) for dim in results.dims}
-    cells = [{spelled.get(k, k): v for k, v in cell.items()} for cell in labels_of(summary)]
-    return summary, cells
-
-
-def _aim(outcome: Outcome) -> str:
-    return f"; {outcome.aim}" if outcome.aim and not outcome.is_excess else ""
-
-
-def _target(outcome: Outcome, x: np.ndarray) -> Iterator[Trace]:
-    if isinstance(target := outcome.goal.target, float):
-        yield Trace("target", x, np.full(len(x), target), "bound")

@@ -9,23 +9,22 @@ import numpy as np
 import xarray as xr
 
 from karmic_sim.claims.view import CellView
-from karmic_sim.reporting.charts.excess import at_largest_n, labelled_cells
+from karmic_sim.reporting.answers import contender_names
 from karmic_sim.reporting.charts.model import STYLES, Chart, Trace, faceted
-from karmic_sim.reporting.outcome import absent
-from karmic_sim.reporting.wording import Labels, cell_name, varying
-from karmic_sim.results.variables import OWN
+from karmic_sim.reporting.charts.rates import labelled_cells
+from karmic_sim.results.names import telling
+from karmic_sim.results.variables import CONTENDER
+from karmic_sim.results.view import Labels, Results
 
-_CHOOSER = ("estimator", "threshold_rule")
 
-
-def utility(results: xr.Dataset, curves: xr.DataArray | None) -> Iterator[Chart]:
+def utility(results: Results, curves: xr.DataArray | None) -> Iterator[Chart]:
     if curves is None:
         return
     if "n" in curves.dims:  # The law may change with n, and a panel has one curve.
-        results = at_largest_n(results)[0]
-        curves = curves.sel(n=results["n"].item())
+        results = Results(results.data.sel(n=[max(results.labels("n"))]))
+        curves = curves.sel(n=results.labels("n")[0])
     choosers = _choosers(results)
-    drawn, sizes = dict(islice(choosers.items(), STYLES)), results["n"].values
+    drawn, sizes = dict(islice(choosers.items(), STYLES)), np.array(results.labels("n"))
     ends = list(dict.fromkeys([sizes.argmin(), sizes.argmax()]))
 
     def traces(cell: CellView) -> Iterator[Trace]:
@@ -50,8 +49,8 @@ def utility(results: xr.Dataset, curves: xr.DataArray | None) -> Iterator[Chart]
             yield Trace(key, [median], [y], "interval", [low], [high], style, is_small)
 
     found: dict[tuple[Any, ...], tuple[Labels, CellView]] = {}
-    for labels, cell in labelled_cells(results):
-        others = {dim: at for dim, at in labels.items() if dim not in _CHOOSER}
+    for labels, cell in labelled_cells(results, "excess"):
+        others = {dim: at for dim, at in labels.items() if dim not in CONTENDER}
         found.setdefault(tuple(others.items()), (others, cell))
     items = list(found.values())
     caption = r"The utility $V(\delta)$ of thresholding the true η, which peaks at δ*."
@@ -60,24 +59,23 @@ def utility(results: xr.Dataset, curves: xr.DataArray | None) -> Iterator[Chart]
         caption += (
             " Below it are the median and the central 90% of the chosen thresholds, at "
             f"{smallest}$n$ = {sizes.max():,}. A miscalibrated estimate has its best cut elsewhere."
-            + f" Only the first {STYLES} methods are drawn." * (len(choosers) > STYLES)
-            + absent(results.isel(n=ends), "threshold")
         )
+    if len(choosers) > STYLES:
+        caption += f" Only the first {STYLES} contenders are drawn."
     hollow = f"the same at $n$ = {sizes.min():,}"
     chart = Chart("utility", caption, "threshold δ", "utility", [], share_y=False, hollow=hollow)
-    chart = faceted(chart, items, traces, overlay=False, x_log=False, y_log=False)
+    chart = faceted(chart, items, traces, hue=(), x_log=False, y_log=False)
     panels = [replace(panel, floor=np.nanmin(panel.traces[0].y)) for panel in chart.panels]
     yield replace(chart, panels=panels, share_x=all(p.extent("x").max() > 0.9 for p in panels))
 
 
-def _choosers(results: xr.Dataset) -> dict[str, dict[str, int]]:
-    """By name, the position of each estimator and rule that chooses a threshold."""
-    has_values = results["threshold"].notnull() & (results["rule_kind"] != "oracle")
-    has_values = has_values.any([dim for dim in has_values.dims if dim not in _CHOOSER])
-    pairs = np.argwhere(has_values.transpose(*_CHOOSER).values).tolist()
-    cells = [CellView(results, dict(zip(_CHOOSER, pair, strict=True))) for pair in pairs]
-    dims = varying(cell.labels for cell in cells) or ["threshold_rule"]
+def _choosers(results: Results) -> dict[str, dict[str, int]]:
+    """By name, the position of each contender that chooses a threshold."""
+    cells = results.cells("threshold")
+    is_oracle = np.array(results.rule_kinds)[cells.positions["threshold_rule"]] == "oracle"
+    cells = cells[np.flatnonzero(cells.replications.has_value.any(axis=-1) & ~is_oracle)]
+    names = contender_names([telling(results, cell) for cell in cells.labels()])
     return {
-        cell_name(cell.labels, ["estimator"] if cell["rule_kind"] == OWN else dims): cell.position
-        for cell in cells
+        name: {dim: cells.positions[dim][row] for dim in CONTENDER}
+        for row, name in enumerate(names)
     }

@@ -13,7 +13,7 @@ from karmic_sim.reporting.charts.model import Chart, Panel, Trace
 from karmic_sim.reporting.drawing.scales import Scale
 from karmic_sim.reporting.drawing.style import COLOURS, DASHES, INK, MARKERS, TICK_SIZE
 from karmic_sim.reporting.markup import to_figure
-from karmic_sim.reporting.wording import fixed
+from karmic_sim.reporting.numbers import fixed
 
 _MOST_MARKERS = 18
 
@@ -32,13 +32,12 @@ def draw_panel(axes: Axes, panel: Panel, x_scale: Scale, y_scale: Scale) -> None
         look = _look(trace, lone=shown.sum() == 1)
         if trace.role == "bound" and x[0] == x[-1]:
             x = np.array(x_scale.limits)
-        if (
-            trace.role in ("measured", "points")
-            and x_scale.log
-            and len(x_scale.ticks) == len(x) == 1
-        ):
-            # At a single size the series stand side by side, or their limits would overlap.
-            x = x * 10 ** (0.012 * ((trace.style or 0) - middle))
+        # At a single size, and at labels, the series stand side by side, or their limits would overlap.
+        aside = (trace.style or 0) - middle
+        if trace.role == "measured" and x_scale.log and len(x_scale.ticks) == len(x) == 1:
+            x = x * 10 ** (0.012 * aside)
+        elif trace.role == "points" and not trace.hollow:
+            x = x + 0.08 * aside
         if trace.low is not None:
             across = trace.role in ("interval", "band")
             limits = np.clip([trace.low, trace.high], *(x_scale if across else y_scale).limits)
@@ -127,4 +126,7 @@ def _draw_limits(
     look: dict[str, Any] = {"color": colour, "linewidth": 1.0 if across else 0.6, "zorder": 1.9}
     if trace.role == "band":
         look = {"color": "0.87", "linewidth": 7, "zorder": 1}
-    axes.add_artist(Line2D(*points, solid_capstyle="butt", **look))
+    # The bars are one line with gaps, which is quick. Between labels not even a gap should run.
+    pieces = np.split(np.array(points), len(x) if trace.role == "points" else 1, axis=1)
+    for piece in pieces:
+        axes.add_artist(Line2D(*piece, solid_capstyle="butt", **look))

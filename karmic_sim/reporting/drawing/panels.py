@@ -11,12 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedFormatter, FixedLocator, NullLocator
 
-from karmic_sim.reporting.charts.model import N_LABEL, Chart
+from karmic_sim.reporting.charts.model import Chart
 from karmic_sim.reporting.drawing import style
 from karmic_sim.reporting.drawing.marks import draw_panel, legend_keys
 from karmic_sim.reporting.drawing.scales import Scale, scale_for
 from karmic_sim.reporting.drawing.style import LINE_HEIGHT, TICK_SIZE, fitted, text_width
 from karmic_sim.reporting.markup import to_figure
+from karmic_sim.results.names import N_LABEL
 
 _EDGE, _GAP, _TICKS, _ROW = 0.05, 0.14, 0.19, 0.14
 _KEY_WIDTH = 3.9 * style.FONT_SIZE / 72
@@ -44,17 +45,7 @@ def _draw(chart: Chart) -> style.PaperFigure:
     ticks = 0.08 + max(text_width(t, TICK_SIZE) for y in ys for t in ["0", *y.ticks.values()])
     width = style.ONE_COLUMN if count == 1 and ticks < 1.1 and not chart.wide else style.TWO_COLUMNS
 
-    tall = (
-        _ROW * (len(chart.rows) + 0.4)
-        if chart.rows
-        else 3.0
-        if chart.wide and count == 1
-        else 1.9
-        if count < 3
-        else 1.5
-        if rows < 3
-        else 1.2
-    )
+    tall = _panel_height(chart, rows)
     y_label = fitted(chart.y_label, rows * tall + 0.2, 3)
     left = _EDGE + ticks + (_height(y_label) + 0.05 if y_label else 0)
     between = _GAP + (0.08 * (not chart.share_x) if chart.share_y else ticks)
@@ -102,6 +93,14 @@ def _draw(chart: Chart) -> style.PaperFigure:
     if keys:
         _add_legend(figure, keys, key_columns)
     return figure
+
+
+def _panel_height(chart: Chart, rows: int) -> float:
+    if chart.rows:
+        return _ROW * (len(chart.rows) + 0.4)
+    if len(chart.panels) < 3:
+        return 3.0 if chart.wide and len(chart.panels) == 1 else 1.9
+    return 1.5 if rows < 3 else 1.2
 
 
 def _height(text: str) -> float:

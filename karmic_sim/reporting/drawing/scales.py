@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from karmic_sim.reporting.markup import superscript
-from karmic_sim.reporting.wording import number
+from karmic_sim.base.text import number, superscript
+
+_HUGE = 1e100
+"""An axis ends here, so that its arithmetic cannot overflow."""
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,10 @@ class Scale:
 
 def scale_for(values: np.ndarray, log: bool, most: int, margin: float = 0.06) -> Scale:
     """With at most about `most` ticks. The `margin` is a share of the range."""
-    ends = np.array([values.min(), values.max()])
+    ends = np.clip([values.min(), values.max()], 1 / _HUGE if log else -_HUGE, _HUGE)
     low, high = np.log10(ends) if log else ends
-    least = 0.1 if log else 1e-3 * max(abs(low), abs(high)) or 1.0
+    least = 0.1 if log else 1e-3 * max(abs(low), abs(high))
+    least = least if least > 1 / _HUGE else 1.0
     room = max(margin * (high - low), (least - (high - low)) / 2)
     low, high = float(low - room), float(high + room)
     if not log:

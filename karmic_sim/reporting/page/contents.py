@@ -1,58 +1,70 @@
-"""What goes into a report, and in which order."""
+"""The outline of every report: the opening, claims, results, design, failures, and more detail."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import islice
+from typing import TypeVar
 
-import numpy as np
-
-from karmic_sim.base.names import file_name
-from karmic_sim.claims.paper.rates import Rate
-from karmic_sim.grid.labels import unused_label
+from karmic_sim.base.names import file_name, unused_label
+from karmic_sim.base.text import capitalized, literal
+from karmic_sim.claims.findings import Finding
+from karmic_sim.claims.registry import judged
+from karmic_sim.claims.statements import MOST_NAMED, Answer, shared_level
+from karmic_sim.reporting.answers import is_about_bias, name_of
 from karmic_sim.reporting.charts import claims as claim_charts
-from karmic_sim.reporting.charts import outcomes
-from karmic_sim.reporting.charts.model import MAX_PANELS, STYLES, Chart
-from karmic_sim.reporting.charts.repeats import without_repeats
-from karmic_sim.reporting.contests import Contest, contests, ranking
-from karmic_sim.reporting.display import shown, using_names
+from karmic_sim.reporting.charts import distances, outcomes, rates, replications, thresholds
+from karmic_sim.reporting.charts.model import MAX_PANELS, STYLES, Chart, first_panels
 from karmic_sim.reporting.drawing.panels import pages
-from karmic_sim.reporting.estimates import mean_tables
-from karmic_sim.reporting.markup import literal
-from karmic_sim.reporting.outcome import Outcome, outcomes_of
+from karmic_sim.reporting.estimates import estimates_table, paired_table, spread_table
 from karmic_sim.reporting.page import conclusions, opening, reliability
+from karmic_sim.reporting.page.claims import (
+    JudgedClaim,
+    claims_table,
+    in_order,
+    short_name,
+    with_telling_labels,
+)
 from karmic_sim.reporting.page.fits import Fits
 from karmic_sim.reporting.page.methods import ademp
 from karmic_sim.reporting.page.notation import definitions
-from karmic_sim.reporting.page.verdicts import Docket, dockets
-from karmic_sim.reporting.plots import KINDS
+from karmic_sim.reporting.page.sections import Section, Sentence
 from karmic_sim.reporting.subject import Part, Subject
 from karmic_sim.reporting.tables import Table
-from karmic_sim.reporting.wording import Sentence, capitalized
-from karmic_sim.results.selection import in_design
+from karmic_sim.results.names import N_LABEL, shown, using_names
 
-MOST_CHARTS = 6
+Float = TypeVar("Float", Chart, Table)
+
+_MOST_CHARTS = 6
 """Of one kind, in one study."""
-
-_DIAGNOSTICS = ("local_slopes", "distribution", "decomposition", "utility")
-_LONG_TABLE = 40
-
-Exhibit = Chart | Table
+_MOST_SENTENCES = 12
 
 
-@dataclass
-class Section:
-    heading: str
-    sentences: list[Sentence] = field(default_factory=list)
-    shown: list[Exhibit] = field(default_factory=list)
-    folded: list[Exhibit] = field(default_factory=list)
-    """What the page shows on request."""
-    linked: list[Exhibit] = field(default_factory=list)
-    """What is written only as files, since the page shows its facts elsewhere."""
+class _Study:
+    """One study, with all that its sections read."""
+
+    def __init__(self, part: Part, findings: list[Finding], in_suite: bool) -> None:
+        self.part, self.results, self.fits = part, part.results, Fits(part.results)
+        self.findings = with_telling_labels(part.results, findings)
+        self.answers = [Answer(part.results, outcome) for outcome in part.results.outcomes]
+        self.heading = ""
+        if in_suite:
+            self.heading = literal(part.title) or capitalized(shown("study", part.name))
+
+    def file_name(self, kind: str, answer: Answer) -> str:
+        """The files of the first outcome have no suffix."""
+        return kind if answer is self.answers[0] else f"{kind}-{file_name(answer.outcome.variable)}"
+
+    def chart_of(self, answer: Answer) -> Iterator[Chart]:
+        """An outcome's main chart. A positive one along n gets its slopes."""
+        for chart in outcomes.against(answer):
+            if answer.about.positive and chart.x_label == N_LABEL and answer.is_stated.all():
+                chart = replace(next(rates.rates(answer)), name=self.file_name("rates", answer))
+            yield chart
 
 
 class Contents:
-    """Each list of sections has at most one for each study."""
+    """The sections of a report, and its figures and tables by the names of their files."""
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
@@ -65,268 +77,250 @@ class Contents:
         """The names of these studies' labels, for whatever is put into words within it."""
         return using_names((part.results, part.names) for part in self.subject.parts)
 
-    def _gather(self) -> None:
-        parts, claims = self.subject.parts, dockets(self.subject)
-        self.lemmas = sorted(
-            (it for claim in claims for it in claim.lemmas), key=lambda it: it.rank
-        )
-        self.fits = {part.name: Fits(part.results) for part in parts}
-        self._contests = {part.name: _contests_of(part) for part in parts}
-        self._alerts: list[Sentence] = []
-        self._replaced: set[tuple[str, str]] = set()
-        """By study and name, the charts that the opening's figure stands for."""
-
-        self.reliability = [self._reliability(part) for part in parts]
-        self.opening = self._opening()
-        self.overview = None
-        if len(self.lemmas) > conclusions.MOST_ROWS:
-            self.overview = self._table(None, conclusions.claims_table(self.lemmas, "claims"))
-        self.claims = [(claim, self._claim(claim)) for claim in claims]
-        compared = {part.name: self._comparison(part) for part in parts}
-        self.comparison = [it for it in compared.values() if it.sentences or it.shown or it.folded]
-        self.design = [Section(self._heading(p), ademp(p, self.fits[p.name])) for p in parts]
-        self.diagnostics = [self._diagnostics(part) for part in parts]
-        # A comparison that has only files needs no heading of its own.
-        for section, comparison in zip(self.diagnostics, compared.values(), strict=True):
-            if not any(comparison is it for it in self.comparison):
-                section.linked += comparison.linked
-        self.notation = definitions(self._texts(), given=self.opening.terms)
-
-    def exhibits(self) -> Iterator[Exhibit]:
-        """The figures and tables of the page, in its order."""
+    def floats(self) -> Iterator[Chart | Table]:
+        """The figures and tables, in the order of the page."""
         yield from filter(None, [self.opening.figure, self.opening.table, self.overview])
         claims = (section for _, section in self.claims)
-        for section in (*claims, *self.comparison, *self.reliability, *self.diagnostics):
-            yield from (*section.shown, *section.folded)
+        for section in (*claims, *self.results, *self.reliability, *self.detail):
+            yield from section.floats
+
+    def _gather(self) -> None:
+        parts, is_suite = self.subject.parts, self.subject.is_suite
+        names = [part.name for part in parts] if is_suite else []
+        findings, self.verdicts = judged([(part.claims, part.results) for part in parts], names)
+        self.studies = [_Study(*each, is_suite) for each in zip(parts, findings, strict=True)]
+        self._level = shared_level([it for study in self.studies for it in study.answers])
+        claims = in_order(list(self._judged_claims()))
+        self.lemmas = [lemma for claim in claims for lemma in claim.lemmas]
+
+        self.reliability = [self._reliability(study) for study in self.studies]
+        self.opening = self._opening()
+        self.overview = None
+        if len(self.lemmas) > opening.MOST_ROWS:
+            self.overview = self._add(claims_table(self.lemmas, "claims"))
+        self.claims = [(claim, self._claim(claim)) for claim in claims]
+        self.results = [
+            section
+            for it in self.studies
+            for answer in it.answers
+            for section in self._results(it, answer)
+        ]
+        self.design = [
+            Section(it.heading, ademp(it.part, it.answers, it.findings, it.fits))
+            for it in self.studies
+        ]
+        self.detail = [self._detail(study) for study in self.studies]
+        self.notation = definitions(self._texts(), given=self.opening.terms)
+
+    def _judged_claims(self) -> Iterator[JudgedClaim]:
+        claims = {claim.id: claim for part in self.subject.parts for claim in part.claims}
+        is_quick = "--quick" in self.subject.command.split()
+        for name, claim in claims.items():
+            checks = [
+                replace(found, cell={"study": study.part.name} | found.cell)
+                if study.heading
+                else found
+                for study in self.studies
+                for found in study.findings
+                if found.claim == name
+            ]
+            rows = self.verdicts[self.verdicts["claim"] == name]
+            yield JudgedClaim(claim, claim.text, checks, rows, is_quick)
+
+    def _opening(self) -> opening.Opening:
+        subject, first = self.subject, self.studies[0]
+        alerts = [
+            self._in(
+                study,
+                Sentence(
+                    "These results do not match the study:",
+                    f"{literal(study.part.mismatch)}.",
+                    "design",
+                    "violated",
+                ),
+            )
+            for study in self.studies
+            if study.part.mismatch
+        ]
+        for study, section in zip(self.studies, self.reliability, strict=True):
+            grave = (it for it in section.sentences if it.tone == "inconclusive")
+            alerts += [self._in(study, it._replace(anchor="reliability")) for it in grave]
+        if self.lemmas:
+            sentences, shown_lemmas = (
+                conclusions.on_claims(self.lemmas),
+                self.lemmas[: opening.MOST_ROWS],
+            )
+            grave_lemmas = (
+                it for it in self.lemmas if it is self.lemmas[0] or it.overall.kind == "violated"
+            )
+            for caution in filter(None, dict.fromkeys(it.overall.caution for it in grave_lemmas)):
+                alerts.append(Sentence("Thin evidence.", caution, "claims", "inconclusive"))
+            if shown_lemmas != self.lemmas:
+                shown_lemmas = [self.lemmas[0], *(it for it in shown_lemmas[1:] if it.fault)]
+            name = "claims" if len(self.lemmas) <= opening.MOST_ROWS else "summary"
+            figure, table = opening.claim_figure(self.lemmas[0]), claims_table(shown_lemmas, name)
+            owner = None
+        else:
+            sentences, owner = [it for study in self.studies for it in self._findings(study)], first
+            drawn = [
+                (it, chart) for it in first.answers for chart in first.chart_of(it) if chart.panels
+            ]
+            figure = opening.outcome_figure(drawn)
+            alike = [
+                it
+                for it in first.answers
+                if is_about_bias(it) == is_about_bias(first.answers[0])
+                and it.about.axes == first.answers[0].about.axes
+            ]
+            table = estimates_table("summary", alike, self._level, opening.MOST_ROWS)
+        conclusion = " ".join(
+            [*sentences, *conclusions.on_rows(part.results for part in subject.parts)]
+        )
+        title = literal(subject.title) or capitalized(shown("study", subject.name))
+        figure = figure and self._add(figure, owner)
+        return opening.Opening(
+            title, conclusion, alerts, figure, self._add(table, owner) if table.rows else None
+        )
+
+    def _findings(self, study: _Study) -> Iterator[str]:
+        """The main statements on a study's first outcome, and the first on each of its others."""
+        for answer in study.answers[:1] if study.heading else study.answers:
+            statements, wording = answer.statements(self._level), conclusions.Wording(answer)
+            most = MOST_NAMED if answer is study.answers[0] and not study.heading else 1
+            for at, statement in enumerate(statements):
+                if at < most or statement.kind == "missing":
+                    sentence = wording.sentence(statement)
+                    yield f"{study.heading}: {sentence}" if study.heading else sentence
+            if not statements:
+                yield f"No result has a value of the {shown('variable', answer.outcome.variable)}."
+
+    def _claim(self, claim: JudgedClaim) -> Section:
+        section = Section(claim.heading, list(claim.sentences()))
+        for study in self.studies:
+            own = [found for found in study.findings if found.claim == claim.claim.id]
+            section.floats += self._figures(
+                study, claim_charts.evidence(claim.claim.id, claim.caption, own)
+            )
+        if claim.checks:
+            section.floats.append(self._add(claim.table()))
+        return section
+
+    def _results(self, study: _Study, answer: Answer) -> Iterator[Section]:
+        """A section for the outcome, and one for its comparison if there are several contenders."""
+        if not len(answer.frame):
+            return
+        heading, wording = capitalized(name_of(answer)), conclusions.Wording(answer)
+        statements = answer.statements(self._level)
+        said = [
+            it for at, it in enumerate(statements) if at < _MOST_SENTENCES or it.kind == "missing"
+        ]
+        zippers = (
+            replace(it, name=study.file_name(it.name, answer)) for it in replications.zipper(answer)
+        )
+        table = estimates_table(file_name(answer.outcome.variable), [answer], self._level)
+        # In a suite, a study's claims have drawn what it is about.
+        charts = [] if study.heading and study.findings else [*study.chart_of(answer), *zippers]
+        yield Section(
+            f"{study.heading}: {heading}" if study.heading else heading,
+            [Sentence("", wording.sentence(statement)) for statement in said],
+            [*self._figures(study, charts), self._add(table, study)],
+        )
+        if (
+            answer.has_rivals
+            and (paired := paired_table(study.file_name("paired", answer), answer)).rows
+        ):
+            name = study.file_name("comparison", answer)
+            charts = [replace(it, name=name) for it in outcomes.comparison(answer) if charts]
+            floats: list[Chart | Table] = [*self._figures(study, charts), self._add(paired, study)]
+            yield Section(f"Comparison of the {name_of(answer)}", [], floats)
+
+    def _reliability(self, study: _Study) -> Section:
+        results, fits = study.results, study.fits
+        read = [it.variable for claim in study.part.claims for it in claim.watched]
+        variables = [
+            it
+            for it in (*(it.variable for it in results.outcomes), *read)
+            if it in results.variables
+        ]
+        sentences = [
+            reliability.failure_count(fits, len(results.labels("estimator"))),
+            *reliability.causes(fits),
+            *reliability.numerical_errors(results, variables),
+            *reliability.unmet_precision(results),
+        ]
+        table = reliability.failure_table(results, fits)
+        return Section(study.heading, sentences, [self._add(table, study)] if table else [])
+
+    def _detail(self, study: _Study) -> Section:
+        """A suite's page keeps to the slopes of its claims, and to the tables."""
+        results, first = study.results, study.answers[0]
+        titles = {claim.id: short_name(claim.text) for claim in study.part.claims}
+        kinds = [claim_charts.forest(study.findings, titles)]
+        if not study.heading:
+            kinds += [
+                claim_charts.exponents(study.findings, titles),
+                distances.ks_against_l1(results),
+            ]
+            if not first.about.axes:
+                kinds.append(replications.distribution(first))
+            if first.about.positive:
+                kinds.append(rates.local_slopes(first))
+            if first.about.role == "score":
+                kinds += [
+                    rates.decomposition(results),
+                    thresholds.utility(results, study.part.utility_curves),
+                ]
+        floats: list[Chart | Table] = [
+            it for charts in kinds for it in self._figures(study, charts)
+        ]
+        for name, variable in results.variables.items():
+            if variable.role in ("score", "measure") and (table := spread_table(results, name)):
+                floats.append(self._add(table, study))
+        return Section(study.heading, [], floats)
+
+    def _figures(self, study: _Study, charts: Iterable[Chart]) -> Iterator[Chart]:
+        """The charts in parts that fit a page, but for the one that opens the report."""
+        # Many estimators are all in the lists and the tables, so a few of their panels are enough.
+        most = (
+            opening.MOST_PANELS if len(study.results.labels("estimator")) > STYLES else MAX_PANELS
+        )
+        for chart in islice((chart for chart in charts if chart.panels), _MOST_CHARTS):
+            first = self.opening.figure
+            if first and (first.name, first.y_label) == (
+                self._name(chart.name, study),
+                chart.y_label,
+            ):
+                continue
+            parts = pages(first_panels(chart, most))
+            for at, page in enumerate(parts, 1):
+                note = f" Part {at} of {len(parts)}." if len(parts) > 1 else ""
+                yield self._add(replace(page, caption=page.caption + note), study)
+
+    def _add(self, item: Float, study: _Study | None = None) -> Float:
+        """A figure or a table, under a name of its own."""
+        named: dict[str, Float] = self.figures if isinstance(item, Chart) else self.tables
+        taken = [*named, "methods", "article"]  # These two are files of the tables' folder.
+        name, caption = unused_label(self._name(item.name, study), taken), item.caption
+        if study and study.heading:
+            caption += f" From the study “{shown('study', study.part.name)}”."
+        named[name] = replace(item, name=name, caption=caption)
+        return named[name]
+
+    def _name(self, name: str, study: _Study | None) -> str:
+        """In lower case, since some file systems would not tell the cases apart."""
+        return (f"{file_name(study.part.name)}-{name}" if study and study.heading else name).lower()
+
+    def _in(self, study: _Study, alert: Sentence) -> Sentence:
+        if not study.heading:
+            return alert
+        return alert._replace(
+            lead=f"In the study “{shown('study', study.part.name)}”: {alert.lead}"
+        )
 
     def _texts(self) -> Iterator[str]:
         for claim, _ in self.claims:
-            yield from (claim.text.statement, claim.text.remark, *claim.assumptions)
-        yield from (self.subject.description, *(it.caption for it in self.exhibits()))
+            yield from (claim.text.statement, claim.text.remark)
+            yield from (assumption.text for assumption in claim.claim.assumptions)
+        yield from (self.subject.description, *(it.caption for it in self.floats()))
         yield from (f"{it.x_label} {it.y_label}" for it in self.figures.values())
         yield from (name for table in self.tables.values() for name in table.header)
-
-    def _opening(self) -> opening.Opening:
-        subject = self.subject
-        for part in subject.parts:
-            if part.mismatch:
-                lead = "These results do not match the study:"
-                self._alert(part, Sentence(lead, literal(part.mismatch), "design", "violated"), 0)
-        sentences, figure, table = self._on_claims() if self.lemmas else self._on_methods()
-        title = literal(subject.title) or capitalized(shown("study", subject.name))
-        sentences = [*sentences[:3], *conclusions.on_rows(subject.parts)]
-        return opening.Opening(title, " ".join(sentences), self._alerts, figure, table)
-
-    def _on_claims(self) -> tuple[list[str], Chart | None, Table]:
-        lead, most = self.lemmas[0], conclusions.MOST_ROWS
-        errors = (lemma for lemma in self.lemmas if lemma.standing.tone == "violated")
-        for caution in filter(None, dict.fromkeys(it.standing.caution for it in (lead, *errors))):
-            self._alerts.append(Sentence("Thin evidence.", caution, "claims", "inconclusive"))
-        figure, is_whole = opening.claim_figure(lead)
-        if figure and is_whole:
-            owner = next(
-                p for p in self.subject.parts if any(f.claim == lead.id for f in p.findings)
-            )
-            figure = self._headline(owner, figure, [figure.name])
-        elif figure:
-            figure = self._headline(None, replace(figure, name="headline"), [])
-        name = "summary" if len(self.lemmas) > most else "claims"
-        table = self._table(None, conclusions.claims_table(self.lemmas, name, most))
-        return conclusions.on_claims(self.lemmas), figure, table
-
-    def _on_methods(self) -> tuple[list[str], Chart | None, Table | None]:
-        first, *others = parts = self.subject.parts
-        sentences = self._findings(first)
-        if others:
-            sentences = [f"{self._heading(part)}: {self._findings(part)[0]}" for part in parts]
-        found = self._contests[first.name]
-        figure, replaced = opening.outcome_figures(first, found)
-        table, outcome = None, outcomes_of(first.results)[0]
-        if found:
-            table = self._table(first, conclusions.contests_table(found))
-        elif (means := ranking(first.results, outcome)) and len(
-            means.rows
-        ) <= 2 * conclusions.MOST_ROWS:
-            table = self._table(first, means)
-            self._replaced.add((first.name, f"table {outcome.name}"))
-        return sentences, figure and self._headline(first, figure, replaced), table
-
-    def _findings(self, part: Part) -> list[str]:
-        if found := self._contests[part.name]:
-            return conclusions.on_contests(found)
-        return conclusions.on_means(part)
-
-    def _headline(self, owner: Part | None, chart: Chart, replaced: list[str]) -> Chart:
-        whole = without_repeats(chart)
-        chart = opening.first_panels(whole, opening.MOST_PANELS)
-        if chart is not whole:
-            chart = replace(chart, name="headline")
-        elif owner:
-            self._replaced |= {(owner.name, name) for name in replaced}
-        return self._figure(owner, chart)
-
-    def _claim(self, claim: Docket) -> Section:
-        section = Section(claim.text.title, list(claim.sentences()))
-        for part in self.subject.parts:
-            for chart in claim_charts.evidence(claim.id, claim.caption, part.findings):
-                is_wanted = opening.shows_a_violation(chart) and not section.shown
-                self._place(section, part, [chart], section.shown if is_wanted else section.folded)
-            if claim.id == _claim_on_distances(part):
-                self._place(section, part, KINDS["ks"].charts(part), section.linked)
-        if claim.checks:
-            section.folded.append(self._table(None, claim.table()))
-        return section
-
-    def _comparison(self, part: Part) -> Section:
-        section, results = Section(self._heading(part)), part.results
-        is_subject = not part.claims or not outcomes_of(results)[0].is_excess
-        if is_subject and (self.lemmas or self.subject.is_suite):
-            section.sentences = [Sentence("", " ".join(self._findings(part)))]
-        for outcome in outcomes_of(results):
-            main = section.shown if is_subject else section.folded
-            main = main if self._in_full(part) else section.linked
-            self._place(section, part, self._charts_of(part, outcome), main)
-            table = ranking(results, outcome)
-            if table and (part.name, f"table {outcome.name}") not in self._replaced:
-                self._place_table(section, part, table, main)
-            for contest in self._contests[part.name]:
-                if contest.outcome == outcome:
-                    self._place_table(section, part, contest.grid(), main)
-                    section.linked.append(self._table(part, contest.table()))
-        return section
-
-    def _charts_of(self, part: Part, outcome: Outcome) -> Iterator[Chart]:
-        results = part.results
-        if outcome.is_excess:
-            yield from KINDS["comparison"].charts(part) if self._in_full(part) else ()
-        elif results.sizes["n"] > 1 or not outcomes.varied_dimensions(results):
-            yield from outcomes.against(results, outcome.name)
-        yield from outcomes.vary(results, outcome)
-
-    def _diagnostics(self, part: Part) -> Section:
-        section = Section(self._heading(part))
-        on_excess = self._in_full(part) and any(it.is_excess for it in outcomes_of(part.results))
-        # Claims on the excess of every cell have drawn its rates already.
-        drawn = {
-            tuple(found.cell.values())
-            for found in part.findings
-            if found.evidence and found.evidence.y_label == Rate.y_label
-        }
-        is_missing = len(drawn) < in_design(part.results).any(["n", "seed"]).sum()
-        kinds = ["rates"] if on_excess and is_missing else []
-        if on_excess or claim_charts.slopes_in_n(part.findings):
-            kinds.append("forest")
-            self._place(section, part, KINDS["exponents"].charts(part), section.linked)
-        kinds += _DIAGNOSTICS if on_excess else ()
-        kinds += [] if _claim_on_distances(part) else ["ks"]
-        for kind in kinds:
-            # With one rule beside the oracle, the comparison has shown the decomposition's ratio.
-            is_shown = kind == "decomposition" and part.results.sizes["threshold_rule"] == 2
-            place = section.linked if is_shown else section.folded
-            self._place(section, part, KINDS[kind].charts(_narrowed(part, kind)), place)
-        tables = section.linked if self.subject.is_suite else section.folded
-        tables += [self._table(part, table) for table in mean_tables(part.results)]
-        return section
-
-    def _reliability(self, part: Part) -> Section:
-        fits = self.fits[part.name]
-        count = reliability.failure_count(fits, part.results.sizes["estimator"])
-        errors = [
-            *reliability.numerical_errors(part.results, has_claims=bool(part.claims)),
-            *reliability.unmet_precision(part.results),
-        ]
-        for sentence in (count, *errors):
-            if sentence.tone:
-                self._alert(part, sentence._replace(anchor="reliability"))
-        table = reliability.failure_table(fits)
-        sentences = [count, *reliability.causes(fits), *errors]
-        folded: list[Exhibit] = [self._table(part, table)] if table else []
-        return Section(self._heading(part), sentences, folded=folded)
-
-    def _in_full(self, part: Part) -> bool:
-        """A suite's page keeps to the claims, where a study has some."""
-        return len(self.subject.parts) == 1 or not part.claims
-
-    def _alert(self, part: Part, sentence: Sentence, at: int | None = None) -> None:
-        if self.subject.is_suite:
-            lead = f"In the study “{shown('study', part.name)}”: {sentence.lead}"
-            sentence = sentence._replace(lead=lead)
-        self._alerts.insert(len(self._alerts) if at is None else at, sentence)
-
-    def _heading(self, part: Part) -> str:
-        if not self.subject.is_suite:
-            return ""
-        return literal(part.title) or capitalized(shown("study", part.name))
-
-    def _place(
-        self, section: Section, part: Part, charts: Iterable[Chart], place: list[Exhibit]
-    ) -> None:
-        """Add charts to one of a section's lists, but none that the opening's figure repeats."""
-        for chart in islice((chart for chart in charts if chart.panels), MOST_CHARTS):
-            where = place
-            if (part.name, chart.name) in self._replaced:
-                if self.opening.figure and self.opening.figure.name == self._name(part, chart.name):
-                    continue
-                where = section.linked
-            parts = pages(_capped(without_repeats(chart), part))
-            for at, page in enumerate(parts, 1):
-                caption = page.caption + f" Part {at} of {len(parts)}." * (len(parts) > 1)
-                where.append(self._figure(part, replace(page, caption=caption)))
-
-    def _place_table(
-        self, section: Section, part: Part, table: Table, place: list[Exhibit]
-    ) -> None:
-        is_long = len(table.rows) > _LONG_TABLE and place is section.shown
-        (section.folded if is_long else place).append(self._table(part, table))
-
-    def _figure(self, part: Part | None, chart: Chart) -> Chart:
-        name = unused_label(self._name(part, chart.name), self.figures)
-        self.figures[name] = replace(chart, name=name, caption=chart.caption + self._source(part))
-        return self.figures[name]
-
-    def _table(self, part: Part | None, table: Table) -> Table:
-        name = unused_label(self._name(part, table.name), self.tables)
-        self.tables[name] = replace(table, name=name, caption=table.caption + self._source(part))
-        return self.tables[name]
-
-    def _name(self, part: Part | None, name: str) -> str:
-        """In lower case, since some file systems would not tell the cases apart."""
-        return (
-            f"{file_name(part.name)}-{name}" if part and self.subject.is_suite else name
-        ).lower()
-
-    def _source(self, part: Part | None) -> str:
-        in_suite = part and self.subject.is_suite
-        return f" From the study “{shown('study', part.name)}”." if part and in_suite else ""
-
-
-def _contests_of(part: Part) -> list[Contest]:
-    """By outcome, and within one, that with the most methods first."""
-    return [
-        contest
-        for outcome in outcomes_of(part.results)
-        for contest in sorted(contests(part.results, outcome), key=lambda it: -len(it.rivals))
-    ]
-
-
-def _claim_on_distances(part: Part) -> str | None:
-    """The claim whose own figures show how KS compares with L1."""
-    return next((claim.id for claim in part.claims if "ks" in claim.measures), None)
-
-
-def _narrowed(part: Part, kind: str) -> Part:
-    """Without the settings whose panels of this kind would say nothing new."""
-    results = part.results
-    is_tuned = results["rule_kind"].values != "oracle"
-    if kind in ("local_slopes", "distribution") and is_tuned.any():
-        results = results.isel(threshold_rule=is_tuned)
-    if kind == "utility":
-        results = results.isel(alpha=[np.abs(results["alpha"].values - 1).argmin()])
-    return replace(part, results=results)
-
-
-def _capped(chart: Chart, part: Part) -> Chart:
-    """Many estimators are all in the lists and the tables, so a few of their panels are enough."""
-    if part.results.sizes["estimator"] > STYLES and len(chart.panels) > 2 * opening.MOST_PANELS:
-        return opening.first_panels(chart, 3)
-    return opening.first_panels(chart, MAX_PANELS)

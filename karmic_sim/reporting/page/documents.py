@@ -1,6 +1,7 @@
 """The report as text: the page, the verdicts in Markdown, and the LaTeX article."""
 
 import base64
+import hashlib
 import json
 import re
 from collections.abc import Callable
@@ -11,15 +12,15 @@ import jinja2
 
 from karmic_sim._version import __version__
 from karmic_sim.base.names import file_name
+from karmic_sim.base.text import capitalized, counted, listed, literal
 from karmic_sim.reporting.charts.model import Chart
 from karmic_sim.reporting.drawing.formats import compact_svg
 from karmic_sim.reporting.drawing.style import ONE_COLUMN
-from karmic_sim.reporting.markup import literal, to_html, to_latex, to_markdown, to_plain
-from karmic_sim.reporting.page.contents import Contents, Exhibit
-from karmic_sim.reporting.page.verdicts import CAVEAT, tally
+from karmic_sim.reporting.markup import to_html, to_latex, to_markdown, to_plain
+from karmic_sim.reporting.page.claims import CAVEAT, tally
+from karmic_sim.reporting.page.contents import Contents
 from karmic_sim.reporting.subject import Subject
 from karmic_sim.reporting.tables import Table, float_count
-from karmic_sim.reporting.wording import capitalized, counted, listed
 
 _MOST_WAITING_FLOATS = 40
 """LaTeX stops with an error at 52."""
@@ -28,6 +29,11 @@ _WIDE_FLOATS = r"""
 % From here every float spans both columns: a narrow one among wide ones leaves its page half empty.
 \renewenvironment{figure}[1][tp]{\begin{figure*}[#1]}{\end{figure*}}
 \renewenvironment{table}[1][tp]{\begin{table*}[#1]}{\end{table*}}"""
+
+_SCRIPT = (
+    "const openAll = () => document.querySelectorAll('details').forEach(it => it.open = true);"
+    "document.getElementById('open-all').onclick = window.onbeforeprint = openAll;"
+)
 
 Sizes = dict[str, tuple[float, float]]
 """Each figure's width and height in inches."""
@@ -48,24 +54,23 @@ def template(name: str) -> jinja2.Template:
         "listed": listed,
         "handle": _handle,
     }
-    environment.tests["chart"] = lambda exhibit: isinstance(exhibit, Chart)
+    environment.tests["chart"] = lambda item: isinstance(item, Chart)
     return environment.get_template(name)
 
 
-def _handle(exhibit: Exhibit) -> str:
-    """What its fold says: a figure's axes or a caption's start, and any study that it is from."""
-    text = re.split(r"(?<=\.) (?=[A-Z])|, with 95%", exhibit.caption)[0].removesuffix(".")
-    if isinstance(exhibit, Chart) and exhibit.y_label:
-        text = capitalized(f"{exhibit.y_label} against {exhibit.x_label}")
-    return ". ".join([text, *re.findall(r"From the study “.*”(?=\.$)", exhibit.caption)])
+def _handle(item: Chart | Table) -> str:
+    """What its fold says: a figure's axes, or the first sentence of a caption."""
+    if isinstance(item, Chart) and item.y_label:
+        return capitalized(f"{item.y_label} against {item.x_label}")
+    return item.caption.partition(". ")[0].removesuffix(".")
 
 
-def page(contents: Contents, svgs: dict[str, bytes], sizes: Sizes) -> str:
+def page(contents: Contents, svgs: dict[str, bytes], sizes: Sizes, is_listed: bool) -> str:
     subject = contents.subject
     runs = [
         run
         for part in subject.parts
-        for run in json.loads(part.results.attrs.get("provenance", "[]"))
+        for run in json.loads(part.results.data.attrs.get("provenance", "[]"))
     ]
     return template("report.html").render(
         subject=subject,
@@ -77,29 +82,34 @@ def page(contents: Contents, svgs: dict[str, bytes], sizes: Sizes) -> str:
         sizes=sizes,
         number=_numbering(contents),
         environments=_environments(runs),
-        root_seeds=list(dict.fromkeys(p.results.attrs.get("root_seed") for p in subject.parts)),
+        root_seeds=list(
+            dict.fromkeys(p.results.data.attrs.get("root_seed") for p in subject.parts)
+        ),
         version=__version__,
+        is_listed=is_listed,
+        script=_SCRIPT,
+        script_hash=base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode(),
     )
 
 
-def _numbering(contents: Contents) -> Callable[[Exhibit], int]:
+def _numbering(contents: Contents) -> Callable[[Chart | Table], int]:
     """Figures and tables are each counted in the page's order, as LaTeX counts them too."""
     numbers: dict[int, int] = {}
     for kind in (Chart, Table):
-        own = (it for it in contents.exhibits() if isinstance(it, kind))
+        own = (it for it in contents.floats() if isinstance(it, kind))
         numbers |= {id(it): at for at, it in enumerate(own, 1)}
-    return lambda exhibit: numbers[id(exhibit)]
+    return lambda item: numbers[id(item)]
 
 
 def summary(contents: Contents) -> str:
     """The counts of fits and of checks."""
     subject = contents.subject
-    results = counted(sum(fits.total for fits in contents.fits.values()), "fit")
+    results = counted(sum(study.fits.total for study in contents.studies), "fit")
     if subject.is_suite:
         results += f" in {counted(len(subject.parts), 'study', 'studies')}"
-    if separated := sum(fits.separated for fits in contents.fits.values()):
+    if separated := sum(study.fits.separated for study in contents.studies):
         results += f", of which {separated:,} had separated classes (kept)"
-    findings = [found for part in subject.parts for found in part.findings]
+    findings = [found for study in contents.studies for found in study.findings]
     if not findings:
         return f"{results}."
     text = f"{results}. {counted(len(findings), 'check')}: {tally(findings)}."
@@ -110,7 +120,7 @@ def summary(contents: Contents) -> str:
 
 
 def _caveat(contents: Contents) -> str:
-    return CAVEAT if any(not claim.text.plain for claim, _ in contents.claims) else ""
+    return CAVEAT if any(not claim.text.is_own for claim, _ in contents.claims) else ""
 
 
 def _environments(runs: list[dict[str, Any]]) -> dict[str, list[str]]:
@@ -120,7 +130,9 @@ def _environments(runs: list[dict[str, Any]]) -> dict[str, list[str]]:
         text = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
         text += f"; {run['platform']}"
         if run.get("git_commit"):
-            text += f"; commit {run['git_commit'][:10]}" + " with changes" * bool(run["git_dirty"])
+            text += (
+                f"; commit {run['git_commit'][:10]}{' with changes' if run['git_dirty'] else ''}"
+            )
         for theirs in run.get("worker_versions", []):
             other = [f"{name} {v}" for name, v in theirs.items() if run["versions"].get(name) != v]
             text += f"; some workers had {', '.join(other)}" if other else ""
@@ -149,10 +161,10 @@ def markdown(contents: Contents) -> str:
     """The summary, and then every check."""
     blocks = [markdown_summary(contents).strip()]
     for claim, section in contents.claims:
-        blocks += [f"## {to_markdown(claim.name)}", to_markdown(f"{claim.text.statement}.")]
-        lines = (f"- **{s.lead}** {to_markdown(s.text)}" for s in section.sentences)
+        blocks += [f"## {to_markdown(claim.heading)}", to_markdown(f"{claim.text.statement}.")]
+        lines = (f"- **{to_markdown(s.lead)}** {to_markdown(s.text)}" for s in section.sentences)
         blocks += ["\n".join(lines), to_markdown(claim.text.remark)]
-        for table in section.folded:
+        for table in section.floats:
             if isinstance(table, Table):
                 blocks += [to_markdown(table.caption), _markdown_table(table)]
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -202,7 +214,7 @@ def latex_article(contents: Contents, sizes: Sizes) -> str:
         (_latex_figure(it, contents.subject, sizes), 1)
         if isinstance(it, Chart)
         else (f"\\input{{{it.name}.tex}}", float_count(it))
-        for it in contents.exhibits()
+        for it in contents.floats()
     ]
     # The first figure and table go ahead of the methods, to stand near the abstract.
     floats.insert(2, (r"\input{methods}" + _WIDE_FLOATS, 0))

@@ -1,37 +1,27 @@
 """A study's design in words, in the ADEMP order of Morris, White and Crowther (2019)."""
 
-import json
+import math
 import re
+from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
+from karmic_sim.base.text import Words, counted, in_brackets, listed, literal, number, percent
 from karmic_sim.claims.decisions import FAMILY_LEVEL
-from karmic_sim.grid.sized import Sized
-from karmic_sim.measures.built_in import NamedMeasure
-from karmic_sim.reporting.charts.claims import slopes_in_n
-from karmic_sim.reporting.display import shown, spaced
-from karmic_sim.reporting.markup import literal
-from karmic_sim.reporting.outcome import outcomes_of
-from karmic_sim.reporting.page.descriptions import MEASURES, Words, describe, metric_formula
+from karmic_sim.claims.findings import Finding
+from karmic_sim.claims.statements import Answer
+from karmic_sim.reporting.answers import aim_of, name_of
+from karmic_sim.reporting.page.claims import PAPER
 from karmic_sim.reporting.page.fits import Fits
-from karmic_sim.reporting.page.verdicts import PAPER, in_words
+from karmic_sim.reporting.page.sections import Sentence
 from karmic_sim.reporting.subject import Part
-from karmic_sim.reporting.wording import (
-    Sentence,
-    counted,
-    dimension_name,
-    label,
-    listed,
-    number,
-)
-from karmic_sim.results.contenders import as_contenders
-from karmic_sim.results.selection import cell_dimensions, has_metric, in_design
-from karmic_sim.results.summaries import summarize
-from karmic_sim.results.variables import DIMENSIONS, OWN
-from karmic_sim.simulation.methods import MethodBase, TwoStepMethod
+from karmic_sim.results.names import dimension_name, label, shown
+from karmic_sim.results.summaries import summary_table
+from karmic_sim.results.variables import CONTENDER, OWN
+from karmic_sim.results.view import Results
 
 _CONTROL_VARIATES = (
     r"Means are adjusted by control variates: sums of $y - \eta(x)$ over each sample, and their "
@@ -41,40 +31,39 @@ _CONTROL_VARIATES = (
 )
 
 
-def ademp(part: Part, fits: Fits) -> list[Sentence]:
+def ademp(
+    part: Part, answers: Sequence[Answer], findings: list[Finding], fits: Fits
+) -> list[Sentence]:
+    slopes = [found for found in findings if found.along and np.isfinite(found.decision.estimate)]
     return [
-        Sentence("Aims.", _aims(part)),
+        Sentence("Aims.", _aims(part, answers)),
         Sentence("Data.", _data(part)),
-        Sentence("Estimands.", _estimands(part)),
+        Sentence("Estimands.", _estimands(part, answers)),
         Sentence("Methods.", _methods(part)),
-        Sentence("Performance measures.", _performance(part)),
-        Sentence("Replications.", _replications(part, fits)),
+        Sentence("Performance measures.", _performance(part, answers, slopes)),
+        Sentence("Replications.", _replications(answers[0], slopes, fits)),
     ]
 
 
-def _aims(part: Part) -> str:
-    texts = {claim.id: in_words(claim) for claim in part.claims}.values()
-    chosen = outcomes_of(part.results)
-    if not texts and not chosen[0].is_excess:
-        return f"We study the {listed(outcome.words for outcome in chosen)} of each classifier."
-    if not texts:
-        return "We measure how far each classifier falls short of the best possible one."
-    cited = [text.source for text in texts if not text.plain and not text.source.startswith("New")]
-    aims = [f"the claim “{text.title}”" for text in texts if text.plain]
-    if new := len(texts) - len(cited) - len(aims):
+def _aims(part: Part, answers: Sequence[Answer]) -> str:
+    if not part.claims:
+        variables = dict.fromkeys(shown("variable", it.outcome.variable) for it in answers)
+        return f"We study the {listed(variables)} of each classifier."
+    texts = {claim.id: claim.text for claim in part.claims}.values()
+    aims = [f"the claim that {text.gist}" for text in texts if text.is_own]
+    if new := sum(text.is_new for text in texts):
         aims.insert(0, counted(new, "new result"))
-    if cited:
-        names = (name for source in cited for name in re.findall(r"\w+ [\dA-Z]\.\d+", source))
-        aims.insert(0, f"{listed(dict.fromkeys(names))} of {PAPER}")
-    return f"We test {', and '.join(aims)}."
+    if cited := [text.source for text in texts if not (text.is_own or text.is_new)]:
+        aims.insert(0, f"these statements of {PAPER}: {'; '.join(cited)}")
+    return " ".join(f"We test {aim}." for aim in aims)
 
 
 def _data(part: Part) -> str:
     results = part.results
     sentences = [r"We write $\eta(x)$ for $P(Y=1 \mid X=x)$."]
-    if has_metric(results):
+    if results.has_metric:
         sentences.append(r"The threshold on it at which the metric is highest is $\delta^*$.")
-    if results["alpha"].values.tolist() != [1]:
+    if results.labels("alpha") != [1]:
         sentences.append(
             r"The margin exponent $\alpha$ is defined by $P(|\eta - \delta^*| \le t) \asymp "
             f"t^\\alpha$, and is {_values(results, 'alpha', 'or')}."
@@ -90,50 +79,48 @@ def _data(part: Part) -> str:
             for at, law in enumerate(laws)
         ]
     sentences += [
-        f"We vary the {dimension_name(dim)} over {_values(results, dim)}."
-        for dim in cell_dimensions(results)
-        if dim not in DIMENSIONS
+        f"We vary the {dimension_name(d)} over {_values(results, d)}." for d in results.varied
     ]
-    if excluded := int((~in_design(as_contenders(results)).any("seed")).sum()):
-        pairings = counted(excluded, "pairing")
-        sentences.append(f"The design leaves out {pairings} of a setting with a method.")
+    cells = results.cells("excess")
+    contenders = cells.groups(*cells.positions.keys() - {*CONTENDER}).max() + 1
+    settings = math.prod(len(results.labels(dim)) for dim in results.dims if dim not in CONTENDER)
+    if excluded := contenders * settings - len(cells.index):
+        sentences.append(
+            f"The design leaves out {counted(excluded, 'pairing')} of a setting with a contender."
+        )
     return " ".join(sentences)
 
 
-def _estimands(part: Part) -> str:
-    chosen, metrics = outcomes_of(part.results), []
-    for name in part.results["metric"].values.tolist() if has_metric(part.results) else ():
-        metric, words = _item(part, "metric", name), label(name, "metric")
-        formula = metric_formula(metric) if metric else ""
-        metrics.append(words + f" ({formula})" * (formula not in ("", words)))
-    sentences = [f"The {'metrics are' if metrics[1:] else 'metric is'} {listed(metrics)}."]
-    if not metrics:
-        sentences.clear()
-    elif re.search("T[PN]", sentences[0]):
-        sentences.append(
-            "TP, FP, FN and TN are the shares of true and false positives and negatives"
-            + ", and TPR and TNR the true positive and negative rates" * ("TPR" in sentences[0])
-            + "."
+def _estimands(part: Part, answers: Sequence[Answer]) -> str:
+    results, sentences = part.results, []
+    if results.has_metric:
+        labels = results.labels("metric")
+        names, formulas = (
+            [label(it, "metric") for it in labels],
+            [_words(part, "metric", it, "").phrase for it in labels],
         )
-    sentences += _own_sentences(part, part.results["metric"].values.tolist())
-    if part.claims or any(outcome.is_excess for outcome in chosen):
-        sentences.append(
-            r"The target is the Bayes rule $\eta(x) > \delta^*$. A classifier's excess is the "
-            "amount by which its metric falls short of that rule's."
+        metrics = listed(
+            name if formula == name else name + in_brackets(formula)
+            for name, formula in zip(names, formulas, strict=True)
         )
-    others = [it.words + f" ({it.aim})" * bool(it.aim) for it in chosen if not it.is_excess]
-    if others:
-        sentences.append(f"We estimate each fit's {listed(others)}.")
-    return " ".join(sentences)
+        sentences.append(f"The {'metrics are' if labels[1:] else 'metric is'} {metrics}.")
+        if "TP/" in metrics or "TP +" in metrics:
+            sentences.append(
+                "TP, FP, FN and TN are the shares of true and false positives and negatives."
+            )
+        if "TPR" in metrics:
+            sentences.append("TPR and TNR are the true positive and negative rates.")
+        sentences += _own_sentences(part, labels)
+    outcomes = (name_of(answer) + in_brackets(aim_of(answer)) for answer in answers)
+    return " ".join([*sentences, f"We estimate the {listed(outcomes)}."])
 
 
 def _methods(part: Part) -> str:
     results = part.results
-    stored = json.loads(results.attrs.get("items", "{}")).get("estimator", {})
-    labels = results["estimator"].values.tolist()
+    stored, labels = results.items.get("estimator", {}), results.labels("estimator")
     whole = [name for name in labels if "procedure" in stored.get(name, {})]
     estimators = [name for name in labels if name not in whole]
-    rules = [name for name in results["threshold_rule"].values.tolist() if name != OWN]
+    rules = [name for name in results.labels("threshold_rule") if name != OWN]
     sentences = []
     if estimators and rules:
         share, scores = _rows_of_each_step(results)
@@ -141,35 +128,32 @@ def _methods(part: Part) -> str:
             _described(part, "estimator", estimators),
             _described(part, "threshold_rule", rules),
         )
-        sentences += [
+        sentences.append(
             rf"On {share} of each sample we compute $\hat\eta$, an estimate of $\eta$, by "
-            f"{_in_turn(models)}.",
-        ]
-        kinds = {*results["rule_kind"].values.ravel().tolist()} - {OWN}
-        if kinds <= {"fixed", "oracle"}:
+            f"{_in_turn(models)}."
+        )
+        if {*results.rule_kinds} <= {"fixed", "oracle", OWN}:
             sentences.append(f"The threshold is set by {_in_turn(cuts)}.")
-        elif has_metric(results):
+        elif results.has_metric:
             sentences.append(f"On {scores} the threshold is chosen by {_in_turn(cuts)}.")
         sentences += dict.fromkeys(filter(None, (each.sentences for each in (*models, *cuts))))
     for name in whole:
-        procedure = literal(stored[name]["procedure"].partition(" (it is made")[0])
-        procedure = re.sub(r"by the rule fixed_(\S+)", r"at \1", procedure)
-        procedure = re.sub(
-            r"the rule (\S+)", lambda rule: f"the rule “{spaced(rule[1])}”", procedure
-        )
-        model = _words(part, "estimator", name)
-        sentences.append(f"The method “{label(name, 'estimator')}” {procedure}.")
+        model = _words(part, "estimator", name, "its own model")
+        sentences.append(f"The method “{label(name, 'estimator')}” {stored[name]['procedure']}.")
         sentences += _own_sentences(part, [name]) or [
             f"It uses {model.phrase}. {model.sentences}".strip()
         ]
     return " ".join(sentences)
 
 
-def _rows_of_each_step(results: xr.Dataset) -> tuple[str, str]:
+def _rows_of_each_step(results: Results) -> tuple[str, str]:
     """In words, the rows that fit an estimator and those from which a rule chooses."""
-    split, folds = results.attrs.get("split"), "the out-of-fold scores of five stratified folds"
+    split, folds = (
+        results.data.attrs.get("split"),
+        "the out-of-fold scores of five stratified folds",
+    )
     if split is None:
-        has_whole = "split" in results.coords and 1 in results["split"].values
+        has_whole = "split" in results.dims and 1 in results.labels("split")
         return (
             "a share (the split)",
             f"the rest, or at a split of 1 on {folds}," if has_whole else "the rest",
@@ -182,54 +166,56 @@ def _in_turn(items: list[Words]) -> str:
     return f"{'; by '.join(first)}; or by {last}" if first else last
 
 
-def _performance(part: Part) -> str:
-    results, chosen = part.results, outcomes_of(part.results)
-    measures = [str(name) for name, item in results.items() if item.attrs.get("role") == "measure"]
-    built_in = [
-        name
-        for name in measures
-        if part.design and type(part.design.measures.get(name)) is NamedMeasure
+def _performance(part: Part, answers: Sequence[Answer], slopes: list[Finding]) -> str:
+    variables = part.results.variables
+    read = [
+        name for claim in part.claims for it in claim.watched for name in (it.variable, *it.others)
     ]
-    exact = [it.words for it in chosen if f"{it.name}_error" in results and not it.is_excess]
-    exact = ["excess"] * bool(part.claims or any(it.is_excess for it in chosen)) + exact
-    sentences = []
-    if exact:
+    names = [*(it.outcome.variable for it in answers), *read]
+    names += [name for name, variable in variables.items() if variable.role == "measure"]
+    recorded = [variables[name] for name in dict.fromkeys(names) if name in variables]
+    sentences = [variable.sentence for variable in recorded if variable.sentence]
+    if own := [shown("variable", it.name) for it in recorded if not it.sentence]:
+        sentences.append(f"We record the {listed(own)}.")
+    sentences += _own_sentences(part, [variable.name for variable in recorded])
+    if exact := [shown("variable", variable.name) for variable in recorded if variable.error]:
         verb = "are" if exact[1:] else "is"
         sentences.append(
             f"The {listed(exact)} {verb} integrated under the true law, with no test set."
         )
-    sentences += [MEASURES[name] for name in built_in if name in MEASURES]
-    if own := [name for name in measures if name not in built_in]:
-        sentences.append(f"We record the {listed(shown('variable', name) for name in own)}.")
-    sentences += _own_sentences(part, measures)
-    sentences.append(
-        "All methods see the same samples, and are compared in pairs. Means are given with their "
-        "Monte Carlo standard errors."
-    )
-    if any(outcome.target for outcome in chosen):
-        sentences.append("An outcome with a target is compared by its distance from it.")
-    if _slope_margins(part):
-        least = listed(dict.fromkeys(label(claim.min_n) for claim in part.claims), "or")
-        band = listed(dict.fromkeys(label(claim.tolerance) for claim in part.claims), "or")
+    sentences.append("Estimates are given with their Monte Carlo standard errors.")
+    if any(answer.has_rivals for answer in answers):
         sentences.append(
-            rf"A rate is the least-squares slope of the log mean on $\log n$, over $n$ ≥ {least}, "
-            f"with 95% limits by the delta method. It may differ from the prediction by {band}, "
-            r"beyond what any factor of $\log n$ in the rate allows. "
-            "A violation needs a grid that has reached the rate's regime, and must survive "
-            f"Holm's correction at {FAMILY_LEVEL:.0%}."
+            "All contenders see the same samples, and are compared in pairs. A difference is called "
+            f"clear at {FAMILY_LEVEL:.0%}, after Bonferroni's correction for all pairs, settings and "
+            "outcomes."
         )
+    if slopes:
+        claims: list[Any] = [
+            it for it in part.claims if any(it.id == found.claim for found in slopes)
+        ]
+        least = listed(dict.fromkeys(label(claim.min_n) for claim in claims), "or")
+        band = listed(dict.fromkeys(label(claim.tolerance) for claim in claims), "or")
+        sentences.append(
+            "A rate is the least-squares slope of the log of a summary on the log of the size, over "
+            f"sizes from {least}, with 95% limits by the delta method. It may differ from the "
+            f"prediction by {band}, beyond what any logarithmic factor in the rate allows. A violation "
+            "needs a grid that has reached the rate's regime."
+        )
+    if part.claims:
+        sentences.append(f"A violation must survive Holm's correction at {FAMILY_LEVEL:.0%}.")
     return " ".join(sentences)
 
 
-def _replications(part: Part, fits: Fits) -> str:
+def _replications(answer: Answer, slopes: list[Finding], fits: Fits) -> str:
     """How many there are, and the precision that so many buy."""
-    results, outcome = part.results, outcomes_of(part.results)[0]
-    seeds, summary = results.sizes["seed"], summarize(results, outcome.name)
-    root = f", from root seed {results.attrs['root_seed']}" if "root_seed" in results.attrs else ""
-    if precision := results.attrs.get("precision"):
+    attrs, seeds = answer.results.data.attrs, answer.results.data.sizes["seed"]
+    summary = summary_table(answer.results, answer.outcome, None)
+    root = f", from root seed {attrs['root_seed']}" if "root_seed" in attrs else ""
+    if precision := attrs.get("precision"):
         sentences = [
-            f"Seeds were added in fixed rounds{root}, until the standard error of each mean was at "
-            f"most {100 * precision:g}% of that mean, or up to {seeds:,} seeds."
+            f"Seeds were added in fixed rounds{root}, until the standard error of each estimate was "
+            f"at most {percent(precision)} of it, or up to {seeds:,} seeds."
         ]
     else:
         sentences = [f"Each setting has {counted(seeds, 'replication')}{root}."]
@@ -238,21 +224,17 @@ def _replications(part: Part, fits: Fits) -> str:
             "The error of the law's reference sample, which more seeds do not lower, is added to "
             "that of the seeds."
         )
-    errors = summary["se"] / summary["mean"].abs() * 100 if outcome.is_excess else summary["se"]
+    errors, text = answer.frame["se"], partial(number, digits=2)
+    if answer.about.positive:
+        errors, text = errors / answer.frame["estimate"].abs(), partial(percent, digits=2)
     if len(errors := errors[np.isfinite(errors)]):
-        unit = "%" * outcome.is_excess
         sentences.append(
-            f"This brings the standard error of a mean {outcome.words} to "
-            f"{number(errors.median(), 2)}{unit}{' of it' * outcome.is_excess} in a typical "
-            f"setting, and to at most {number(errors.max(), 2)}{unit}."
+            f"This brings the standard error of the {name_of(answer)} to {text(errors.median())} in "
+            f"a typical setting, and to at most {text(errors.max())}."
         )
-    if margins := _slope_margins(part):
-        tolerance = min(claim.tolerance for claim in part.claims)
-        enough = sum(margin <= tolerance for margin in margins)
-        sentences.append(
-            f"It fixes a typical slope to ±{number(float(np.median(margins)), 2)}, and {enough:,} "
-            f"of {counted(len(margins), 'slope')} to within the tolerance of {label(tolerance)}."
-        )
+    if slopes:
+        margins = [(found.decision.high - found.decision.low) / 2 for found in slopes]
+        sentences.append(f"It fixes a typical slope to ±{number(float(np.median(margins)), 2)}.")
     if "gain" in summary:
         sentences += [_CONTROL_VARIATES, *_gains(summary)]
     if failed := len(fits.failed):
@@ -283,12 +265,8 @@ def _gains(summary: Any) -> list[str]:
     return sentences
 
 
-def _slope_margins(part: Part) -> list[float]:
-    return [(it.decision.high - it.decision.low) / 2 for it in slopes_in_n(part.findings)]
-
-
-def _values(results: xr.Dataset, dim: str, word: str = "and") -> str:
-    values = results[dim].values.tolist()
+def _values(results: Results, dim: str, word: str = "and") -> str:
+    values = results.labels(dim)
     labels = [str(value) if dim == "n" else label(value, dim) for value in values]
     steps = {b / a for a, b in pairwise(values)} if dim == "n" else ()
     if len(values) > 4 and len(steps) == 1:
@@ -296,45 +274,16 @@ def _values(results: xr.Dataset, dim: str, word: str = "and") -> str:
     return listed(labels, word)
 
 
-def _item(part: Part, dim: str, name: str) -> Any:
-    """None if the results are not of the study, whose items would then misdescribe them."""
-    return None if part.mismatch or not part.design else part.design.items[dim].get(name)
-
-
-def _words(part: Part, dim: str, name: str) -> Words:
-    if (item := _item(part, dim, name)) is None or part.design is None:
-        return Words(f"“{label(name, dim)}”")
-    varied = {each.parameter.rpartition("__")[2] for each in part.design.varied(dim)}
-    metric = next(iter(part.design.metrics.values()))
-
-    def at_size(n: int) -> Words:
-        made = item.at_size(n)
-        made = made.for_metric(metric) if isinstance(made, MethodBase) else made
-        return describe(
-            made.declared.estimator if isinstance(made, TwoStepMethod) else made, varied
-        )
-
-    least, most = min(part.design.n), max(part.design.n)
-    first = at_size(least)
-    if not isinstance(item, Sized) or first == (last := at_size(most)):
-        return first
-    if first.phrase != last.phrase:
-        return Words(
-            f"{first.phrase} at $n$ = {least}, which becomes {last.phrase} at $n$ = {most}",
-            last.sentences,
-        )
-    ends = (
-        f"At $n$ = {n}, {words.sentences.removeprefix('In it ')}"
-        for n, words in ((least, first), (most, last))
-    )
-    return Words(f"{first.phrase} that changes with $n$", " ".join(ends))
+def _words(part: Part, dim: str, name: str, otherwise: str) -> Words:
+    return Words(*part.results.items.get(dim, {}).get(name, {}).get("words", [otherwise]))
 
 
 def _described(part: Part, dim: str, names: list[str] | None = None) -> list[Words]:
     """Each phrase is followed by the name that figures use, unless it holds that name."""
     described = []
-    for name in names or part.results[dim].values.tolist():
-        words, called = _words(part, dim, name), label(name, dim)
+    for name in names or part.results.labels(dim):
+        called = label(name, dim)
+        words = _words(part, dim, name, f"“{called}”")
         if own := _own_sentences(part, [name]):
             words = Words(f"“{called}”", own[0])
         elif not re.search(rf"(?<!\w){re.escape(called)}(?!\w)", words.phrase, re.IGNORECASE):

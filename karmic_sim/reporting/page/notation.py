@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from karmic_sim.reporting.wording import Sentence
+from karmic_sim.reporting.page.sections import Sentence
 
 # The pattern that finds it, the term and its meaning. Each uses only those above it.
 _TERMS = [
@@ -27,8 +27,8 @@ _TERMS = [
     ),
     (
         r"\bexcess\b",
-        "The excess,",
-        "or shortfall, is how far a classifier's metric falls short of the best possible value.",
+        "The excess",
+        "is how far a classifier's metric falls short of the best possible value.",
     ),
     (
         r"\\alpha|α",
@@ -99,7 +99,7 @@ _TERMS = [
 
 
 def definitions(texts: Iterable[str], given: Iterable[Sentence] = ()) -> list[Sentence]:
-    """Of what these texts use, and what those definitions use, but for those already `given`."""
+    """The definitions that these texts need, directly or through others, unless already `given`."""
     said, needed = " ".join(texts), []
     for pattern, term, meaning in reversed(_TERMS):
         if re.search(pattern, said):

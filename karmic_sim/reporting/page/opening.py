@@ -1,29 +1,33 @@
-"""The first screen: the conclusion, the one figure that shows it, and the table of verdicts."""
+"""The first screen: the conclusion, the one figure that shows it, and a table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from karmic_sim.claims.findings import Finding
-from karmic_sim.reporting.charts import claims, excess, outcomes
-from karmic_sim.reporting.charts.model import STYLES, Chart, columns_for
-from karmic_sim.reporting.charts.repeats import without_repeats
-from karmic_sim.reporting.contests import Contest
-from karmic_sim.reporting.outcome import outcomes_of
+from karmic_sim.claims.statements import Answer
+from karmic_sim.reporting.answers import aim_of, name_of
+from karmic_sim.reporting.charts import claims
+from karmic_sim.reporting.charts.model import (
+    STYLES,
+    Chart,
+    columns_for,
+    first_panels,
+    shows_a_violation,
+)
+from karmic_sim.reporting.page.claims import JudgedClaim
 from karmic_sim.reporting.page.notation import definitions
-from karmic_sim.reporting.page.verdicts import Docket
-from karmic_sim.reporting.subject import Part
+from karmic_sim.reporting.page.sections import Sentence
 from karmic_sim.reporting.tables import Table
-from karmic_sim.reporting.wording import Sentence, cell_name, counted, levels, varying
-from karmic_sim.results.contenders import as_contenders
+from karmic_sim.results.names import cell_name, levels, throughout, varying
 
 MOST_PANELS = 6
+MOST_ROWS = 8
+HEADLINE = "headline"
+"""The name of a first figure that is not one of the page's others."""
 
 
 @dataclass(frozen=True)
 class Opening:
-    """Its words are `markup`."""
+    """Its words are markup."""
 
     title: str
     conclusion: str
@@ -34,7 +38,7 @@ class Opening:
 
     @property
     def terms(self) -> list[Sentence]:
-        """Those that the figure and the table need."""
+        """The definitions that the first screen needs."""
         texts = [self.conclusion, *(f"{alert.lead} {alert.text}" for alert in self.alerts)]
         if table := self.table:
             texts += [table.caption, *table.header, *(text for row in table.rows for text in row)]
@@ -45,116 +49,54 @@ class Opening:
         return definitions(texts)
 
 
-def claim_figure(lemma: Docket) -> tuple[Chart | None, bool]:
-    """What its verdict rests on, and whether that is all of the claim's own figure."""
-    checks = lemma.among(inside=True) or lemma.checks
-    findings = [
-        replace(found, cell={dim: at for dim, at in labels.items() if dim != "case"})
-        for labels, found in checks
-    ]
-    if len(findings) <= STYLES and len(claims.slopes_in_n(findings)) == len(findings):
-        chart = _in_one_panel(lemma, findings)
-        return chart, len(findings) == len(lemma.checks) == 1
-    charts = [it for it in claims.evidence(lemma.id, lemma.caption, findings) if it.panels]
-    if not charts:
-        return None, False
-    chart = next(filter(shows_a_violation, charts), charts[0])
-    whole = claims.evidence(lemma.id, lemma.caption, [found for _, found in lemma.checks])
-    studies = {labels.get("study") for labels, _ in lemma.checks}
-    same = [it for it in whole if _points(it) == _points(chart) and len(studies) == 1]
-    return (replace(chart, name=same[0].name), True) if same else (chart, False)
+def claim_figure(lemma: JudgedClaim) -> Chart | None:
+    """The checks that a verdict rests on. A few slopes share one panel."""
+    checks, caption, name = lemma.among(inside=True) or lemma.checks, lemma.caption, lemma.claim.id
+    if len(checks) < len(lemma.checks):
+        caption, name = f"{caption} These settings meet its assumptions.", HEADLINE
+    cells = [found.cell for found in checks]
+    if 1 < len(checks) <= STYLES and len(claims.slopes_in_n(checks)) == len(checks):
+        dims, name = varying(cells), HEADLINE
+        shared = {dim: at[0] for dim, at in levels(cells).items() if dim not in dims}
+        named = [dim for dim in dims if dim != "study"] or dims
+        checks = [replace(it, cell=shared | {"case": cell_name(it.cell, named)}) for it in checks]
+    charts = [chart for chart in claims.evidence(name, caption, checks) if chart.panels]
+    chart = next(
+        (it for it in charts if shows_a_violation(it.traces)), charts[0] if charts else None
+    )
+    return chart and _at_most(chart)
 
 
-def _in_one_panel(lemma: Docket, findings: list[Finding]) -> Chart | None:
-    """A few rates, each named by the fewest labels that tell it from the others."""
-    caption = lemma.caption
-    if len(findings) < len(lemma.checks):
-        caption += " These settings meet its assumptions."
-    if len(findings) > 4 and lemma.standing.tone == "upheld":
-        # So many curves hide each other, and where all pass, one metric can speak for the rest.
-        findings = [it for it in findings if it.cell["metric"] == findings[0].cell["metric"]]
-    cells = [found.cell for found in findings]
-    dims = varying(cells)
-    for dim in ("study", "distribution"):
-        fewer = [other for other in dims if other != dim]
-        if len({cell_name(cell, fewer) for cell in cells}) == len(cells):
-            dims = fewer
-    shared = {dim: at[0] for dim, at in levels(cells).items() if len(at) == 1}
-    named = [
-        replace(
-            found,
-            cell=shared | {"case": cell_name(found.cell, dims)},
-            evidence=found.evidence
-            and replace(
-                found.evidence,
-                curves=tuple(it for it in found.evidence.curves if it.role != "constant"),
-            ),
-        )
-        for found in findings
-    ]
-    charts = claims.evidence(lemma.id, caption, named, hue=("case",))
-    return next((chart for chart in charts if chart.panels), None)
-
-
-def _points(chart: Chart) -> list[bytes]:
-    return [np.asarray(trace.y).tobytes() for trace in chart.traces if trace.role == "measured"]
-
-
-def shows_a_violation(chart: Chart) -> bool:
-    """Inside the assumptions."""
-    return any(trace.verdict == "violated" and not trace.hollow for trace in chart.traces)
-
-
-def outcome_figures(part: Part, contests: Sequence[Contest]) -> tuple[Chart | None, list[str]]:
-    """The figure of a study without claims, and the names of the charts that it stands for."""
-    chosen, results = outcomes_of(part.results), part.results
-    if len(chosen) == 1 and chosen[0].is_excess:
-        results = as_contenders(results)
-        if contests:
-            baseline = results[contests[0].dim].values.tolist().index(contests[0].baseline)
-            charts = list(excess.ratios(results, contests[0].dim, baseline))
-        else:
-            charts = list(excess.rates(results))
-        return (charts[0], [charts[0].name]) if charts and charts[0].panels else (None, [])
-
-    def first_chart(at: int) -> Iterator[Chart]:
-        yield from outcomes.vary(results, chosen[at])
-        yield from outcomes.against(results, chosen[at].name)
-
-    drawn = [(each, next(first_chart(at))) for at, each in enumerate(chosen[:MOST_PANELS])]
-    drawn = [(outcome, without_repeats(chart)) for outcome, chart in drawn if chart.panels]
+def outcome_figure(drawn: Sequence[tuple[Answer, Chart]]) -> Chart | None:
+    """The first outcome's chart; or of several outcomes on like axes, the last panel of each."""
     if not drawn:
-        return None, []
+        return None
     first = drawn[0][1]
-    alike = [it for it in drawn if len(it[1].panels) == 1 and _series(it[1]) == _series(first)]
-    if len(first.panels) > 1 or len(alike) == 1:
-        return first, [first.name]
+
+    def outline(chart: Chart) -> tuple[object, ...]:
+        series = {trace.label for trace in chart.panels[-1].traces if trace.role == "measured"}
+        return chart.x_label, chart.panels[-1].labels, series, chart.rows
+
+    alike = [it for it in drawn if outline(it[1]) == outline(first)][:MOST_PANELS]
+    if len(alike) == 1:
+        return _at_most(first)
     panels = [
-        replace(chart.panels[0], title=outcome.words + f"\n({outcome.aim})" * bool(outcome.aim))
-        for outcome, chart in alike
+        replace(chart.panels[-1], title="\n".join(filter(None, [name_of(answer), aim_of(answer)])))
+        for answer, chart in alike
     ]
-    size = f" at {excess.at_largest_n(results)[1]}" * bool(outcomes.varied_dimensions(results))
-    caption = f"The mean of each outcome{size}, with 95% Monte Carlo limits."
-    joined = replace(
+    cells = [trace.cell for trace in panels[0].traces if trace.cell]
+    return replace(
         first,
-        name="outcomes",
-        caption=caption,
-        y_label="mean",
+        name=HEADLINE,
+        caption=f"Each outcome, with 95% Monte Carlo limits.{throughout(cells)}",
+        y_label="",
         panels=panels,
         columns=columns_for(len(panels)),
         share_y=False,
+        unshown=0,
     )
-    return joined, [chart.name for _, chart in alike]
 
 
-def _series(chart: Chart) -> list[str]:
-    return [trace.label for trace in chart.panels[0].traces if trace.role == "measured"]
-
-
-def first_panels(chart: Chart, most: int) -> Chart:
-    """At most so many, those with a violation first. The caption counts the rest."""
-    if not (unshown := chart.unshown + len(chart.panels[most:])):
-        return chart
-    panels = sorted(chart.panels, key=lambda it: not shows_a_violation(replace(chart, panels=[it])))
-    note = f" Not shown: {counted(unshown, 'more panel')}, which km.plot draws from a selection."
-    return replace(chart, caption=chart.caption + note, panels=panels[:most], columns=3, unshown=0)
+def _at_most(chart: Chart) -> Chart:
+    shorter = first_panels(chart, MOST_PANELS)
+    return chart if shorter is chart else replace(shorter, name=HEADLINE)

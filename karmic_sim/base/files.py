@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 import uuid
@@ -10,10 +11,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from karmic_sim.base.errors import StoreError
-from karmic_sim.identity.editions import checksum
 
 UNFINISHED = ".unfinished-"
 _NUMBERED = re.compile(r"(\d+)-([0-9a-f]{32})\.\w+")
+
+
+def checksum(content: bytes | memoryview) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def write_whole(path: Path, content: bytes | memoryview) -> None:

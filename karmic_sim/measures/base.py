@@ -1,0 +1,58 @@
+"""What a replication asks of a measure."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from karmic_sim.base.items import Item, default_label
+from karmic_sim.classifiers.rules import RuleBase
+from karmic_sim.results.variables import Variable
+from karmic_sim.simulation.fitted import Fitted, Target
+
+
+class MeasureBase(Item, ABC):
+    """A number, or a curve, that is computed from a fit."""
+
+    @property
+    @abstractmethod
+    def variable(self) -> Variable:
+        """What it records. A study gives that the measure's label as its name."""
+
+    @property
+    def reads_metric(self) -> bool:
+        """Whether it reads the metric or its Bayes rule, other than through a chosen threshold."""
+        return False
+
+    @property
+    def is_integral(self) -> bool:
+        """Whether it rests on integrals over the law, and so on any reference sample."""
+        return False
+
+    def in_cell(self, labels: dict[str, Any]) -> "MeasureBase":
+        """The measure for a cell with these labels. It is another only if it reads them."""
+        return self
+
+    @abstractmethod
+    def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[Any, ...]:
+        """The number, and then any standard error of its integration. A curve gives arrays."""
+
+
+@dataclass(frozen=True)
+class CurvePoint(MeasureBase):
+    """One point of a curve, which has a cell of its own. The curve is computed once for them all."""
+
+    revision: ClassVar[int] = 1
+    curve: MeasureBase
+    position: int
+
+    @property
+    def name(self) -> str:
+        return default_label(self.curve)
+
+    @property
+    def variable(self) -> Variable:
+        return self.curve.variable
+
+    def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[Any, ...]:
+        whole = fitted.once(self.curve.compute, target, rule)
+        return tuple(float(values[self.position]) for values in whole)
