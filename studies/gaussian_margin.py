@@ -14,5 +14,5 @@ study = km.Study(
     seeds=300,
     variance_reduction=True,
     precision=0.026,
-    claims=["plug_in_rate", "two_step_rate", "ks_bound"],
+    claims=["two_step_rate", "plug_in_rate", "ks_bound"],
 )

@@ -9,6 +9,7 @@ GAUSSIAN = km.GaussianMargin(separation=2.0, prior=0.3, dim=5)
 # Unlike G-mean, its square has a bounded Hessian, so it meets the assumptions of Lemma 5.1.
 METRICS = {"f1": "f1", "g_mean_squared": "tpr * tnr"}
 RATES = [
+    "two_step_rate",
     "bayes_optimality",
     "margin",
     "estimation_rate",
@@ -18,7 +19,6 @@ RATES = [
     "plug_in_rate",
     "curved_plug_in_rate",
     "threshold_rate",
-    "two_step_rate",
     "two_step_tail",
     "confusion_rate",
     "matched_mass",
@@ -158,7 +158,7 @@ controls = km.Study(
 
 study = km.Suite(
     "paper_audit",
-    [population, logistic, normality, kernels, constant, controls],
+    [logistic, population, normality, kernels, constant, controls],
     title="Do the theorems of Yan, Koyejo, Zhong and Ravikumar (2018) hold?",
     description="Each claim in the supplement of Yan, Koyejo, Zhong and Ravikumar, Binary "
     "Classification with Karmic, Threshold-Quasi-Concave Metrics (ICML 2018), put to a test.",

@@ -64,7 +64,10 @@ class Curve:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What a figure of the finding shows, with labels as markup. With no curves it is the estimate."""
+    """What a figure of the finding shows, with labels as markup.
+
+    With no curves it is the estimate.
+    """
 
     x_label: str
     y_label: str

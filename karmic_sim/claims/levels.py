@@ -1,4 +1,4 @@
-"""Users' claims on the level of an outcome: that it meets a bound, or that one choice beats another."""
+"""Users' claims on the level of an outcome: it meets a bound, or one choice beats another."""
 
 import math
 from collections.abc import Iterator, Mapping

@@ -74,7 +74,10 @@ class LogMeans:
     positive: bool = True
     """Whether the limits of a mean are found on the log scale."""
     along: str = "n"
-    """The dimension of the sizes. Each n has its own samples, and along any other they are shared."""
+    """The dimension of the sizes.
+
+    Each n has its own samples, and along any other they are shared.
+    """
 
     @classmethod
     def of(

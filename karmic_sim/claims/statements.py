@@ -33,7 +33,7 @@ class Statement:
         In each of these rows, one contender is clearly ahead of every other in that setting.
         `others` are the runners-up, and `sizes` the leads over them.
     tie
-        In each of their settings, none of these rows is clearly behind the leader, and the rest are.
+        In each of their settings, these rows lead, or are not clearly behind the leader.
     behind
         One contender is clearly behind the leaders, the `others`, wherever it is ranked.
     above, below, near

@@ -9,7 +9,7 @@ from karmic_sim.base.items import Item, as_text
 
 
 def short_names(parameter: str) -> list[str]:
-    """The names that reach a parameter: `law__prior` is `prior` too, since wrappers are seen through."""
+    """The names that reach a parameter: `law__prior` is `prior` too."""
     parts = parameter.split("__")
     return ["__".join(parts[at:]) for at in range(len(parts))]
 

@@ -34,7 +34,7 @@ def labels_of(answer: Answer, cells: Cells | None = None) -> list[Labels]:
 
 
 def contender_names(cells: list[Labels]) -> list[str]:
-    """Each cell's contender, by as much of its estimator and its rule as tells it from the others."""
+    """Each cell's contender, by its estimator, its rule or both, as is needed to tell it apart."""
     dims = [dim for dim in varying(cells) if dim in CONTENDER]
     if any("threshold_rule" not in cell for cell in cells) or not dims:
         dims = ["estimator", *(dim for dim in dims if dim != "estimator")]

@@ -165,7 +165,8 @@ def spread_table(results: Results, variable: str) -> Table | None:
     for head, column in {"5%": "q05", "median": "median", "95%": "q95"}.items():
         columns[head] = list(map(text, summary[column]))
     caption = (
-        f"{capitalized(shown('variable', variable))}: the mean with its Monte Carlo standard error, "
+        f"{capitalized(shown('variable', variable))}: the mean with its Monte Carlo "
+        "standard error, "
         "and quantiles, of the replications that have a value."
     )
     if "gain" in summary:

@@ -119,7 +119,8 @@ def plot(
     chart = chart_of(results, kind, study, selection)
     if chart.unshown:
         raise SpecificationError(
-            f"the figure would have more than {MAX_PANELS} panels. Select labels, such as metric='f1'."
+            f"the figure would have more than {MAX_PANELS} panels. Select labels, such as "
+            "metric='f1'."
         )
     return draw(chart)
 

@@ -94,7 +94,7 @@ class SharedError(NamedTuple):
 def limits(
     mean: np.ndarray, error: np.ndarray, used: np.ndarray, *, positive: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Student's 95% limits. A positive variable has a long right tail, so its are found for logs."""
+    """Student's 95% limits. Those of a positive variable, with its long tail, are on logs."""
     with np.errstate(all="ignore"):
         margin = special.stdtrit(used - 1.0, 0.975) * error
         on_logs, factor = positive & (error < mean), np.exp(margin / mean)

@@ -10,7 +10,10 @@ from karmic_sim.results.view import Results
 
 
 def differences(results: Results, layout: xr.Dataset) -> Iterator[str]:
-    """How they differ from the study's layout. A selection matches it, as do more seeds or fewer."""
+    """How they differ from the study's layout.
+
+    A selection matches it, as do more seeds or fewer.
+    """
     for dim in dict.fromkeys([*results.dims, *map(str, layout["excess"].dims)]):
         if dim not in results.dims or dim not in layout.dims:
             yield f"only {'they vary' if dim in results.dims else 'the study varies'} {dim}"

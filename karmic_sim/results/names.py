@@ -128,7 +128,10 @@ def levels(cells: Iterable[Labels]) -> dict[str, list[Any]]:
 
 
 def varying(cells: Sequence[Labels]) -> list[str]:
-    """The dimensions on which the cells differ. One that lacks a rule differs from one with a rule."""
+    """The dimensions on which the cells differ.
+
+    One that lacks a rule differs from one with a rule.
+    """
     found = levels(cells)
     has_methods = any("estimator" in cell and "threshold_rule" not in cell for cell in cells)
     return [d for d in found if len(found[d]) > 1 or (d == "threshold_rule" and has_methods)]
@@ -148,7 +151,10 @@ def throughout(cells: Sequence[Labels]) -> str:
 
 
 def where(chosen: Sequence[Labels], every: Sequence[Labels]) -> str:
-    """The labels that pick out some cells. Empty unless they are all the cells with those labels."""
+    """The labels that pick out some cells.
+
+    Empty unless they are all the cells with those labels.
+    """
     own, dims = levels(chosen), varying(every)
     narrowed = {
         d: own[d] for d in dims if d in own and len({*own[d]}) < len({it.get(d) for it in every})

@@ -127,7 +127,7 @@ class Outcome:
         return (low <= values) & (values <= high)
 
     def about(self, variable: Variable) -> Variable:
-        """The variable as this outcome sees it: which summary, and which values of that are good."""
+        """The variable as this outcome sees it: which summary, and which of its values are good."""
         if self.truth is not None:
             variable = replace(variable, better=None, target=0.0, positive=False, summary="mean")
         if self.within is not None:

@@ -32,7 +32,7 @@ def performance(
     results
         What a study's or a suite's `run` returned.
     variable
-        The estimate, such as "threshold" or a measure. An `Outcome` brings its own `truth` and so on.
+        The estimate, such as "threshold" or a measure. An `Outcome` brings its own `truth`.
     truth
         A number, or a variable such as "bayes_threshold".
     low, high
@@ -115,7 +115,10 @@ def performance_table(results: Results, cells: Cells, null: float = 0.0) -> pd.D
 
 
 def intervals(results: Results, cells: Cells) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-    """By cell and seed: the estimate, the truth, and any lower and upper limit. All or none is NaN."""
+    """By cell and seed: the estimate, the truth, and any lower and upper limit.
+
+    All or none is NaN.
+    """
     outcome = cells.outcome
     valid = cells.replications.planned & np.isfinite(cells.replications.values)
 
@@ -134,7 +137,10 @@ def intervals(results: Results, cells: Cells) -> tuple[np.ndarray, np.ndarray, l
 def _coverage(
     interval: list[np.ndarray], value: np.ndarray, moved: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The share of the intervals that hold the value, and its error. `moved` are the value's parts."""
+    """The share of the intervals that hold the value, and its error.
+
+    `moved` are the value's parts.
+    """
     low, high = interval
     used = (~np.isnan(value)).sum(axis=-1)
     share = ((low <= value) & (value <= high)).sum(axis=-1) / used

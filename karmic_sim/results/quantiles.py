@@ -31,7 +31,10 @@ def quantile_limits(values: np.ndarray, level: float) -> tuple[np.ndarray, ...]:
 
 
 def resampled_quantiles(values: np.ndarray, level: float) -> np.ndarray:
-    """By row, the quantile in each bootstrap resample. Rows with values at equal seeds are paired."""
+    """By row, the quantile in each bootstrap resample.
+
+    Rows with values at equal seeds are paired.
+    """
     found = np.full((len(values), RESAMPLES), np.nan)
     for row, own in enumerate(values):
         if len(own := own[~np.isnan(own)]):

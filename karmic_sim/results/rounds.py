@@ -31,7 +31,10 @@ def next_round(seeds: int) -> int:
 
 
 def scaled_summary(replications: Replications, outcome: Outcome) -> Means:
-    """The summary, with the size against which its error counts. A bias may be 0, so it has the RMSE."""
+    """The summary, with the size against which its error counts.
+
+    A bias may be 0, so it has the RMSE.
+    """
     found = replications.summary
     if outcome.truth is None or outcome.within is not None:
         return found

@@ -202,7 +202,10 @@ def _recording(results: xr.Dataset, variable: str | Outcome) -> Results:
 
 
 def flat(table: pd.DataFrame) -> pd.DataFrame:
-    """With the labels as columns. A parameter that has a column's name, as `sd`, is `sd_parameter`."""
+    """With the labels as columns.
+
+    A parameter that has a column's name, as `sd`, is `sd_parameter`.
+    """
     names = [f"{dim}_parameter" if dim in table else dim for dim in table.index.names]
     return table.rename_axis(names).reset_index()
 

@@ -21,7 +21,10 @@ CONTROL = "control__"
 PART = "part__"
 """How the names of a variable's values on the parts of a reference sample begin."""
 STATUS = "status__"
-"""How the name of a measure's own status begins. It has one only if it failed where its fit did not."""
+"""How the name of a measure's own status begins.
+
+It has one only if it failed where its fit did not.
+"""
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ class Cells:
         return np.unique(np.transpose(kept), axis=0, return_inverse=True)[1].ravel()
 
     def matches(self, at: Mapping[str, int]) -> np.ndarray:
-        """For each cell, the row of the one that has these positions instead; −1 if there is none."""
+        """For each cell, the row of the one that has these positions instead, or else −1."""
         groups = self.groups(*at)
         is_there = np.all([self.positions[dim] == place for dim, place in at.items()], axis=0)
         rows = np.full(groups.max(initial=0) + 1, -1)
@@ -269,7 +269,7 @@ class Results:
 
     @cached_property
     def has_even_seeds(self) -> bool:
-        """False after a selection by value, such as `dropna`, where the controls' means are not 0."""
+        """False after a selection by value, as by `dropna`. The controls' means are then not 0."""
         return len(np.unique(np.diff(np.unique(self.data["seed"].values)))) < 2
 
     def _moves(self, outcome: Outcome, dims: list[str]) -> np.ndarray:
@@ -284,7 +284,10 @@ class Results:
         return scale * (inside - inside.mean(axis=0))
 
     def parts(self, name: Any, dims: list[str]) -> np.ndarray:
-        """How far a variable moves on each part of a reference sample. Without one there is one 0."""
+        """How far a variable moves on each part of a reference sample.
+
+        Without one there is one 0.
+        """
         names = part_names(str(name))
         if names[0] in self.data:
             parts = np.array([self.read(part, dims) for part in names])

@@ -42,7 +42,8 @@ class ExcessLinearisation(LimitClaim):
         r"Step (C.4) is wrong for a curved metric, whose second-order term is of order "
         r"$W^{2\alpha/(1+\alpha)}$, not $W^2$. Under Assumption 2, $\alpha \ge 1$, so that costs "
         r"a constant and no rate. The supplement does not state the lemma, so the range is the "
-        r"one that (C.5) implies. The case “shift” takes $\hat\eta = \eta - t$ as $t \to 0$, by quadrature.",
+        r"one that (C.5) implies. The case “shift” takes $\hat\eta = \eta - t$ as $t \to 0$, by "
+        r"quadrature.",
         flaw=Flaw(
             "the step is false for a curved metric, which costs only a constant",
             "these metrics and laws",

@@ -79,7 +79,7 @@ def _estimates(chart: Chart, findings: list[Finding]) -> Chart:
 
 
 def with_guides_explained(chart: Chart) -> Chart:
-    """A guide with a factor of log n is flatter than the slope that is printed, so its key says so."""
+    """A guide with a factor of log n is flatter than its printed slope, so its key says so."""
     caption = chart.caption
     drawn = [trace for trace in chart.traces if np.isfinite(trace.y).any()]
     if any(trace.slopes[1:] for trace in drawn):

@@ -215,7 +215,7 @@ def columns_for(count: int) -> int:
 
 
 def _coloured(cells: list[Labels], choices: list[tuple[str, ...]]) -> list[str]:
-    """The first choice of dimensions that needs at least two colours, and no more than there are."""
+    """The first choice of dimensions that needs several colours, and no more than there are."""
     differing = varying(cells)
     for choice in choices:
         dims = [dim for dim in choice if dim in differing]

@@ -61,7 +61,8 @@ def zipper(answer: Answer) -> Iterator[Chart]:
         yield Trace("truth", [0.0, 0.0], [0.0, 100.0], "predicted")
 
     caption = (
-        f"The intervals for the {shown('variable', answer.outcome.variable)}, less the truth, of up "
+        f"The intervals for the {shown('variable', answer.outcome.variable)}, less the "
+        "truth, of up "
         f"to {_MOST_INTERVALS} replications at even ranks. Those that come nearest to missing it "
         "are on top, so the colour changes at the coverage."
     )

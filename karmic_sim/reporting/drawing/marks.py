@@ -32,7 +32,7 @@ def draw_panel(axes: Axes, panel: Panel, x_scale: Scale, y_scale: Scale) -> None
         look = _look(trace, lone=shown.sum() == 1)
         if trace.role == "bound" and x[0] == x[-1]:
             x = np.array(x_scale.limits)
-        # At a single size, and at labels, the series stand side by side, or their limits would overlap.
+        # At one size, and at labels, series stand side by side, or their limits would overlap.
         aside = (trace.style or 0) - middle
         if trace.role == "measured" and x_scale.log and len(x_scale.ticks) == len(x) == 1:
             x = x * 10 ** (0.012 * aside)

@@ -18,7 +18,7 @@ from karmic_sim.reporting.answers import (
     name_of,
     settings_of,
 )
-from karmic_sim.reporting.numbers import span
+from karmic_sim.reporting.numbers import format_for, span
 from karmic_sim.reporting.page.claims import JudgedClaim
 from karmic_sim.reporting.page.fits import CAUSES
 from karmic_sim.results.names import cell_name, label, shown, varying, where
@@ -30,7 +30,7 @@ _roughly = partial(number, digits=2)
 
 
 def on_claims(lemmas: Sequence[JudgedClaim]) -> list[str]:
-    """The first claim, then a few of the others, the gravest first, and then a count of the rest."""
+    """The first claim, then the gravest of the others, and then a count of the rest."""
     first, *rest = lemmas
     named = [it for it in rest if it.overall.kind == "violated" or it.text.is_own or len(rest) == 1]
     sentences = [_on_a_claim(first, in_full=True)]
@@ -55,7 +55,7 @@ def _on_a_claim(lemma: JudgedClaim, in_full: bool) -> str:
     estimates = [it.decision.estimate for it in shown_checks]
     size, (quantity, *others) = "", dict.fromkeys(it.quantity for it in shown_checks)
     if not others and np.isfinite(estimates).any():
-        size = f", where the {quantity} is {span(estimates)}"
+        size = f", where the {quantity} is {span(estimates, format_for(estimates))}"
     if broken and all(found.case == "counterexample" for found in broken):
         return f"{subject} fails on a counterexample: {lemma.fault}."
     if broken:
@@ -135,19 +135,28 @@ class Wording:
             target = self._answer.about.target
             assert isinstance(target, float)
             verdict = off.get(it.kind, "is not clearly off its target")
-            return f"{who}the {self._what} {verdict}{place}: it is {values}, and should be {number(target, 6)}"
+            return (
+                f"{who}the {self._what} {verdict}{place}: it is {values}, and should be "
+                f"{number(target, 6)}"
+            )
         table = self._performance.iloc[it.rows]
         sizes = [f"its bias is {values}", f"its RMSE is {span(table['rmse'], _roughly)}"]
         if "coverage" in table:
             sizes.append(f"its intervals cover in {span(table['coverage'], percent)}")
-        return f"{who}the {self._variable} {off.get(it.kind, 'has no clear bias')}{place}: {listed(sizes)}"
+        return (
+            f"{who}the {self._variable} {off.get(it.kind, 'has no clear bias')}{place}: "
+            f"{listed(sizes)}"
+        )
 
     def _trend(self, it: Statement) -> str:
         (first,), (last,) = it.rows, it.others
         series = cell_name(self._cells[first], [d for d in varying(self._usable) if d != "n"])
         start, end = _told_apart(self._values[first], self._values[last])
         least, most = (f"{self._cells[row]['n']:,}" for row in (first, last))
-        change = f"the {self._what} {it.kind} from {start} to {end} as the sample grows from {least} to {most} rows"
+        change = (
+            f"the {self._what} {it.kind} from {start} to {end} as the sample grows from {least} "
+            f"to {most} rows"
+        )
         return f"with {series}, {change}" if series else change
 
     def _level(self, it: Statement) -> str:
@@ -173,7 +182,8 @@ class Wording:
             else ""
         )
         return (
-            f"the {self._variable}{who} has no value in {span(it.sizes, partial(percent, digits=2))} "
+            f"the {self._variable}{who} has no value in "
+            f"{span(it.sizes, partial(percent, digits=2))} "
             f"of the replications{self._place(it.rows)}, {because} {cause}, so it is not stated or "
             "ranked there"
         )
@@ -201,7 +211,10 @@ class Wording:
             ours, theirs = _told_apart(self._values[rows[0]], self._values[others[0]])
             return f"it is {ours}, against {theirs} for {second}"
         if self._is_by_ratio(rows, others):
-            return f"that of {second} is {_ratios(self._values[others] / self._values[rows])} times as large"
+            return (
+                f"that of {second} is {_ratios(self._values[others] / self._values[rows])} "
+                "times as large"
+            )
         return f"it leads {second} by {span(sizes, _roughly)}{self._in_distance}"
 
     def _is_by_ratio(self, rows: np.ndarray, others: np.ndarray) -> bool:
@@ -222,7 +235,10 @@ class Wording:
         chosen = [cell for setting, cell in every.items() if setting in settings[rows]]
         if len(every) == 1:
             return ""
-        return f" in {_share(len(chosen), len(every), 'setting')}{in_brackets(where(chosen, [*every.values()]))}"
+        return (
+            " in "
+            f"{_share(len(chosen), len(every), 'setting')}{in_brackets(where(chosen, [*every.values()]))}"
+        )
 
     @cached_property
     def _usable(self) -> list[dict[str, object]]:

@@ -186,8 +186,10 @@ def _performance(part: Part, answers: Sequence[Answer], slopes: list[Finding]) -
     sentences.append("Estimates are given with their Monte Carlo standard errors.")
     if any(answer.has_rivals for answer in answers):
         sentences.append(
-            "All contenders see the same samples, and are compared in pairs. A difference is called "
-            f"clear at {FAMILY_LEVEL:.0%}, after Bonferroni's correction for all pairs, settings and "
+            "All contenders see the same samples, and are compared in pairs. A difference "
+            "is called "
+            f"clear at {FAMILY_LEVEL:.0%}, after Bonferroni's correction for all pairs, "
+            "settings and "
             "outcomes."
         )
     if slopes:
@@ -197,9 +199,11 @@ def _performance(part: Part, answers: Sequence[Answer], slopes: list[Finding]) -
         least = listed(dict.fromkeys(label(claim.min_n) for claim in claims), "or")
         band = listed(dict.fromkeys(label(claim.tolerance) for claim in claims), "or")
         sentences.append(
-            "A rate is the least-squares slope of the log of a summary on the log of the size, over "
+            "A rate is the least-squares slope of the log of a summary on the log of the "
+            "size, over "
             f"sizes from {least}, with 95% limits by the delta method. It may differ from the "
-            f"prediction by {band}, beyond what any logarithmic factor in the rate allows. A violation "
+            f"prediction by {band}, beyond what any logarithmic factor in the rate allows. A "
+            "violation "
             "needs a grid that has reached the rate's regime."
         )
     if part.claims:
@@ -214,7 +218,8 @@ def _replications(answer: Answer, slopes: list[Finding], fits: Fits) -> str:
     root = f", from root seed {attrs['root_seed']}" if "root_seed" in attrs else ""
     if precision := attrs.get("precision"):
         sentences = [
-            f"Seeds were added in fixed rounds{root}, until the standard error of each estimate was "
+            f"Seeds were added in fixed rounds{root}, until the standard error of each "
+            "estimate was "
             f"at most {percent(precision)} of it, or up to {seeds:,} seeds."
         ]
     else:
@@ -229,7 +234,8 @@ def _replications(answer: Answer, slopes: list[Finding], fits: Fits) -> str:
         errors, text = errors / answer.frame["estimate"].abs(), partial(percent, digits=2)
     if len(errors := errors[np.isfinite(errors)]):
         sentences.append(
-            f"This brings the standard error of the {name_of(answer)} to {text(errors.median())} in "
+            f"This brings the standard error of the {name_of(answer)} to "
+            f"{text(errors.median())} in "
             f"a typical setting, and to at most {text(errors.max())}."
         )
     if slopes:

@@ -74,7 +74,7 @@ def failure_table(results: Results, fits: Fits) -> Table | None:
 
 
 def unmet_precision(results: Results) -> Iterator[Sentence]:
-    """A sentence on the cells that used all their seeds, and missed the precision that was asked."""
+    """A sentence on the cells that used all their seeds, and still missed the precision."""
     if not (precision := results.data.attrs.get("precision")):
         return
     short: list[tuple[float, float, Labels]] = []
@@ -102,7 +102,8 @@ def unmet_precision(results: Results) -> Iterator[Sentence]:
         )
     if unknown := [cell for reached, _, cell in short if not reached < np.inf]:
         details.append(
-            f"No precision can be given for {counted(len(unknown), 'estimate')} of zero or with too "
+            f"No precision can be given for {counted(len(unknown), 'estimate')} of zero or "
+            "with too "
             f"few values, such as that for {_place(results, unknown[0])}."
         )
     if short:
