@@ -23,6 +23,7 @@ from karmic_sim.distributions.features import Copula, read_features
 from karmic_sim.distributions.integrals.points import sobol_points
 from karmic_sim.distributions.law import ClosedForms, LawBase, StatedFacts, is_frame, take
 from karmic_sim.distributions.normal_index import NormalIndex
+from karmic_sim.distributions.solved_index import IndexLaw
 from karmic_sim.distributions.tilted import gauss_panels
 from karmic_sim.formulas.array_frame import RESPONSE, ArrayFrame, as_frame
 from karmic_sim.formulas.formula import Formula
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 _REFERENCE_ROWS = 2**17
 _REFERENCE_NUMBERS = 2**23
+_PIECE_NUMBERS = 2**22
 _MOST_SHOWN = 12
 _MOST_TERMS_IN_WORDS = 6
 
@@ -48,7 +50,7 @@ class FormulaLaw(LawBase):
         As for `GLM`. Terms that learn from data, such as `poly`, learn once, from a fixed sample.
     coefficients
         A dict by the names of a fit's `params`, or a list in their order, without the intercept.
-        `vary` reaches each by its name.
+        `vary` reaches each by its name. With `auc` they are relative, and equal if left out.
     features
         A number of standard normals, named x1, x2, …; or a DataFrame, whose rows are resampled;
         or a dict of name → law. A law is a distribution of `scipy.stats`, a dict of category →
@@ -57,6 +59,8 @@ class FormulaLaw(LawBase):
         Of the features' normal scores (a Gaussian copula): one number for all pairs, or a matrix.
     intercept, prevalence
         The intercept, or the P(Y=1) that it should give. With neither, the intercept is 0.
+    auc
+        The AUC that the true η should have. One factor scales all the coefficients to give it.
     link
         "logit", "probit" or "cloglog".
 
@@ -75,21 +79,26 @@ class FormulaLaw(LawBase):
     >>> X, y = law.sample(100_000, np.random.default_rng(0))
     >>> round(float(y.mean()), 2), list(law.params.index)
     (0.05, ['Intercept', 'x1', 'x2', 'x1:x2'])
+    >>> law = km.FormulaLaw("y ~ .", features=10, auc=0.85, prevalence=0.2)
+    >>> law.params.round(3).tolist()[:3]
+    [-2.074, 0.557, 0.557]
     """
 
     formula: str
-    coefficients: Sequence[float] | Mapping[str, float] | np.ndarray
-    features: Any
+    coefficients: Sequence[float] | Mapping[str, float] | np.ndarray | None = None
+    features: Any = None
     _: KW_ONLY
     correlation: Any = 0.0
     intercept: float | None = None
     prevalence: float | None = None
+    auc: float | None = None
     link: str = "logit"
 
     revision: ClassVar[int] = 1
     title = "regression model"
     _copula: Copula | None = field(init=False, compare=False)
     _encoder: Any = field(init=False, compare=False)
+    _given: dict[str, float] = field(init=False, compare=False)
     _offset: float = field(init=False, compare=False)
     _slopes: np.ndarray = field(init=False, compare=False)
     _normal: NormalIndex | None = field(init=False, compare=False)
@@ -101,7 +110,10 @@ class FormulaLaw(LawBase):
             raise SpecificationError(
                 "give intercept or prevalence, not both: each fixes the other."
             )
-        for name, low, high in (("intercept", -math.inf, math.inf), ("prevalence", 0, 1)):
+        if self.coefficients is None and self.auc is None:
+            raise SpecificationError("give coefficients, or the auc that equal ones should give.")
+        ranges = {"intercept": (-math.inf, math.inf), "prevalence": (0, 1), "auc": (0.5, 1)}
+        for name, (low, high) in ranges.items():
             if (value := getattr(self, name)) is not None:
                 self._set(name, number_between(name, value, low, high))
         self._read_features()
@@ -113,12 +125,18 @@ class FormulaLaw(LawBase):
                 "prevalence."
             )
         names = self._encoder.columns[has_intercept:]
-        self._set("coefficients", _read_coefficients(self.coefficients, names))
-        self._set("_slopes", np.array([0.0] * has_intercept + list(self._named.values())))
+        self._set("_given", dict.fromkeys(names, 1.0))
+        if self.coefficients is not None:
+            self._set("_given", _read_coefficients(self.coefficients, names))
+            self._set("coefficients", dict(self._given))
+        self._set("_slopes", np.array([0.0] * has_intercept + list(self._given.values())))
         self._set("_offset", self.intercept or 0.0)
         self._set("_normal", self._normal_index())
-        if self.prevalence is not None:
-            self._set("_offset", self._intercept_for(self.prevalence, reference))
+        if self.prevalence is not None or self.auc is not None:
+            index = self._index_law(reference)
+            scale = 1.0 if self.auc is None else index.scale_for(self.auc)
+            self._set("_slopes", scale * self._slopes)
+            self._set("_offset", index.intercept_at(scale))
             self._set("_normal", self._normal_index())
 
     @property
@@ -144,7 +162,8 @@ class FormulaLaw(LawBase):
         return self._rows(n, stream.generator())
 
     def eta(self, X: Any) -> np.ndarray:
-        return LINKS[self.link].to_probability(self._offset + self._terms(X))
+        terms, offsets = self._terms(X)
+        return LINKS[self.link].to_probability(self._offset + (terms + offsets))
 
     def closed_forms(self) -> ClosedForms:
         forms = self._normal.closed_forms() if self._normal else ClosedForms()
@@ -160,19 +179,22 @@ class FormulaLaw(LawBase):
         return self._normal.facts() if self._normal else StatedFacts()
 
     def parameters(self) -> dict[str, Any]:
-        each = {f"coefficients__{name}": value for name, value in self._named.items()}
+        each = {f"coefficients__{name}": value for name, value in self._given.items()}
         return super().parameters() | each
 
     def with_parameters(self, changes: Mapping[str, Any]) -> FormulaLaw:
         whole = {name: value for name, value in changes.items() if name not in self._one_by_one}
         law = replace(self, **whole) if whole else self
         each = {self._one_by_one[name]: changes[name] for name in changes.keys() - whole.keys()}
-        return replace(law, coefficients=law._named | each) if each else law
+        return replace(law, coefficients=law._given | each) if each else law
 
     def words(self, varied: Collection[str]) -> Words:
         slopes = self._named.items()
         terms = [f"{number(value)}\u00a0{literal(name)}" for name, value in slopes]
-        if {"coefficients", *self._named} & {*varied}:
+        deciding = {"coefficients", "auc", *self._named}
+        if self.auc is not None:
+            deciding |= {*self.parameters()}
+        if deciding & {*varied}:
             terms = [f"the terms of {literal(self.formula)}"]
         elif len(terms) > _MOST_TERMS_IN_WORDS:
             terms = [*terms[:2], "…", terms[-1]]
@@ -187,11 +209,15 @@ class FormulaLaw(LawBase):
         link, kind = self.link, LINKS[self.link].regression
         if "link" in varied:
             link, kind = "link", "regression"
-        index = " + ".join(terms).replace("+ −", "− ")
+        index, scaled = " + ".join(terms).replace("+ −", "− "), ""
+        if "auc" in varied or self.auc is not None:
+            value = "that is varied" if "auc" in varied else f"of {value_in_words(self.auc)}"
+            which = "are equal, and" if self.coefficients is None else "are scaled to"
+            scaled = f" The coefficients {which} give the true model an AUC {value}."
         return Words(
             f"a {kind} model",
             rf"In it $\mathrm{{{link}}}\,\eta(x)$ = {index}{intercept}. The features are "
-            f"{self._features_in_words(varied)}.",
+            f"{self._features_in_words(varied)}.{scaled}",
         )
 
     def _features_in_words(self, varied: Collection[str]) -> str:
@@ -224,6 +250,7 @@ class FormulaLaw(LawBase):
             "correlation": as_text(correlation) if np.any(correlation) else None,
             "intercept": self.intercept,
             "prevalence": self.prevalence,
+            "auc": self.auc,
             "link": repr(self.link),
         }
         arguments = (f"{name}={as_text(text)}" for name, text in shown.items() if text is not None)
@@ -231,11 +258,13 @@ class FormulaLaw(LawBase):
 
     @property
     def _named(self) -> dict[str, float]:
-        return dict(self.coefficients)  # type: ignore[arg-type]
+        """The coefficients, after any scaling."""
+        slopes = self._slopes[int(self._encoder.intercept) :]
+        return dict(zip(self._given, slopes.tolist(), strict=True))
 
     @property
     def _one_by_one(self) -> dict[str, str]:
-        return {f"coefficients__{name}": name for name in self._named}
+        return {f"coefficients__{name}": name for name in self._given}
 
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
@@ -295,10 +324,16 @@ class FormulaLaw(LawBase):
     def _as_data(self, X: Any) -> Any:
         return X if is_frame(X) else ArrayFrame(np.asarray(X, dtype=float), self.columns)
 
-    def _terms(self, X: Any) -> np.ndarray:
-        """The linear predictor without its intercept."""
-        data = self._as_data(X)
-        return self._encoder.transform(data) @ self._slopes + self._encoder.offset(data)
+    def _terms(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's sum of terms, and its offset. The model matrix is built in pieces."""
+        terms, offsets = np.empty((2, len(X)))
+        step = _PIECE_NUMBERS // max(len(self._slopes), 1)
+        for start in range(0, len(X), step):
+            rows = slice(start, start + step)
+            data = self._as_data(X if len(X) <= step else take(X, rows))
+            terms[rows] = self._encoder.transform(data) @ self._slopes
+            offsets[rows] = self._encoder.offset(data)
+        return terms, offsets
 
     def _rows(self, n: int, rng: np.random.Generator) -> tuple[Any, np.ndarray]:
         uniform = rng.random(n)
@@ -320,27 +355,16 @@ class FormulaLaw(LawBase):
             return None
         return NormalIndex(self.columns, *self._copula.normal_form(), index)
 
-    def _intercept_for(self, prevalence: float, reference: Any) -> float:
-        from scipy import optimize
-
+    def _index_law(self, reference: Any) -> IndexLaw:
+        offsets: Any = 0.0
         if self._normal:
             z, weights = gauss_panels(np.linspace(-10, 10, 801), 8)
-            terms, weights = (
-                self._normal.centre + self._normal.spread * z,
-                weights * np.exp(-z * z / 2),
-            )
+            terms = self._normal.centre - self._offset + self._normal.spread * z
+            weights = weights * np.exp(-z * z / 2)
         else:
-            terms, weights = self._terms(reference), None
-        link = LINKS[self.link]
-
-        def surplus(intercept: float) -> float:
-            return np.average(link.to_probability(intercept + terms), weights=weights) - prevalence
-
-        # At these ends every row has a probability on one side of the prevalence.
-        level = link.to_index(prevalence)
-        return optimize.brentq(
-            surplus, level - terms.max() - 1, level - terms.min() + 1, maxiter=500
-        )
+            terms, offsets = self._terms(reference)
+            weights = np.ones(len(terms))
+        return IndexLaw(terms, offsets, weights, LINKS[self.link], self._offset, self.prevalence)
 
 
 def _read_coefficients(given: Any, names: tuple[str, ...]) -> dict[str, float]:

@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 from scipy.special import expit, logit, ndtr
+from sklearn.metrics import roc_auc_score
 
 import karmic_sim as km
 from karmic_sim.identity.fingerprint import fingerprint
@@ -142,6 +144,54 @@ def test_vary_reaches_the_prevalence_and_each_coefficient(declare):
     assert frame_of(varied, 200_000)["y"].mean() == pytest.approx(0.1, abs=0.003)
 
 
+def test_an_auc_gives_the_published_design_of_samplesizedev():
+    law = km.FormulaLaw("y ~ .", features=10, auc=0.85, prevalence=0.2)
+    assert law.params["Intercept"] == pytest.approx(-2.0744, abs=5e-5)
+    assert_allclose(law.params.iloc[1:], 0.55666, atol=5e-6)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"formula": "y ~ x1 * x2 + offset(x3 / 2)", "features": 3, "intercept": -1},
+        {"formula": "y ~ x1 + x2", "features": 2, "intercept": -2, "link": "cloglog"},
+        {"formula": "y ~ smoker + site", "features": CLINIC, "prevalence": 0.3, "link": "probit"},
+    ],
+)
+def test_a_large_sample_has_the_declared_auc(given):
+    law = km.FormulaLaw(**given, auc=0.8)
+    X, y = law.sample(200_000, np.random.default_rng(0))
+    assert roc_auc_score(y, law.eta(X)) == pytest.approx(0.8, abs=0.004)
+
+
+def test_vary_reaches_the_auc_and_keeps_the_ratios_of_the_coefficients(declare):
+    law = km.FormulaLaw("y ~ .", [2, -1], 2, auc=0.6, prevalence=0.3)
+    varied = declare(distributions=[law], vary={"auc": [0.9]}).replay(seed=0, n=256).law
+    assert varied.params["x1"] == pytest.approx(-2 * varied.params["x2"])
+    X, y = varied.sample(100_000, np.random.default_rng(0))
+    assert roc_auc_score(y, varied.eta(X)) == pytest.approx(0.9, abs=0.004)
+    equal = km.FormulaLaw("y ~ .", features=2, auc=0.8)
+    assert len(equal.with_parameters({"features": 5}).params) == 6
+
+
+def test_an_auc_beyond_the_features_is_refused_with_their_largest():
+    # At best every positive is exposed, as are 3 in 8 negatives: the AUC is 1 − (3/8)/2.
+    rows = pd.DataFrame({"exposed": [0, 1]})
+    with pytest.raises(km.KarmicError, match=r"largest AUC is 0\.8125"):
+        km.FormulaLaw("y ~ .", features=rows, auc=0.9, prevalence=0.2)
+
+
+def test_the_model_matrix_of_many_rows_is_never_held_whole():
+    law = km.FormulaLaw("y ~ .^2", [0.05] * 136, 16)
+    X = np.random.default_rng(0).normal(size=(200_000, 16))
+    tracemalloc.start()
+    eta, peak = law.eta(X), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    total = X.sum(axis=1)
+    assert_allclose(eta, expit(0.05 * (total + (total**2 - (X**2).sum(axis=1)) / 2)))
+    assert peak < 8 * 136 * len(X) / 3
+
+
 def test_equal_laws_have_one_key_whatever_was_drawn_before():
     def made(**changes):
         features = {"age": stats.norm(50, 10), "dose": stats.gamma(2)} | changes
@@ -165,6 +215,10 @@ def test_equal_laws_have_one_key_whatever_was_drawn_before():
         ({"correlation": np.eye(2)}, "each of the 3 features"),
         ({"correlation": 2 * np.eye(3)}, "ones on its diagonal"),
         ({"intercept": 0, "prevalence": 0.1}, "not both"),
+        ({"coefficients": None}, "give coefficients, or the auc"),
+        ({"auc": 0.4}, "between 0.5 and 1"),
+        ({"auc": 0.7, "coefficients": [0, 0, 0]}, "largest AUC is 0.5000"),
+        ({"auc": 0.6, "formula": "y ~ x1 + offset(x2)", "coefficients": None}, "offset alone"),
         ({"prevalence": 5}, "between 0 and 1"),
         ({"formula": "y ~ . - 1", "prevalence": 0.1}, "has no intercept"),
         ({"formula": "y ~ age"}, "age"),
