@@ -18,6 +18,11 @@ class Link(NamedTuple):
     """What a model with this link is called."""
 
 
+def expit(index: Any) -> Any:
+    """The logistic function. NumPy's vectorised exp makes it several times faster than SciPy's."""
+    return 1 / (1 + np.exp(np.minimum(-index, 709.0)))
+
+
 def _cloglog(probability: Any) -> Any:
     with np.errstate(divide="ignore"):
         return np.log(-np.log1p(-probability))

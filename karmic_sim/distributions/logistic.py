@@ -9,12 +9,13 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from karmic_sim.base.links import LinearIndex
+from karmic_sim.base.links import LinearIndex, expit
 from karmic_sim.base.text import listed
 from karmic_sim.base.validation import number_between, whole_number
 from karmic_sim.distributions.bayes import SAME_THRESHOLD, BayesRule, bayes_rule
+from karmic_sim.distributions.integrals.quadrature import LINK_EDGES, IndexLaw
 from karmic_sim.distributions.law import ClosedForms, LawBase, StatedFacts, feature_names
-from karmic_sim.distributions.tilted import TiltedMixture, gauss_panels
+from karmic_sim.distributions.tilted import TiltedMixture, gauss_panels, normal_density
 from karmic_sim.metrics.base import Confusion
 from karmic_sim.metrics.registry import MetricLike, metric
 
@@ -103,9 +104,7 @@ class LogisticLaw(GaussianParameters, LawBase):
         return mixture(self.separation, self.prior)
 
     def eta(self, X: Any) -> np.ndarray:
-        # NumPy's vectorised exp makes this several times faster than SciPy's expit.
-        against = -self.intercept - self.separation * np.asarray(X)[:, 0]
-        return 1 / (1 + np.exp(np.minimum(against, 709.0)))
+        return expit(self.intercept + self.separation * np.asarray(X)[:, 0])
 
     def linear_index(self) -> LinearIndex:
         return LinearIndex(self.intercept, {"x1": self.separation}, "logit")
@@ -154,6 +153,18 @@ class LogisticLaw(GaussianParameters, LawBase):
         """The matrix of that rule, as accurate in its difference from the Bayes rule's."""
         boundary = np.asarray(self.boundary(bayes.threshold))
         return bayes.shifted(*self.linear_shift(np.asarray(offset), slope, noise, boundary))
+
+    def index_law(self, alignment: float) -> IndexLaw:
+        """That of alignment·x₁ plus normal noise, of variance 1 in each class. It needs α = 1."""
+        half = alignment * self.separation / 2
+        reach = abs(half) + 9
+
+        def densities(z: np.ndarray) -> np.ndarray:
+            positive, negative = normal_density(z - half), normal_density(z + half)
+            return np.array([self.prior * positive, (1 - self.prior) * negative])
+
+        turns = np.clip((LINK_EDGES - self.intercept) / (2 * half or 1e-100), -reach, reach)
+        return IndexLaw(densities, np.append(np.linspace(-reach, reach, int(reach) + 2), turns))
 
     def density(self, threshold: Any) -> Any:
         """That of η(X)."""

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from karmic_sim.base.links import LINKS, LinearIndex, Link
+from karmic_sim.base.links import LINKS, LinearIndex, Link, expit
+from karmic_sim.distributions.integrals.quadrature import LINK_EDGES, ORDER, IndexLaw
 from karmic_sim.distributions.law import ClosedForms, StatedFacts
-from karmic_sim.distributions.tilted import gauss_panels
+from karmic_sim.distributions.tilted import gauss_panels, normal_density
 from karmic_sim.metrics.base import Confusion
 
 _REACH = 10.0
 _NORMAL_EDGES = np.linspace(-_REACH, _REACH, 21)
 _INDEX_EDGES = np.array([-36.0, -24, -16, -11, -8, -6, -4, -3, -2, -1, 0, 1, 2, 3, 4, 6, 8, 16, 36])
 _STEP_EDGES = np.array([-8.0, -5, -3, -1.5, 0, 1.5, 3, 5, 8])
-_ORDER = 10
+_COARSE_EDGES = np.array([-9.0, -6, -4, -2, 0, 2, 4, 6, 9])
 
 
 class NormalIndex:
@@ -90,6 +91,54 @@ class NormalIndex:
         shares = self._shares(z, weights * special.ndtr(index), weights * special.ndtr(-index))
         return tuple(map(float, shares))  # type: ignore[return-value]
 
+    def index_law(self, alignment: float) -> IndexLaw:
+        """That of a standard normal whose correlation with Z is `alignment`."""
+        along, across = self.spread * alignment, self.spread * math.sqrt(1 - alignment**2)
+        # The mean of η over the rest of Z is a trapezoid sum, which is exact to rounding when its
+        # step is small beside the link's distance from a singularity.
+        is_logit = self._index.link == "logit"
+        step = 0.7 / math.hypot(1, across if is_logit else 2 * across)
+        rest = step * np.arange(-math.ceil(7.5 / step), math.ceil(7.5 / step) + 1)
+        weights, shifts = step * normal_density(rest), self.centre + across * rest
+        to_probability = expit if is_logit else self._link.to_probability
+
+        def densities(z: np.ndarray) -> np.ndarray:
+            eta = np.minimum(to_probability(np.add.outer(along * z, shifts)) @ weights, 1.0)
+            return np.array([eta, 1 - eta]) * normal_density(z)
+
+        turns = (LINK_EDGES * math.hypot(1, across) - self.centre) / (along or 1e-100)
+        return IndexLaw(densities, np.concatenate([_COARSE_EDGES, turns[np.abs(turns) < 9]]))
+
+    def l1(self, link: Link, offset: float, slope: float, noise: float) -> float:
+        """E|η̂ − η| for the estimate link⁻¹(offset + slope·Z + noise·V).
+
+        It is the integral over δ of the chance that just one of η̂ and η is above δ, and Owen's T
+        function gives that chance. The variable of integration is logit δ.
+        """
+        spread = math.hypot(slope, noise) or 1e-100
+        alignment, rest = slope / spread, (noise / spread + 1e-50 if slope else 1.0)
+
+        def boundaries(log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            level = expit(log_odds)
+            return self._boundary(level) + 1e-100, (link.to_index(level) - offset) / spread + 1e-100
+
+        own = self._link.to_log_odds(self.centre + self.spread * _STEP_EDGES[::2] * 0.75)
+        fitted = link.to_log_odds(offset + spread * _STEP_EDGES[::2] * 0.75)
+        edges = np.unique(np.concatenate([LINK_EDGES, own, fitted]).clip(-30, 30))
+        # Where the two boundaries cross, the chance has a kink, which the noise rounds off.
+        grid = gauss_panels(edges, 2 * ORDER)[0]
+        first, second = boundaries(grid)
+        gap = math.copysign(1, slope) * first - second
+        for at in np.flatnonzero(gap[:-1] * gap[1:] < 0):
+            run = (grid[at + 1] - grid[at]) / (gap[at + 1] - gap[at])
+            turns = grid[at] + run * (rest * _STEP_EDGES[::2] - gap[at])
+            edges = np.concatenate([edges, turns[np.abs(turns) < 30]])
+        log_odds, weights = gauss_panels(np.sort(edges), ORDER)
+        first, second = boundaries(log_odds)
+        halves = special.owens_t(first, (second / first - alignment) / rest)
+        halves += special.owens_t(second, (first / second - alignment) / rest)
+        return float(weights @ ((halves + (first * second < 0) / 2) / (1 + np.cosh(log_odds))))
+
     def _standardised(self, index: LinearIndex) -> tuple[float, np.ndarray]:
         slopes = np.array([index.slopes.get(column, 0.0) for column in self._columns])
         return float(index.intercept + slopes @ self._mean), slopes @ self._root
@@ -103,8 +152,8 @@ class NormalIndex:
         edges = np.concatenate(
             [np.broadcast_to(fixed, (*breaks.shape[:-1], len(fixed))), breaks], -1
         )
-        z, weights = gauss_panels(np.sort(np.clip(edges, -_REACH, _REACH)), _ORDER)
-        return z, weights * _normal_density(z)
+        z, weights = gauss_panels(np.sort(np.clip(edges, -_REACH, _REACH)), ORDER)
+        return z, weights * normal_density(z)
 
     def _shares(self, z: np.ndarray, called: np.ndarray, passed: np.ndarray) -> Confusion:
         eta = self.eta(z)
@@ -125,7 +174,3 @@ class NormalIndex:
         if self._index.link == "probit":
             return float(self._density_at(self.centre * self.spread / (1 - self.spread**2)))
         return float(self._density_at(np.linspace(-self.spread, self.spread, 20_001)).max())
-
-
-def _normal_density(z: np.ndarray) -> np.ndarray:
-    return np.exp(-z * z / 2) / math.sqrt(2 * math.pi)

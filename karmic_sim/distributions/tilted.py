@@ -30,6 +30,10 @@ def gauss_panels(edges: np.ndarray, order: int) -> tuple[np.ndarray, np.ndarray]
     )
 
 
+def normal_density(z: np.ndarray) -> np.ndarray:
+    return np.exp(z * z * -0.5) / math.sqrt(2 * math.pi)
+
+
 class _Steps(NamedTuple):
     """Steps above the density, and two tables that spare most draws a search or an exp."""
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from karmic_sim.base.errors import DataError, SpecificationError, unknown
 from karmic_sim.base.items import Adapter
+from karmic_sim.base.links import LinearIndex
 from karmic_sim.base.names import snake_case
 from karmic_sim.base.streams import Stream
 from karmic_sim.base.text import Words
@@ -21,13 +22,14 @@ from karmic_sim.base.words import words_of
 from karmic_sim.estimators.base import EstimatorBase, FitBase
 from karmic_sim.estimators.user_fit import UserFit, checked_scores
 from karmic_sim.formulas import columns
-from karmic_sim.formulas.array_frame import RESPONSE, as_frame
+from karmic_sim.formulas.array_frame import RESPONSE, ArrayFrame, as_frame
 from karmic_sim.formulas.response import Response, read_response
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _THRESHOLDED = {"TunedThresholdClassifierCV", "FixedThresholdClassifier"}
+_AFFINE = {"StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler", "PCA"}
 _ONE_LABEL = {"pos_label", "constant"}
 _ONE_FOR_EACH_CLASS = {"priors", "class_prior"}
 
@@ -145,11 +147,35 @@ class ScikitLearnFit(FitBase):
         features = _features(columns.pandas_frame(frame), self.features)
         return positive_scores(self.model, features, self.positive) if len(frame) else np.empty(0)
 
+    def linear_index(self) -> LinearIndex | None:
+        """That of a linear model, after any samplers and scalers. A study checks it."""
+        model = getattr(self.model, "best_estimator_", self.model)
+        *before, last = dict(getattr(model, "steps", [("", model)])).values()
+        if not (hasattr(last, "coef_") and hasattr(last, "decision_function")):
+            return None
+        if getattr(last, "loss", "log_loss") != "log_loss" or not all(map(_is_affine, before)):
+            return None
+        if not before and isinstance(last.coef_, np.ndarray):
+            intercept, slopes = np.ravel(getattr(last, "intercept_", 0.0))[0], last.coef_.ravel()
+        else:
+            corners = np.eye(len(self.features) + 1, len(self.features), -1)
+            index = np.ravel(model.decision_function(as_frame(ArrayFrame(corners, self.features))))
+            intercept, slopes = index[0], index[1:] - index[0]
+        if len(slopes) != len(self.features):
+            return None
+        return LinearIndex(float(intercept), dict(zip(self.features, slopes.tolist(), strict=True)))
+
     def log_odds(self, frame: Any) -> np.ndarray | None:
         """The model's decision function. A study uses it only if the probabilities bear it out."""
         if not hasattr(self.model, "decision_function"):
             return None
         return self.model.decision_function(_features(columns.pandas_frame(frame), self.features))
+
+
+def _is_affine(step: Any) -> bool:
+    """Whether a pipeline's step is affine in the features. A sampler acts only in the fit."""
+    is_scaler = type(step).__name__ in _AFFINE and not getattr(step, "clip", False)
+    return is_scaler or hasattr(step, "fit_resample") or step in (None, "passthrough")
 
 
 def only_ranks(model: Any) -> bool:

@@ -46,7 +46,7 @@ class UserFit(Adapter, FitBase):
     def linear_index(self) -> LinearIndex | None:
         """The fit's own account of its linear rule, unless its predictions contradict it."""
         stated = self.declared.linear_index() if hasattr(self.declared, "linear_index") else None
-        if stated is None:
+        if stated is None or not isinstance(self._data, ArrayFrame):
             return None
         intercept, given, link = LinearIndex(*stated)
         columns, trial = self._data.names, self._data.features[:_TRIAL_ROWS]

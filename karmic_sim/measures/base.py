@@ -39,7 +39,7 @@ class MeasureBase(Item, ABC):
 
 @dataclass(frozen=True)
 class CurvePoint(MeasureBase):
-    """One point of a curve, which has a cell of its own. The curve is computed once for them all."""
+    """One point of a curve, with a cell of its own. The curve is computed once for them all."""
 
     revision: ClassVar[int] = 1
     curve: MeasureBase

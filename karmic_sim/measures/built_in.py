@@ -9,12 +9,12 @@ import numpy as np
 from scipy import special
 
 from karmic_sim.classifiers.rules import RuleBase
-from karmic_sim.distributions.integrals import performance
 from karmic_sim.measures.base import MeasureBase
 from karmic_sim.results.variables import Variable
 from karmic_sim.simulation.fitted import Fitted, Target
 
 _TP, _FP, _FN, _TN = range(4)
+_TWENTIETHS = tuple(step / 20 for step in range(1, 20))
 
 
 class _Definition(NamedTuple):
@@ -53,12 +53,6 @@ def _wald_level(fitted: Fitted, target: Target) -> float:
     return float(special.chdtr(2 + len(noise), fitted.n_train * distance))
 
 
-def _net_benefit(fitted: Fitted, target: Target, rule: None, risks: tuple[float, ...]) -> tuple:
-    matrices = [fitted.comparison().assess(risk, target.bayes, target.metric)[0] for risk in risks]
-    tp, fp, _, _ = np.transpose(matrices)
-    return (tp - fp * np.divide(risks, np.subtract(1, risks)),)
-
-
 def _distance(
     name: str, words: str, sentence: str, of: Callable[..., float] | None = None, **options: Any
 ) -> _Definition:
@@ -73,10 +67,10 @@ def _distance(
 
 
 def _of_scores(name: str, words: str, sentence: str, version: int = 1, **aim: Any) -> _Definition:
-    """The statistic of that name in `integrals.performance`."""
+    """The method of that name of `integrals.performance.Scores`."""
 
-    def compute(fitted: Fitted, target: Target, rule: None) -> tuple[float, ...]:
-        return fitted.comparison().integral(getattr(performance, name))
+    def compute(fitted: Fitted, target: Target, rule: None, *points: Any) -> tuple[Any, ...]:
+        return fitted.comparison().integral(name, *points)
 
     return _Definition(Variable(name, words, sentence, error=True, **aim), compute, version=version)
 
@@ -221,16 +215,34 @@ _OTHERS = [
         _TN,
         _FN,
     ),
-    _Definition(
-        Variable(
-            "net_benefit",
-            "net benefit",
-            "The net benefit at a risk $r$ is TP − FP·$r/(1 - r)$, where cases with a predicted "
-            "risk above $r$ are treated.",
-            {"risk": tuple(step / 20 for step in range(1, 20))},
-            better="higher",
-        ),
-        _net_benefit,
+    _of_scores(
+        "average_precision",
+        "average precision",
+        "The average precision is the mean, over positive cases, of the precision of the rule "
+        "that calls positive all who score at least as high.",
+        better="higher",
+    ),
+    _of_scores(
+        "calibration_curve",
+        "true risk",
+        "The calibration curve is the chance of a positive among cases with a given predicted "
+        "risk. A fit that almost never predicts near a risk has no value there.",
+        axes={"risk": _TWENTIETHS},
+    ),
+    _of_scores(
+        "net_benefit",
+        "net benefit",
+        "The net benefit at a risk $r$ is TP − FP·$r/(1 - r)$, where cases with a predicted risk "
+        "above $r$ are treated.",
+        axes={"risk": _TWENTIETHS},
+        better="higher",
+    ),
+    _of_scores(
+        "roc_curve",
+        "true positive rate",
+        "The ROC curve is the true positive rate at the cut that has a given false positive rate.",
+        axes={"false_positive_rate": (0.01, 0.02, *_TWENTIETHS)},
+        better="higher",
     ),
 ]
 MEASURES = {each.variable.name: each for each in (*_OF_THE_PAPER, *_OTHERS)}

@@ -6,7 +6,11 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from scipy import integrate, optimize, special, stats
-from sklearn.linear_model import LogisticRegression
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, PolynomialFeatures, StandardScaler
 
 import karmic_sim as km
 from karmic_sim.base.links import LINKS, LinearIndex
@@ -134,8 +138,8 @@ def test_integrals_on_the_holder_family_equal_those_of_a_known_estimate(alpha):
     assert found.l1() == pytest.approx(np.abs(estimate(lines) - law.eta(lines)).mean(), rel=2e-3)
 
 
-class Spelled:
-    """A scikit-learn model that tells its linear rule, and so gets the closed forms."""
+class BlackBox:
+    """A scikit-learn model that does not tell its linear rule."""
 
     def fit(self, frame, *, rng=None):
         self.model = LogisticRegression().fit(frame.drop(columns="y"), frame["y"])
@@ -144,6 +148,8 @@ class Spelled:
     def predict(self, frame):
         return self.model.predict_proba(frame)[:, 1]
 
+
+class Spelled(BlackBox):
     def linear_index(self):
         return self.model.intercept_[0], self.model.coef_[0]
 
@@ -159,7 +165,7 @@ class OnlyASampler:
 def test_the_general_integration_is_within_its_stated_error_for_a_scikit_learn_model(declare):
     results = declare(
         distributions={"closed": km.Gaussian(2, 0.3, 5), "bare": OnlyASampler()},
-        estimators={"black_box": LogisticRegression(), "spelled": Spelled()},
+        estimators={"black_box": BlackBox(), "spelled": Spelled()},
         metrics=["f1", "g_mean"],
         n=[512, 16384],
         seeds=25,
@@ -174,6 +180,28 @@ def test_the_general_integration_is_within_its_stated_error_for_a_scikit_learn_m
         assert np.abs(scores).max() < 8
         assert np.median(np.abs(scores)) > 0.3, "an inflated error would pass the rest"
         assert (general["excess_error"] / exact["excess"]).median() < 0.05
+
+
+@pytest.mark.parametrize(
+    ("model", "is_linear"),
+    [
+        (LogisticRegression(), True),
+        (LinearDiscriminantAnalysis(), True),
+        (make_pipeline(StandardScaler(), LogisticRegression(fit_intercept=False)), True),
+        (GridSearchCV(LogisticRegression(), {"C": [0.1, 1]}, cv=2), True),
+        (make_pipeline(MinMaxScaler(clip=True), LogisticRegression()), False),
+        (make_pipeline(PolynomialFeatures(2), LogisticRegression()), False),
+        (SGDClassifier(loss="modified_huber"), False),
+    ],
+)
+def test_scikit_learns_linear_models_and_no_others_are_integrated_exactly(
+    declare, model, is_linear
+):
+    study = declare(estimators=[model], measures=["brier"], n=[256], seeds=1, threshold_rules=[0.3])
+    results, run = study.run(), study.replay(seed=0)
+    assert (results["brier_error"].item() == 0) == is_linear
+    at_points = run.expect(lambda eta, estimate: (estimate - eta) ** 2 + eta * (1 - eta))
+    assert results["brier"].item() == pytest.approx(at_points, abs=3e-4)
 
 
 def test_the_noise_of_the_points_does_not_inflate_a_small_ks_distance():
@@ -192,7 +220,7 @@ def test_the_noise_of_the_points_does_not_inflate_a_small_ks_distance():
 def test_a_coarse_integration_warns(declare):
     results = declare(
         distributions=[km.Gaussian(2, 0.3, 5)],
-        estimators=[LogisticRegression()],
+        estimators=[BlackBox()],
         integration_points=256,
     ).run()
     assert km.failures(results)["message"].str.contains("integration_points").any()

@@ -23,6 +23,7 @@ RELEASES = {
 }
 CORRECTED = {("3f31d5f", "own"), ("f89f1d8", "laws"), ("f89f1d8", "standard")}
 """The first two gain the error of a reference sample, and the last had clipped predictions."""
+OF_SCORES = ("auc", "brier", "log_loss", "calibration_slope", "calibration_intercept")
 each_study = pytest.mark.parametrize(
     ("release", "name"), [(release, name) for release, names in RELEASES.items() for name in names]
 )
@@ -127,6 +128,16 @@ def test_a_fresh_run_gives_the_stored_values_and_facts(release, name):
                 new, old = (each[clipped].sel(estimator="knn") for each in (fresh, released))
                 assert (new != old).all()
                 fresh[clipped].loc[{"estimator": "knn"}] = old
+    if name == "methods":  # The release gave only the estimator's rows.
+        fresh["n_train"] = fresh["n_train"].sel(estimator="glm", drop=True)
+    for variable in set(OF_SCORES).intersection(released.data_vars):
+        # The release took points where there is now quadrature. Its errors have 7 degrees of
+        # freedom.
+        error = f"{variable}_error"
+        is_exact = fresh[error] == 0
+        assert (abs(fresh[variable] - released[variable]) <= 5 * released[error] + 1e-10).all()
+        for each in (variable, error):
+            fresh[each] = fresh[each].where(~is_exact, released[each])
     for variable in released.data_vars:
         xr.testing.assert_allclose(fresh[variable], released[variable], rtol=1e-7, atol=1e-10)
 

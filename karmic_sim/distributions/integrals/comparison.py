@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from karmic_sim.base.sharing import shared
 from karmic_sim.distributions.bayes import BayesRule
-from karmic_sim.distributions.integrals.performance import Integral, Statistic, integrated
+from karmic_sim.distributions.integrals.performance import Scores, scores_at
 from karmic_sim.distributions.integrals.points import Nodes
 from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.distributions.law import take
@@ -17,6 +17,13 @@ from karmic_sim.metrics.base import Confusion, Metric
 
 _ROUNDED = 20.0
 """Beyond these log odds, a probability near 1 has lost half of their digits."""
+
+
+class Integral(NamedTuple):
+    """A number or a curve, with the standard error of its integration."""
+
+    value: Any
+    error: Any
 
 
 class Points:
@@ -105,9 +112,14 @@ class Comparison:
         of_the_law = nodes.weights @ influence**2 / self.population.reference_rows
         return Integral(value, math.sqrt(np.var(by_group, ddof=1) / nodes.groups + of_the_law))
 
-    def integral(self, statistic: Statistic) -> Integral:
-        """A measure of the predictions, with its standard error."""
-        return integrated(statistic, *self._log_odds())
+    def integral(self, statistic: str, *points: Any) -> Integral:
+        """A method of `Scores`, with its standard error from the spread over the groups."""
+        value, *by_group = self._by_group(statistic, *points)
+        if not np.isfinite(value).any():
+            return Integral(value, value * math.nan)
+        if not by_group:
+            return Integral(value, value * 0 + 0.0)
+        return Integral(value, np.std(by_group, axis=0, ddof=1) / math.sqrt(len(by_group)))
 
     def expect(self, function: Callable[[np.ndarray, np.ndarray, Any], Any]) -> float:
         """E function(η(X), η̂(X), X), with X in the law's own form."""
@@ -160,6 +172,16 @@ class Comparison:
         return nodes, self.predict(nodes.features)
 
     @shared
+    def _by_group(self, statistic: str, *points: Any) -> list[Any]:
+        """The statistic on all the points, and then on each group."""
+        value, *groups = (getattr(scores, statistic)(*points) for scores in self._scores())
+        # A group may have no point near a risk.
+        return [value, *(np.where(np.isnan(it), value, it) if points else it for it in groups)]
+
+    @shared
+    def _scores(self) -> list[Scores]:
+        return scores_at(*self._log_odds())
+
     def _log_odds(self) -> tuple[Nodes, np.ndarray]:
         """Even points and logit η̂ there, from the fit itself if its probabilities are rounded."""
         nodes, estimate = self._even()
@@ -229,8 +251,8 @@ class PartComparison(Comparison):
     def _even(self) -> tuple[Nodes, np.ndarray]:
         return self._own(*self._whole._even())
 
-    def _log_odds(self) -> tuple[Nodes, np.ndarray]:
-        return self._own(*self._whole._log_odds())
+    def _by_group(self, statistic: str, *points: Any) -> list[Any]:
+        return [self._whole._by_group(statistic, *points)[1 + self._part]]
 
     def _own(self, nodes: Nodes, values: np.ndarray) -> tuple[Nodes, np.ndarray]:
         eta, weights, values = (

@@ -11,7 +11,9 @@ from karmic_sim.base.links import LINKS, LinearIndex
 from karmic_sim.base.sharing import shared
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.comparison import Comparison, Points
+from karmic_sim.distributions.integrals.performance import Scores, scores_at
 from karmic_sim.distributions.integrals.points import GROUPS, Nodes, sobol_points
+from karmic_sim.distributions.integrals.quadrature import linear_scores
 from karmic_sim.distributions.tilted import gauss_panels
 from karmic_sim.metrics.base import Confusion, Metric
 
@@ -44,6 +46,12 @@ class LinearComparison(Comparison):
         return self._law.linear_confusion(offset, self._slope, self._noise, bayes), 0.0
 
     @shared
+    def _scores(self) -> list[Scores]:
+        if self._law.first.alpha != 1:  # The index is not normal within a class.
+            return scores_at(*self._log_odds())
+        line = self._intercept, self._slope, self._noise
+        return [linear_scores(self._law.index_law, self._link, *line)]
+
     def _log_odds(self) -> tuple[Nodes, np.ndarray]:
         """Points of x₁ and Z, which stand for any number of features."""
         uniform = sobol_points(self._points.count, 2, self._points.rng())

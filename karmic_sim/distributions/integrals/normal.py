@@ -11,7 +11,9 @@ from karmic_sim.base.links import LINKS, LinearIndex
 from karmic_sim.base.sharing import shared
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.comparison import Comparison, Points
+from karmic_sim.distributions.integrals.performance import Scores
 from karmic_sim.distributions.integrals.points import GROUPS, Nodes, sobol_points
+from karmic_sim.distributions.integrals.quadrature import linear_scores
 from karmic_sim.metrics.base import Confusion, Metric
 
 
@@ -36,20 +38,17 @@ class NormalComparison(Comparison):
             offset = math.copysign(1e30, 0.5 - threshold)
         return self._law.linear_confusion(offset, self._slope, self._noise), 0.0
 
+    def l1(self) -> float:
+        return self._law.l1(self._link, self._offset, self._slope, self._noise)
+
+    @shared
+    def _scores(self) -> list[Scores]:
+        line = self._offset, self._slope, self._noise
+        return [linear_scores(self._law.index_law, self._link, *line)]
+
     @shared
     def _even(self) -> tuple[Nodes, np.ndarray]:
-        nodes, index = self._plane()
-        return nodes, self._link.to_probability(index)
-
-    @shared
-    def _log_odds(self) -> tuple[Nodes, np.ndarray]:
-        nodes, index = self._plane()
-        return nodes, self._link.to_log_odds(index)
-
-    @shared
-    def _plane(self) -> tuple[Nodes, np.ndarray]:
         along, across = special.ndtri(sobol_points(self._points.count, 2, self._points.rng())).T
-        nodes = Nodes(
-            None, self._law.eta(along), np.full(self._points.count, 1 / self._points.count), GROUPS
-        )
-        return nodes, self._offset + self._slope * along + self._noise * across
+        weights = np.full(self._points.count, 1 / self._points.count)
+        index = self._offset + self._slope * along + self._noise * across
+        return Nodes(None, self._law.eta(along), weights, GROUPS), self._link.to_probability(index)
