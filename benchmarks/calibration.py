@@ -24,8 +24,8 @@ import karmic_sim as km
 from karmic_sim.claims.decisions import TOLERANCE, control_false_violations, judge_slope
 from karmic_sim.claims.findings import Finding
 from karmic_sim.claims.log_means import LogMeans
-from karmic_sim.claims.registry import judge_each
 from karmic_sim.results.records import Status
+from karmic_sim.results.view import Results
 
 SIZES = 2.0 ** np.arange(8, 17)
 # The separation, the prior and the number of features.
@@ -71,7 +71,8 @@ def simulated(parameters, seeds, store, adjusted):
 def decisions(results, grids, seeds):
     for (least, most), start in product(grids, range(0, results.sizes["seed"] - seeds + 1, seeds)):
         part = results.sel(n=slice(least, most)).isel(seed=slice(start, start + seeds))
-        yield from (found.decision for found in judge_each(CLAIMS, part))
+        view = Results(part)
+        yield from (found.decision for claim in CLAIMS for found in claim.judge(view))
 
 
 def real(seeds, store, groups, adjusted):

@@ -1,4 +1,5 @@
 import os
+from functools import cache, partial
 from pathlib import Path
 
 # Tests run side by side, so each keeps to one thread. This must come before NumPy loads.
@@ -38,3 +39,27 @@ def declare():
 @pytest.fixture(scope="session")
 def reference_values():
     return lambda name: pd.read_csv(Path(__file__).parent / "data" / f"gaussian_margin_{name}.csv")
+
+
+@pytest.fixture(scope="session")
+def planted(declare):
+    """A study, and its results with the values of a measure planted by rule, size and seed."""
+
+    def score(run):
+        return run.threshold
+
+    @cache
+    def skeleton(rules, sizes, seeds, aim):
+        own = partial(score)
+        own.__dict__.update(aim, name="score")
+        cuts = {"abcdef"[at]: (at + 1) / 10 for at in range(rules)}
+        n = [100 * 2**at for at in range(sizes)]
+        study = declare(threshold_rules=cuts, n=n, seeds=1, measures=[own], outcomes=["score"])
+        return study, study.run().isel(seed=[0] * seeds).assign_coords(seed=range(seeds))
+
+    def plant(values, **aim):
+        study, results = skeleton(*values.shape, tuple(aim.items()))
+        data = values.reshape(results["score"].shape)
+        return study, results.assign(score=results["score"].copy(data=data))
+
+    return plant

@@ -124,7 +124,7 @@ class LogMeans:
                 moments(np.where(valid, it, np.nan))[0][:, None] for it in (values, over)
             )
             moved = parts[0] / top - parts[1] / bottom
-            shared = SharedError.of(moved.reshape(-1, *moved.shape[-2:]), valid)
+            shared = SharedError.of(moved if moved.ndim == 3 else moved[None], valid)
             directions = np.eye(len(sizes))
             if along != "n":
                 moving = (

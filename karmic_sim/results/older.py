@@ -1,11 +1,13 @@
 """What the results of older stores lack, filled in at this one place."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
 from karmic_sim.results.means import BY_TURNS
 from karmic_sim.results.variables import (
-    FACTS,
     RULE_VARIABLES,
     EstimatorFacts,
     LawFacts,
@@ -15,32 +17,38 @@ from karmic_sim.results.variables import (
 
 def filled_in(results: xr.Dataset) -> xr.Dataset:
     """Results that have every variable and attribute of today's, as far as they can be known."""
-    if "fit_id" in results:
-        return results
     results = results.copy()
     for name, variable in RULE_VARIABLES.items():
-        results[name].attrs = variable.attrs
-    for label, item in results.items():
-        if item.attrs.get("role") == "measure":
-            item.attrs["error"] = int(results.get(f"{label}_error", item).attrs["role"] == "error")
+        if name in results:
+            results[name].attrs = (
+                variable.attrs | results[name].attrs | {"long_name": variable.words}
+            )
+    for label, item in results.variables.items():
+        if item.attrs.get("role") == "measure" and "summary" not in item.attrs:
+            error = results.variables.get(f"{label}_error", item)
+            item.attrs["error"] = int(error.attrs.get("role") == "error")
             if item.attrs["long_name"] == "calibration slope":
                 item.attrs["summary"] = "median"
 
-    added = {"fit_id": _fit_ids(results)}
-    added["smooth_at_optimum"] = results["bounded_hessian"].where(lambda known: known == 1).variable
-    # The largest excess is seldom much above the attainable gain.
-    of_a_law = results["positive_rate"].dims
-    others = [dim for dim in results["excess"].dims if dim not in of_a_law]
-    added["attainable_gain"] = results["excess"].reduce(np.fmax.reduce, others).variable
-    error = results.variables.get("bayes_utility_error")
-    if error is not None and (error.values > 0).any():
-        utility = results["utility"].variable
-        for name, side in zip(part_names("utility"), BY_TURNS, strict=True):
-            added[name] = utility + side * error.fillna(0)
-    unknown = dict.fromkeys((*vars(LawFacts()), *vars(EstimatorFacts())), np.nan)
-    results = results.assign({k: v for k, v in (unknown | added).items() if k not in results})
-    results["fit_id"].attrs["long_name"] = FACTS["fit_id"]
+    facts: dict[str, Callable[[xr.Dataset], Any]] = {
+        **dict.fromkeys([*vars(LawFacts()), *vars(EstimatorFacts())], lambda _: np.nan),
+        "fit_id": _fit_ids,
+        "smooth_at_optimum": lambda it: it["bounded_hessian"].where(it["bounded_hessian"] == 1),
+        "attainable_gain": _largest_excess,
+    }
+    results = results.assign({name: fill for name, fill in facts.items() if name not in results})
+    error, parts = results["bayes_utility_error"].fillna(0), part_names("utility")
+    if parts[0] not in results and error.any():
+        sides = zip(parts, BY_TURNS, strict=True)
+        results = results.assign({name: results["utility"] + side * error for name, side in sides})
     return results
+
+
+def _largest_excess(results: xr.Dataset) -> xr.Variable:
+    """On each law. It is seldom much above the attainable gain."""
+    excess = results.variables["excess"]
+    others = [dim for dim in excess.dims if dim not in results["positive_rate"].dims]
+    return excess.reduce(np.fmax.reduce, others)
 
 
 def _fit_ids(results: xr.Dataset) -> xr.Variable:

@@ -20,10 +20,11 @@ from karmic_sim.results.records import Status, is_lost
 from karmic_sim.results.replications import Replications, p_value
 from karmic_sim.results.selection import position, with_all_dimensions
 from karmic_sim.results.variables import (
+    CONTROL,
     DIMENSIONS,
+    FACTS,
     NO_METRIC,
     OWN,
-    PART,
     RULE_VARIABLES,
     STATUS,
     Variable,
@@ -84,8 +85,8 @@ class Results:
             str(name): Variable.from_attrs(str(name), item.attrs)
             for name, item in self.data.items()
             if "seed" in item.dims
-            and name not in ("status", "message")
-            and not str(name).startswith((PART, STATUS))
+            and name not in ("status", "message", *FACTS)
+            and ("__" not in str(name) or str(name).startswith(CONTROL))
         }
         self._arrays: dict[Outcome, tuple[list[str], np.ndarray, Replications]] = {}
         self._cells: dict[Outcome, Cells] = {}

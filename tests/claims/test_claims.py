@@ -173,7 +173,7 @@ def test_an_unbounded_density_is_outside_lemma_5_2_and_inside_the_corrected_rate
 
 
 def test_the_rivals_of_a_wrong_threshold_beat_it(declare):
-    [setting] = declare().members[0].plan.settings.at.values()
+    [setting] = declare().plan().settings.at.values()
     assert bayes_rule._rivals(setting)["gain"].max() < 0
     matrix = tuple(map(float, setting.population.confusion(0.5)))
     wrong = replace(

@@ -39,7 +39,7 @@ def margin(tmp_path_factory):
         n=[256, 1024, 4096, 16384],
         alpha=[0.5, 1],
         seeds=60,
-        claims=["plug_in_rate", km.claim("ks_bound", counterexample=True)],
+        claims=[km.claim("ks_bound", counterexample=True), "plug_in_rate"],
     )
     return reported(study, tmp_path_factory.mktemp("margin"))
 

@@ -5,17 +5,20 @@ import re
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import karmic_sim as km
 from karmic_sim.reporting.page.contents import Contents
 from karmic_sim.reporting.page.fits import Fits
 from karmic_sim.reporting.terminal import findings
+from karmic_sim.results.view import Results
 
 GLM = km.GLM(engine="newton")
 
 
 def declare(**changes):
     common = {"distributions": [km.Gaussian()], "estimators": [GLM], "metrics": ["f1"]}
+    common |= {"split": 0.5, "threshold_rules": ["bisection"]}
     return km.Study(name="small", **(common | {"n": [200, 400], "seeds": 12} | changes))
 
 
@@ -52,6 +55,7 @@ def test_a_failed_fit_counts_once_whatever_its_rules_and_metrics(separated):
     assert 0 < 4 * failed == len(km.failures(results).query("status > 1"))
     contents = Contents(study.subject(results))
     (alert,) = contents.opening.alerts
+    assert "raised an error, so it is not stated or ranked" in contents.opening.conclusion
     assert alert.lead == f"{failed} of 90 fits failed:"
     assert "raised an error, all of them with MLE or x1" in alert.text
     assert f"Of 90 fits, {failed} failed" in methods_of(contents)
@@ -74,18 +78,29 @@ def test_separated_fits_are_counted_and_are_no_failures(separated):
 def test_metrics_share_a_fit_only_where_they_share_a_law():
     laws = {"distributions": [km.GaussianMargin(prior=0.3)], "alpha": [1, 2]}
     results = declare(metrics=["f1", "accuracy"], n=[200], seeds=2, **laws).run()
-    assert Fits(results).total == 2 * (1 + 2)
+    assert Fits(Results(results)).total == 2 * (1 + 2)
 
 
-def test_a_mean_that_leaves_out_failures_is_never_bold(separated):
+def test_a_method_that_is_fitted_for_each_metric_counts_for_each():
+    methods = {
+        "each": lambda metric: LogisticRegression(C=len(metric.name)),
+        "once": LogisticRegression(),
+    }
+    results = declare(methods=methods, metrics=["f1", "accuracy"], n=[200], seeds=2).run()
+    assert Fits(Results(results)).total == 2 * (1 + 2 + 1)
+
+
+def test_a_mean_that_leaves_out_failures_is_neither_stated_nor_bold(separated):
     study, results = separated
     results = results.copy(deep=True)
     results["excess"].loc[{"estimator": "MLE"}] *= 1e-3
     x1 = {"estimator": "x1"}
     results["excess"].loc[x1] = 2 * results["excess"].sel(estimator="Firth", drop=True)
     table = Contents(study.subject(results)).tables["excess"]
-    assert {table.header[column] for _, column in table.bold} == {"Firth"}
-    assert all(row[table.header.index("MLE")].startswith("†") for row in table.rows)
+    assert all(table.header[column].startswith("Firth") for _, column in table.bold)
+    assert all(
+        row[table.header.index("MLE + bisection")].endswith("% missing") for row in table.rows
+    )
 
 
 def test_the_methods_give_the_law_as_a_formula_and_the_precision_that_the_seeds_buy(margin):
@@ -94,7 +109,7 @@ def test_the_methods_give_the_law_as_a_formula_and_the_precision_that_the_seeds_
     assert r"X \mid Y \sim N(" in text and "$s = 1.5$" in text and r"$\pi = 0.4$" in text
     excess = margin.results["excess"]
     shares = 100 * excess.std("seed", ddof=1) / np.sqrt(60) / excess.mean("seed")
-    assert f"to {shares.median().item():.2g}% of it in a typical setting" in text
+    assert f"to {shares.median().item():.2g}% in a typical setting" in text
 
 
 def test_users_name_and_describe_their_own_items():
@@ -108,9 +123,11 @@ def test_users_name_and_describe_their_own_items():
     contents = Contents(study.subject(results))
     text = methods_of(contents)
     assert "We fit it with care." in text and "We vary the share of cases over 0.3 and 0.5" in text
-    assert contents.tables["excess"].header == ["share of cases", "Ours", "other fit"]
+    assert contents.tables["excess"].header == ["share of cases", "$n$", "Ours", "other fit"]
     assert set(contents.tables["excess"].data["estimator"]) == {"my_fit", "other_fit"}
-    assert km.plot(results, "comparison", study=study).get_supylabel() == "excess relative to Ours"
+    assert km.plot(results, "comparison", study=study).get_supylabel().replace("\n", " ") == (
+        "mean excess over that of Ours"
+    )
 
 
 @pytest.mark.parametrize(
@@ -134,12 +151,12 @@ def test_many_methods_are_listed_in_one_panel_in_the_order_of_their_means():
     figure = Contents(study.subject(results)).opening.figure
     means = results["excess"].sel(n=400).mean("seed").squeeze().values
     assert len(figure.panels) == 1
-    assert list(figure.rows) == [f"cut at {cuts[at]}" for at in np.argsort(means) if at]
+    assert list(figure.rows) == [f"cut at {cuts[at]}" for at in np.argsort(means)]
 
 
 def test_the_terminal_and_the_summary_are_short(audit):
     ending = findings(Contents(audit.study.subject(audit.results)))
-    assert ending.startswith("The main theorem") and len(ending.splitlines()) <= 27
+    assert ending.startswith("Theorem 3.1") and len(ending.splitlines()) <= 27
     assert len((audit.folder / "summary.md").read_text("utf-8").splitlines()) <= 50
 
 
@@ -160,7 +177,7 @@ def test_the_report_gives_the_gain_of_the_controls_and_names_what_missed_its_pre
     results = study.run()
     contents = Contents(study.subject(results))
     (alert,) = contents.opening.alerts
-    assert alert.lead == "1 mean missed the precision of 0.1%." and "400" in alert.text
+    assert alert.lead == "1 estimate missed the precision of 0.1%." and "400" in alert.text
     gain = km.summarize(results)["gain"].item()
     assert gain > 1 and f"divide a mean's variance by {gain:.2g}" in methods_of(contents)
     assert "or up to 200 seeds" in methods_of(contents)
@@ -173,15 +190,15 @@ def test_a_mean_that_can_have_no_precision_is_named_apart(precision):
     study = declare(distributions=laws, precision=precision, seeds=40, n=[400])
     alerts = Contents(study.subject(study.run())).opening.alerts
     (text,) = [alert.text for alert in alerts if "missed the precision" in alert.lead]
-    reached, undefined = text.split("No precision can be given for 1 mean")
+    reached, undefined = text.split("No precision can be given for 1 estimate")
     assert "empty" in undefined and ("usual" in reached) == (precision < 0.5)
 
 
 def test_an_oracle_is_not_named_the_best_method():
     study = declare(threshold_rules=[0.1, "bisection", "oracle"], metrics=["accuracy"])
     contents = Contents(study.subject(study.run()))
-    assert contents.opening.conclusion.startswith("Bisection is clearly better than cut at 0.1")
-    assert "oracle" in [row[0] for row in contents.tables["grid-threshold_rule"].rows]
+    assert contents.opening.conclusion.startswith("Bisection has the lowest mean excess in both")
+    assert "oracle" in [row[0] for row in contents.tables["paired"].rows]
 
 
 def test_a_mean_that_missed_its_precision_is_named_by_every_label_that_the_study_varies():
@@ -189,17 +206,16 @@ def test_a_mean_that_missed_its_precision_is_named_by_every_label_that_the_study
     results = study.run()
     results["excess"].loc[{"estimator": "a"}] = 0.01
     (alert,) = Contents(study.subject(results)).opening.alerts
-    assert alert.lead.startswith("1 mean") and "(b, $n$\u00a0=\u00a0400)" in alert.text
+    assert alert.lead.startswith("1 estimate") and "(b, $n$\u00a0=\u00a0400)" in alert.text
 
 
 @pytest.mark.parametrize(
     ("means", "said"),
     [
-        ((1.3, 1.2), "stays too high (from 1.3 to 1.2)"),
-        ((0.6, 0.7), "stays too low (from 0.6 to 0.7)"),
-        ((1.3, 1.01), "nears its target (from 1.3 to 1.01)"),
-        ((1.3, 0.7), "goes from 1.3 to 0.7"),
-        ((1.02, 1.02), "goes from 1.02 to 1.02"),
+        ((1.3, 1.2), "is too high in both settings: it is 1.2 to 1.3, and should be 1."),
+        ((0.6, 0.7), "is too low in both settings: it is 0.6 to 0.7, and should be 1."),
+        ((1.3, 0.7), "is too high in 1 of 2 settings ($n$\u00a0=\u00a0200): it is 1.3,"),
+        ((1.02, 1.02), "is not clearly off its target in both settings"),
     ],
 )
 def test_a_lone_methods_conclusion_says_first_whether_it_clearly_misses_its_target(means, said):
@@ -207,5 +223,31 @@ def test_a_lone_methods_conclusion_says_first_whether_it_clearly_misses_its_targ
     results = study.run()
     for n, mean in zip(results["n"].values, means, strict=True):
         results["calibration_slope"].loc[{"n": n}] = mean + np.tile([-0.1, 0.1], 6)
-    conclusion = Contents(study.subject(results)).opening.conclusion
-    assert conclusion.startswith(f"The mean calibration slope {said}, as the sample grows")
+    contents = Contents(study.subject(results))
+    assert contents.opening.conclusion.startswith(f"The median calibration slope {said}")
+    assert not any("Comparison" in section.heading for section in contents.results)
+
+
+def test_the_first_claim_leads_whatever_the_verdicts_of_the_others():
+    claims = [km.BoundClaim("auc", at_least=0.6), km.BoundClaim("brier", at_most=0.01)]
+    study = declare(claims=claims, names={"auc_bound": "Good enough"})
+    first, second = Contents(study.subject(study.run())).opening.conclusion.split(". ")[:2]
+    assert first.startswith("The claim “Good enough”, that the mean AUC is at least 0.6, is prov")
+    assert "mean Brier score is at most 0.01, fails in both checks, where the mean Brier" in second
+
+
+def test_an_estimate_leads_with_its_bias_and_has_a_zipper():
+    def slope(run):
+        return run.fit.summary().table.loc["x1", ["estimate", "low", "high"]].to_dict()
+
+    outcome = km.Outcome("slope_estimate", truth=1.0, low="slope_low", high="slope_high")
+    study = declare(measures=[slope], outcomes=[outcome], n=[400])
+    results = study.run()
+    contents, (row,) = (
+        Contents(study.subject(results)),
+        km.performance(results, outcome).itertuples(),
+    )
+    assert contents.opening.conclusion.startswith("The slope estimate is too high: its bias is 1.")
+    assert f"RMSE is {row.rmse:.2g}" in contents.opening.conclusion
+    assert contents.opening.table.header[-3:] == ["bias (s.e.)", "RMSE", "coverage"]
+    assert "zipper" in contents.figures

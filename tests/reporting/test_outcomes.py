@@ -37,23 +37,21 @@ def results(study):
 def test_the_findings_are_about_the_outcomes_and_know_which_way_is_better(study, results):
     contents = Contents(study.subject(results))
     conclusion = contents.opening.conclusion
-    assert conclusion.startswith("Noise and crossed are compared with right.")
+    assert "Noise is clearly behind in the mean AUC in all 4 settings, by 0.4" in conclusion
     auc, calibration, sensitivity = (
-        contents.tables[f"grid-estimator-{name}"]
-        for name in ("auc", "calibration_slope", "sensitivity")
+        contents.tables[name]
+        for name in ("paired", "paired-calibration_slope", "paired-sensitivity")
     )
-    assert "Higher is better" in auc.caption
-    assert "distance of the calibration slope from 1" in calibration.caption
-    for grid in (auc, calibration):
-        of_noise = {it for (row, _), it in grid.tones.items() if grid.rows[row][0] == "noise"}
-        assert of_noise == {"worse"}
-    assert list(auc.tones.values()).count("worse") == 4
+    assert "Better means nearer, since the target is 1" in calibration.caption
+    for table in (auc, calibration):
+        assert {row[-1] for row in table.rows if row[0] == "noise"} <= {"worse", ""}
+    assert [row[-1] for row in auc.rows].count("worse") == 4
     assert "less that of right + bisection" in sensitivity.caption
     table = contents.tables["auc"]
     assert {table.header[column] for _, column in table.bold} <= {"right", "crossed"}
-    assert table.rows[0][-1] == "–"
-    assert "oracle" not in contents.tables["sensitivity"].caption
-    assert {"auc-by-n", "auc-by-prior"} <= contents.figures.keys()
+    assert [row[-1] for row in table.rows].count("–") == 1
+    assert "prior\u00a0=\u00a00.4" in contents.opening.figure.caption
+    assert len(contents.opening.figure.panels) == 3
     said = [
         *(s.text for s in contents.design[0].sentences),
         *(f.caption for f in contents.figures.values()),
@@ -97,17 +95,46 @@ def test_performance_has_the_published_formulas(intervals):
     # The errors are −1, 0, 1, 2 and 5. About their means they and their squares have sums of
     # squares of 21.2 and 450.8.
     assert row["n_used"] == 5 and row["n_failed"] == 1
-    assert {name: row[name] for name in list(row)[-10:-2]} == pytest.approx(
+    assert {name: row[name] for name in list(row)[6:-2]} == pytest.approx(
         {
             "bias": 1.4,
             "bias_se": np.sqrt(21.2 / 20),
+            "relative_bias": 0.7,
+            "relative_bias_se": np.sqrt(21.2 / 20) / 2,
             "empirical_se": np.sqrt(21.2 / 4),
             "empirical_se_se": np.sqrt(21.2 / 4 / 8),
             "rmse": np.sqrt(6.2),
             "rmse_se": np.sqrt(450.8 / 20) / (2 * np.sqrt(6.2)),
             "coverage": 0.6,
             "coverage_se": np.sqrt(0.6 * 0.4 / 5),
+            "bias_eliminated_coverage": 0.6,  # 2, 3 and 4 are within 1.5 of the mean, 3.4.
+            "bias_eliminated_coverage_se": np.sqrt(0.6 * 0.4 / 5),
+            "power": 0.8,
+            "power_se": np.sqrt(0.8 * 0.2 / 5),
         }
+    )
+
+
+def test_the_models_error_has_the_published_formulas(intervals):
+    estimate, error = np.array([1.0, 2, 3, 4, 7, 1]), np.array([1.0, 1, 2, 2, 3, 1])
+    table = intervals.copy(deep=True)
+    table["slope_estimate"][...], table["slope_low"][...] = estimate, error
+    (row,) = km.performance(table, "slope_estimate", truth=2, se="slope_low").itertuples()
+    model, spread = np.sqrt(np.mean(error**2)), estimate.std(ddof=1)
+    share = np.var(error**2, ddof=1) / (4 * 6 * model**4)
+    assert (row.model_se, row.model_se_se) == pytest.approx((model, model * np.sqrt(share)))
+    assert row.relative_error == pytest.approx(model / spread - 1)
+    assert row.relative_error_se == pytest.approx(model / spread * np.sqrt(share + 1 / 10))
+    assert row.coverage == np.mean(np.abs(estimate - 2) <= 1.96 * error)
+
+
+def test_a_truth_that_depends_on_the_rule_gives_a_row_for_each(results):
+    table = km.performance(results.sel(estimator="right"), "auc", truth="sensitivity")
+    gaps = (results["auc"] - results["sensitivity"]).sel(
+        estimator="right", threshold_rule="bisection"
+    )
+    assert_allclose(
+        table["bias"], gaps.mean("seed").squeeze().transpose("prior", "n").values.ravel()
     )
 
 
@@ -126,7 +153,7 @@ def test_a_truth_may_be_a_variable(results):
         ({"truth": "bayes_treshold"}, "Did you mean 'bayes_threshold'"),
         ({"truth": 2, "low": "slope_low"}, "both low and high"),
         ({"truth": 2, "low": "slope_high", "high": "slope_low"}, "is above"),
-        ({"truth": "threshold"}, "depends on threshold_rule"),
+        ({}, "give truth="),
     ],
 )
 def test_performance_refuses_what_cannot_be_a_truth_or_limits(intervals, options, message):

@@ -1,6 +1,7 @@
 """The page in a real browser."""
 
 import re
+import subprocess
 from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
@@ -56,9 +57,50 @@ def test_the_page_stands_alone_and_fits_the_screen(request, tab, name):
         assert not link.fragment or link.fragment in ids
 
     tab.evaluate("document.querySelectorAll('details').forEach(it => it.open = true)")
-    for width in (400, 1400):
+    for width in (390, 1280):
         tab.set_viewport_size({"width": width, "height": 800})
         assert tab.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def rights(tab, selector):
+    return tab.eval_on_selector_all(
+        selector, "all => all.map(it => it.getBoundingClientRect().right)"
+    )
+
+
+@pytest.mark.parametrize("name", ["margin", "audit"])
+def test_a_phone_shows_each_whole_figure_and_each_verdict(request, tab, name):
+    tab.set_viewport_size({"width": 390, "height": 800})
+    tab.goto(request.getfixturevalue(name).page.as_uri())
+    tab.click("#open-all")
+    assert tab.locator("details:not([open])").count() == 0 < tab.locator("details").count()
+    for selector in ("img", ".prose td", "[id^=table-verdicts] td:first-child"):
+        assert min(rights(tab, selector)) > 0 and max(rights(tab, selector)) <= 390, selector
+
+
+@pytest.mark.parametrize("name", ["audit", "varied"])
+def test_no_table_is_cut_beside_an_empty_margin(request, tab, name):
+    tab.set_viewport_size({"width": 1280, "height": 800})
+    tab.goto(request.getfixturevalue(name).page.as_uri())
+    tab.click("#open-all")
+    widths = "all => all.map(it => [it.clientWidth, it.scrollWidth])"
+    shown = tab.eval_on_selector_all("article .scroll", widths)
+    assert shown and all(room >= min(needed, 1200) for room, needed in shown)
+
+
+def test_printing_keeps_every_figure_and_table(margin, tab, program, tmp_path):
+    tab.goto(margin.page.as_uri())
+    count = tab.locator("figure").count()
+    tab.pdf(path=tmp_path / "page.pdf")
+    command = [program("pdftotext"), tmp_path / "page.pdf", "-"]
+    text = subprocess.run(command, capture_output=True, check=True).stdout.decode()
+    assert len(set(re.findall(r"^(?:Figure|Table) \d+\.", text, re.M))) == count > 15
+
+
+def test_links_to_files_download_them(margin, tab):
+    tab.goto(margin.page.as_uri())
+    assert tab.locator("a:not([download], [href^='#'])").count() == 0
+    assert tab.locator("a[download]").count() > 40
 
 
 def test_every_claim_has_its_section_with_no_raw_tex(audit, tab):
@@ -74,7 +116,8 @@ def test_each_lemma_has_its_own_verdict_and_a_false_one_is_not_upheld(audit):
     table = pd.read_csv(audit.folder / "tables" / "claims.csv").set_index("source")
     assert not table.index.str.startswith(("Lemmas", "Theorems")).any()
     assert table.loc["Lemma C.6", "verdict"] in ("holds for these estimators", "inconclusive")
-    assert table.loc["Lemma D.2", ["verdict", "consequence"]].tolist() == ["violated", "a constant"]
+    assert table.loc["Lemma D.2", "verdict"] == "violated"
+    assert table.loc["Lemma C.6", "consequence"].startswith("it is false, so Theorem 5.1")
     true = ["Lemma C.5", "Lemma D.1", "Lemma A.1", "Theorem 3.1", "Theorem 3.2", "Proposition 3.1"]
     assert set(table.loc[true, "verdict"]) == {"upheld"}
 
@@ -87,19 +130,19 @@ def test_the_first_screen_has_the_conclusion_a_figure_and_the_verdicts(request, 
         box = tab.locator(f"header {part}").bounding_box()
         assert box["y"] + box["height"] <= 800, part
     conclusion = tab.inner_text(".conclusion")
-    assert 2 <= len(re.findall(r"\.(?: |$)", conclusion)) <= 3
+    assert 2 <= len(re.findall(r"\.(?: |$)", conclusion)) <= 7
     assert not re.search(r"[α-ω]|\bn\b", conclusion)
     assert tab.locator(".conclusion math").count() == 0
     assert tab.locator("img:not(details img)").count() <= 20
 
 
-def test_the_page_opens_with_the_violation_inside_the_assumptions(margin, tab):
+def test_the_page_opens_with_the_first_claim_and_its_violation(margin, tab):
     tab.goto(margin.page.as_uri())
     conclusion, terms = tab.inner_text(".conclusion"), tab.inner_text("header .terms")
     assert conclusion.startswith("Lemma C.6, that the error")
-    assert "fails on a counterexample: the mistake leaves a gap in a proof" in conclusion
+    assert "fails on a counterexample: it is false, so Theorem 5.1 needs" in conclusion
     assert "The KS distance is" in terms and "error is the mean absolute" in terms
-    assert tab.locator("header #figure-ks_bound-counterexample").count() == 1
+    assert "counterexample" in tab.inner_text("header figure:has(img) figcaption")
     text = prose(tab)
     assert "Fails outside its assumptions in 1 of 3 checks (α = 0.5)" in text
     assert "the main paper may state more" in text

@@ -11,9 +11,10 @@ from scipy import ndimage
 
 import karmic_sim as km
 from karmic_sim.reporting.charts.model import MAX_PANELS
+from karmic_sim.reporting.drawing.panels import draw
 from karmic_sim.reporting.drawing.recording import recorded
 from karmic_sim.reporting.page.contents import Contents
-from karmic_sim.reporting.plots import KINDS
+from karmic_sim.reporting.plots import KINDS, chart_of
 
 
 def assert_legible(figure):
@@ -104,7 +105,7 @@ def test_a_guide_starts_at_its_first_point_and_its_key_names_a_factor_of_log_n(
 
 def test_a_forest_calls_a_whole_method_by_its_name(declare):
     study = declare(estimators=[], methods={"crossed": km.TwoStep(km.GLM(), cv=2)}, seeds=12)
-    assert [axes.get_title() for axes in km.plot(study.run(), "forest").axes] == ["crossed"]
+    assert chart_of(study.run(), "forest", None, {}).rows == ("crossed",)
 
 
 def test_the_legend_has_the_hollow_markers_and_the_axis_has_the_baseline(margin):
@@ -112,15 +113,44 @@ def test_the_legend_has_the_hollow_markers_and_the_axis_has_the_baseline(margin)
     keys = dict(zip((it.get_text() for it in legend.get_texts()), legend.get_lines(), strict=True))
     assert keys["the same at $n$ = 256"].get_markerfacecolor() == "white"
     assert keys["bisection, $n$ = 16,384"].get_markerfacecolor() != "white"
-    assert km.plot(margin.results, "comparison").get_supylabel() == "excess relative to bisection"
+    assert (
+        km.plot(margin.results, "comparison").get_supylabel().replace("\n", " ")
+        == "mean excess over that of bisection"
+    )
 
 
-def test_a_panel_that_repeats_another_is_not_drawn(margin):
-    results = margin.results.isel(metric=[0, 0, 0], alpha=[0, 1, 1])
-    results = results.assign_coords(metric=["a", "b", "c"], alpha=[0.5, 1, 2])
-    results["ks"] = results["ks"] * xr.DataArray([1, 1.01, 3], dims="metric")
-    results = results.drop_vars([name for name in results if "__" in name])
-    assert [axes.get_title() for axes in km.plot(results, "ks").axes] == ["a (b alike)", "c"]
+def test_one_mean_has_one_interval_in_every_chart_and_table(margin):
+    table = km.summarize(margin.results).sort_values(["threshold_rule", "alpha", "n"])
+    for kind in ("rates", "outcome"):
+        frame = chart_of(margin.results, kind, None, {}).frame.query("role == 'measured'")
+        frame = frame.sort_values(["threshold_rule", "alpha", "x"])
+        np.testing.assert_allclose(frame[["y", "low", "high"]], table[["estimate", "low", "high"]])
+
+
+@pytest.mark.parametrize(
+    "kind", [name for name, kind in KINDS.items() if kind.options == ("variable",)]
+)
+def test_every_kind_draws_the_variable_that_it_is_given(margin, kind):
+    results = margin.results.copy()
+    results["l1"] = results["excess"].copy(data=results["excess"].values ** 2)
+    if kind == "vary":
+        results = results.expand_dims(cost=[1, 2])
+    own, other = (chart_of(results, kind, None, {"variable": it}).frame for it in ("excess", "l1"))
+    assert not own.equals(other)
+
+
+def test_a_point_that_a_log_axis_cannot_show_is_mentioned(margin):
+    results = margin.results.copy(deep=True)
+    results["excess"].loc[{"threshold_rule": "oracle", "alpha": 1, "n": 256}] = 0
+    for kind in ("rates", "outcome"):
+        assert "no place for them: 1 point." in chart_of(results, kind, None, {}).caption
+
+
+def test_labels_that_have_no_order_are_not_joined(margin):
+    chart = chart_of(margin.results, "outcome", None, {"x": "threshold_rule", "n": 256})
+    assert {trace.role for trace in chart.traces} == {"points"}
+    lines = draw(chart).axes[0].lines
+    assert all(line.get_linestyle() == "None" or np.ptp(line.get_xdata()) == 0 for line in lines)
 
 
 def test_the_counterexample_lies_between_the_two_bounds(margin):

@@ -10,6 +10,7 @@ import xarray as xr
 import karmic_sim as km
 from karmic_sim.base.names import file_name
 from karmic_sim.reporting import report
+from karmic_sim.reporting.drawing.panels import draw
 from karmic_sim.reporting.page.contents import Contents
 
 
@@ -35,8 +36,11 @@ def test_the_folder_holds_the_results_and_the_verdicts(margin):
     assert len(re.findall(r"\| (not )?met \|$", text, re.M)) == len(verdicts)
 
 
-def test_each_figure_has_three_formats_and_each_table_two(margin):
-    for folder, suffixes in (("figures", {".pdf", ".svg", ".png"}), ("tables", {".tex", ".csv"})):
+def test_each_figure_has_three_formats_and_its_points_and_each_table_two_formats(margin):
+    for folder, suffixes in (
+        ("figures", {".pdf", ".svg", ".png", ".csv"}),
+        ("tables", {".tex", ".csv"}),
+    ):
         paths = list((margin.folder / folder).iterdir())
         for stem in {path.stem for path in paths} - {"methods", "article"}:
             assert {path.suffix for path in paths if path.stem == stem} == suffixes
@@ -80,13 +84,26 @@ def test_a_study_without_claims_says_where_each_rule_wins(tmp_path):
         n=[2000],
     )
     contents = Contents(study.subject(study.run()))
-    assert "clearly better than cut at 0.5 in 1 of 2 settings and worse in 1" in (
-        contents.opening.conclusion
-    )
     # The Bayes threshold of balanced accuracy is the prior.
-    grid = contents.tables["grid-threshold_rule"]
-    assert [(prior, entry[0]) for prior, entry in grid.rows] == [("0.5", "↑"), ("0.1", "↓")]
-    assert grid.tones == {(0, 1): "worse", (1, 1): "better"}
+    for cut in (0.5, 0.1):
+        said = f"Cut at {cut} has the lowest mean excess in 1 of 2 settings (prior = {cut})"
+        assert said in contents.opening.conclusion.replace("\u00a0", " ")
+    rows = contents.tables["paired"].rows
+    assert [(row[0], row[-1]) for row in rows] == [("0.5", "worse"), ("0.1", "better")]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning:karmic_sim.reporting")
+@pytest.mark.parametrize("value", [5e-324, -1e-310, 1e308, -1.7e308])
+def test_no_finite_value_crashes_a_report(tmp_path, value):
+    study = smallest(
+        seeds=12, threshold_rules=[0.5, 0.1], outcomes=["threshold", "excess"], n=[99, 200]
+    )
+    results = study.run()
+    for name in ("threshold", "excess"):
+        results[name].loc[{"n": 99}] = value
+    results["excess"].loc[{"seed": 0}] = 0.01
+    contents = Contents(study.subject(results))
+    assert all(draw(chart).axes for chart in contents.figures.values()) and contents.figures
 
 
 @pytest.mark.filterwarnings("error")
@@ -95,7 +112,7 @@ def test_one_size_and_one_seed_still_make_a_page(tmp_path, claims):
     study = smallest(claims=claims)
     results = study.run()
     text = study.report(results, tmp_path).read_text(encoding="utf-8")
-    assert ("is inconclusive" if claims else "With 300 rows the mean shortfall") in text
+    assert ("is inconclusive" if claims else "With 300 rows the mean excess") in text
     assert not re.search(r"\bnan\b", re.sub(r"<pre>.*?</pre>|<img.*?>", "", text, flags=re.S))
     assert "(–)" in text
 
@@ -109,7 +126,7 @@ def test_values_that_are_absent_or_not_positive_leave_no_empty_panel(margin, val
     assert "plug_in_rate" not in contents.figures
     assert "having nothing to draw: 2 series" in contents.figures["rates"].caption
     if np.isnan(value):
-        assert "leaves out failed replications" in contents.tables["excess"].caption
+        assert "100% missing" in contents.tables["excess"].rows[0]
 
 
 @pytest.mark.filterwarnings("error")
@@ -148,7 +165,7 @@ def test_the_listing_links_each_report_and_spares_another_page(margin, odd, tmp_
     report.write_listing(tmp_path)
     text = (tmp_path / "index.html").read_text(encoding="utf-8")
     assert re.findall('<a href="(.*?)"', text) == ["a%20%231/index.html", "odd/index.html"]
-    assert "<b>" not in text
+    assert "<b>" not in text and ">Margin</a>" in text
 
     report.write_listing(tmp_path / "notes")
     assert (tmp_path / "notes/index.html").read_text() == "mine"

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 from statsmodels.stats.multitest import multipletests
 
+from karmic_sim.base.text import literal
 from karmic_sim.claims.decisions import holm
-from karmic_sim.reporting.columns import numbers, with_errors
-from karmic_sim.reporting.markup import literal, to_html, to_latex, to_markdown
-from karmic_sim.reporting.wording import where, with_limits, with_typeset_numbers
+from karmic_sim.reporting.markup import to_html, to_latex, to_markdown
+from karmic_sim.reporting.numbers import numbers, with_errors, with_typeset_numbers
+from karmic_sim.results.names import where
 
 GRID = [
     {"metric": metric, "alpha": alpha, "n": n}
@@ -24,6 +25,7 @@ GRID = [
         ([1.217, 1.0076], [0.019, 0.0032], ["1.217 (0.019)", "1.008 (0.003)"]),
         ([-1.2e-6], [3.4e-7], ["−1.20 (0.34)×10⁻⁶"]),
         ([0.999994, 0.0096], [2e-6, 4e-4], ["0.999994 (0.000002)", "0.009600 (0.000400)"]),
+        ([-5e-324, 1e308], [0.0, math.inf], ["−4.94 (0.00)×10⁻³²⁴", "1.00 (–)×10³⁰⁸"]),
         ([12345.6], [271.0], ["12,346 (271)"]),
         ([0.25, math.nan], [math.nan, math.nan], ["0.250 (–)", "–"]),
     ],
@@ -58,31 +60,19 @@ def test_a_description_stays_one_paragraph_of_text_in_markdown(text, escaped):
     assert to_markdown(text) == escaped
 
 
-def test_limits_end_at_the_estimates_place():
-    assert with_limits(-0.75432, -0.7643, -0.7443) == ("−0.754", "[−0.764, −0.744]")
-    assert with_limits(312.5, 312.5, math.inf) == ("312.5", "[312.5, ∞]")
-
-
 @pytest.mark.parametrize(
     ("chosen", "text"),
     [
         (lambda metric, alpha, n: alpha > 0.5, "α = 1 or 2"),
-        (lambda metric, alpha, n: metric == "mcc" and alpha == 1, "mcc, α = 1"),
-        (lambda metric, alpha, n: metric == "f1" or n == 80, "f1; also $n$ = 80"),
+        (lambda metric, alpha, n: metric == "mcc" and alpha == 1, "mcc; α = 1"),
+        (lambda metric, alpha, n: metric == "f1" or n == 80, ""),
         (lambda metric, alpha, n: True, ""),
     ],
 )
-def test_a_set_of_cells_is_named_by_its_conditions(chosen, text):
+def test_a_set_of_cells_is_named_only_by_labels_that_pick_out_just_those(chosen, text):
     inside = [cell for cell in GRID if chosen(**cell)]
-    found = where(inside, [cell for cell in GRID if cell not in inside])
+    found = where(inside, GRID)
     assert found.replace("\u00a0", " ") == text
-
-
-def test_scattered_cells_are_named_by_what_they_share():
-    inside = [GRID[at] for at in (0, 1, 5, 6, 10, 11)] + [{"metric": "f1", "alpha": 3.0, "n": 10}]
-    others = [cell for cell in GRID if cell not in inside]
-    assert where(inside, others) == "only with metric f1"
-    assert where(inside, others, exactly=True) == ""
 
 
 def test_holm_rejects_what_statsmodels_rejects():

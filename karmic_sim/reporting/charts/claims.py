@@ -21,13 +21,11 @@ UNJUDGED = ""
 """The claim of a slope that is only fitted."""
 OUTSIDE = "outside the assumptions"
 GUIDES = (
-    " A dashed line is the predicted rate, from the first fitted point of its colour; the theory "
-    "allows a faster fall. The numbers are the fitted slopes, with the predicted powers in "
-    "brackets."
+    " The numbers are the fitted slopes, with the predicted ones in brackets. A dashed line has the "
+    "predicted rate, from the first fitted point; a faster fall is allowed."
 )
 ASYMPTOTE = (
-    " A dotted line is the theory's asymptote, with nothing fitted. It replaces a dashed line that "
-    "it would cover."
+    " A dotted line is the theory's asymptote, and replaces a dashed one that it would cover."
 )
 _CASES = {
     "counterexample": " The counterexample adds an ever narrower bump to the true probability. A "
@@ -48,7 +46,7 @@ def evidence(name: str, caption: str, findings: Sequence[Finding]) -> Iterator[C
         if case != "counterexample" or any(curve.role == "predicted" for curve in curves):
             own += _CASES.get(case, "")
         if not curves or any(curve.low is not None for curve in curves):
-            own += " Limits are 95% Monte Carlo limits."
+            own += " Bands and bars are 95% Monte Carlo limits."
         if case == "simulated" and any(found.decision.n_failed for found in group):
             own += " Replications that have no value are left out."
         suffix = f"-{file_name(case)}" if at else ""

@@ -235,10 +235,8 @@ class Wording:
         chosen = [cell for setting, cell in every.items() if setting in settings[rows]]
         if len(every) == 1:
             return ""
-        return (
-            " in "
-            f"{_share(len(chosen), len(every), 'setting')}{in_brackets(where(chosen, [*every.values()]))}"
-        )
+        which = in_brackets(where(chosen, [*every.values()]))
+        return f" in {_share(len(chosen), len(every), 'setting')}{which}"
 
     @cached_property
     def _usable(self) -> list[dict[str, object]]:

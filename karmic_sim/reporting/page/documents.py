@@ -12,7 +12,7 @@ import jinja2
 
 from karmic_sim._version import __version__
 from karmic_sim.base.names import file_name
-from karmic_sim.base.text import capitalized, counted, listed, literal
+from karmic_sim.base.text import capitalized, counted, literal
 from karmic_sim.reporting.charts.model import Chart
 from karmic_sim.reporting.drawing.formats import compact_svg
 from karmic_sim.reporting.drawing.style import ONE_COLUMN
@@ -51,7 +51,6 @@ def template(name: str) -> jinja2.Template:
     environment.filters |= {
         "typeset": to_html,
         "plain": to_plain,
-        "listed": listed,
         "handle": _handle,
     }
     environment.tests["chart"] = lambda item: isinstance(item, Chart)

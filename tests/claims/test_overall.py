@@ -4,7 +4,7 @@ import pytest
 
 from karmic_sim.claims.base import Flaw
 from karmic_sim.claims.findings import Decision, Finding
-from karmic_sim.reporting.page.standing import consequence, standing_of
+from karmic_sim.claims.overall import overall_verdict
 
 
 def checks(*verdicts, seeds=300, **rest):
@@ -30,16 +30,14 @@ def control(verdict):
     ],
 )
 def test_a_claim_is_upheld_only_on_firm_evidence(findings, words):
-    assert standing_of(findings, None, quick=False).words == words
+    assert overall_verdict(findings, None, quick=False).words == words
 
 
 def test_a_quick_run_upholds_only_what_needs_no_sampling():
-    assert "quick run" in standing_of(checks("tight"), None, quick=True).caution
-    assert standing_of(checks("holds", seeds=0), None, quick=True).words == "upheld"
+    assert "quick run" in overall_verdict(checks("tight"), None, quick=True).caution
+    assert overall_verdict(checks("holds", seeds=0), None, quick=True).words == "upheld"
 
 
 def test_a_lemma_that_is_false_in_general_is_never_upheld():
-    flaw = Flaw("a gap in a proof", "these estimators")
-    assert standing_of(checks("holds"), flaw, quick=False).words == "holds for these estimators"
-    assert consequence([], flaw) == "a gap in a proof"
-    assert consequence(checks("violated"), None) == "a false rate"
+    flaw = Flaw("it is false", "these estimators")
+    assert overall_verdict(checks("holds"), flaw, quick=False).words == "holds for these estimators"
