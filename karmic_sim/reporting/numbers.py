@@ -56,8 +56,9 @@ def numbers(values: Iterable[float], places: int | None = None) -> list[str]:
 
 def with_errors(means: Iterable[float], errors: Iterable[float]) -> list[str]:
     """Each mean with its standard error in brackets, of which at least one digit shows."""
-    pairs = [(float(mean), float(error)) for mean, error in zip(means, errors, strict=True)]
-    noisy = [(mean, error) for mean, error in pairs if math.inf > error > 1e-12 * abs(mean)]
+    known = (float(error) if math.isfinite(error) else math.nan for error in errors)
+    pairs = list(zip(map(float, means), known, strict=True))
+    noisy = [(mean, error) for mean, error in pairs if error > 1e-12 * abs(mean)]
     sizes = _sizes(max(abs(mean), error if error > 0 else 0) for mean, error in pairs)
     spreads = [error for _, error in noisy] or _sizes(sizes / 10).tolist() or [10.0]
     places = max(places_of(min(spreads)) - 1, places_of(max(spreads)), 0)
@@ -71,7 +72,7 @@ def with_errors(means: Iterable[float], errors: Iterable[float]) -> list[str]:
     def text(mean: float, error: float) -> str:
         if not math.isfinite(mean):
             return number(mean)
-        is_known = 0 <= error < math.inf
+        is_known = error >= 0
         power = _power_of(max(abs(mean), error if is_known else 0)) if is_scientific else 0
         spread = fixed(_over(error, power), places) if is_known else ABSENT
         both = f"{fixed(_over(mean, power), places)} ({spread})"

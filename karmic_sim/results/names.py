@@ -88,7 +88,7 @@ def dimension_name(dim: str) -> str:
 
 def label(value: Any, dim: str = "") -> str:
     if isinstance(value, str):
-        return value if dim == "outcome" else shown(dim, value)
+        return value if dim in ("case", "outcome") else shown(dim, value)
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:.12g}".replace("-", "−")
     if value is None:
@@ -155,16 +155,18 @@ def where(chosen: Sequence[Labels], every: Sequence[Labels]) -> str:
 
     Empty unless they are all the cells with those labels.
     """
-    own, dims = levels(chosen), varying(every)
-    narrowed = {
-        d: own[d] for d in dims if d in own and len({*own[d]}) < len({it.get(d) for it in every})
-    }
-    for count in range(1, len(narrowed) + 1):
-        conditions = dict(sorted(narrowed.items(), key=lambda item: len(item[1]))[:count])
+
+    def picks_out(conditions: dict[str, list[Any]]) -> bool:
         met = [cell for cell in every if all(cell.get(d) in at for d, at in conditions.items())]
-        if met == [*chosen] and max(map(len, conditions.values())) <= _MOST_LISTED:
-            return "; ".join(setting(dim, *conditions[dim]) for dim in dims if dim in conditions)
-    return ""
+        return met == [*chosen]
+
+    conditions = {dim: at for dim, at in levels(chosen).items() if len(at) <= _MOST_LISTED}
+    for dim in list(conditions):
+        if picks_out(fewer := {d: at for d, at in conditions.items() if d != dim}):
+            conditions = fewer
+    if not picks_out(conditions):
+        return ""
+    return "; ".join(setting(dim, *at) for dim, at in conditions.items())
 
 
 def outcome_name(outcome: Outcome, about: Variable) -> str:

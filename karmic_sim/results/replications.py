@@ -158,7 +158,7 @@ class Replications:
         scored on the same parts, so most of a reference sample's error cancels in a difference.
         """
         weight = np.asarray(weight, dtype=float)[..., None]
-        with np.errstate(invalid="ignore"):
+        with np.errstate(all="ignore"):
             joint = Replications(
                 replace(self.about, summary="mean", positive=False),
                 self.values + weight * other.values,

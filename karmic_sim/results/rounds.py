@@ -38,7 +38,8 @@ def scaled_summary(replications: Replications, outcome: Outcome) -> Means:
     found = replications.summary
     if outcome.truth is None or outcome.within is not None:
         return found
-    return found._replace(mean=np.sqrt(moments(replications.values**2)[0]))
+    with np.errstate(over="ignore"):
+        return found._replace(mean=np.sqrt(moments(replications.values**2)[0]))
 
 
 class Rounds:

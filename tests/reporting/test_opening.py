@@ -56,10 +56,10 @@ def test_a_failed_fit_counts_once_whatever_its_rules_and_metrics(separated):
     contents = Contents(study.subject(results))
     (alert,) = contents.opening.alerts
     assert "raised an error, so it is not stated or ranked" in contents.opening.conclusion
-    assert alert.lead == f"{failed} of 90 fits failed:"
+    assert alert.lead == f"{failed // 2} of 60 fits failed:"  # Two of the labels share each fit.
     assert "raised an error, all of them with MLE or x1" in alert.text
-    assert f"Of 90 fits, {failed} failed" in methods_of(contents)
-    assert contents.tables["failures"].data["exception"].sum() == failed
+    assert f"Of 60 fits, {failed // 2} failed" in methods_of(contents)
+    assert contents.tables["failures"].data["exception"].sum() == failed // 2
 
 
 def test_separated_fits_are_counted_and_are_no_failures(separated):

@@ -51,7 +51,7 @@ def test_the_findings_are_about_the_outcomes_and_know_which_way_is_better(study,
     assert {table.header[column] for _, column in table.bold} <= {"right", "crossed"}
     assert [row[-1] for row in table.rows].count("–") == 1
     assert "prior\u00a0=\u00a00.4" in contents.opening.figure.caption
-    assert len(contents.opening.figure.panels) == 3
+    assert len(contents.opening.figure.panels) == 2
     said = [
         *(s.text for s in contents.design[0].sentences),
         *(f.caption for f in contents.figures.values()),
@@ -95,7 +95,7 @@ def test_performance_has_the_published_formulas(intervals):
     # The errors are −1, 0, 1, 2 and 5. About their means they and their squares have sums of
     # squares of 21.2 and 450.8.
     assert row["n_used"] == 5 and row["n_failed"] == 1
-    assert {name: row[name] for name in list(row)[6:-2]} == pytest.approx(
+    assert {name: row[name] for name in list(row)[5:-2]} == pytest.approx(
         {
             "bias": 1.4,
             "bias_se": np.sqrt(21.2 / 20),

@@ -94,7 +94,7 @@ def test_printing_keeps_every_figure_and_table(margin, tab, program, tmp_path):
     tab.pdf(path=tmp_path / "page.pdf")
     command = [program("pdftotext"), tmp_path / "page.pdf", "-"]
     text = subprocess.run(command, capture_output=True, check=True).stdout.decode()
-    assert len(set(re.findall(r"^(?:Figure|Table) \d+\.", text, re.M))) == count > 15
+    assert len(set(re.findall(r"(?:Figure|Table) \d+\.", text))) == count > 15
 
 
 def test_links_to_files_download_them(margin, tab):

@@ -13,10 +13,12 @@ import karmic_sim as km
 from karmic_sim.reporting.charts.model import MAX_PANELS
 from karmic_sim.reporting.drawing.panels import draw
 from karmic_sim.reporting.drawing.recording import recorded
+from karmic_sim.reporting.drawing.style import styled
 from karmic_sim.reporting.page.contents import Contents
 from karmic_sim.reporting.plots import KINDS, chart_of
 
 
+@styled()
 def assert_legible(figure):
     """No text is cut off, or lies on another text or on a panel, and no panel is empty."""
     renderer = FigureCanvasAgg(figure).get_renderer()

@@ -123,8 +123,9 @@ def test_values_that_are_absent_or_not_positive_leave_no_empty_panel(margin, val
     results = margin.results.copy(deep=True)
     results["excess"].loc[{"threshold_rule": "oracle"}] = value
     contents = Contents(margin.study.subject(results))
+    name = "excess-by-n" if np.isnan(value) else "rates"
     assert "plug_in_rate" not in contents.figures
-    assert "having nothing to draw: 2 series" in contents.figures["rates"].caption
+    assert "having nothing to draw: 2 series" in contents.figures[name].caption
     if np.isnan(value):
         assert "100% missing" in contents.tables["excess"].rows[0]
 

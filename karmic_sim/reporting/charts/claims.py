@@ -11,7 +11,6 @@ from karmic_sim.base.names import file_name
 from karmic_sim.claims.findings import Finding
 from karmic_sim.reporting.charts.model import MAX_PANELS, Chart, Panel, Trace, faceted
 from karmic_sim.reporting.charts.outcomes import plotted
-from karmic_sim.reporting.markup import to_plain
 from karmic_sim.results.names import cell_name, label, levels, throughout, varying
 from karmic_sim.results.variables import CONTENDER
 
@@ -220,7 +219,7 @@ def exponents(findings: Sequence[Finding], titles: Mapping[str, str]) -> Iterato
     for group in series.values():
         # A rule that is a claim's only one tells nothing more than the claim's name.
         rules = varying([found.cell for found in rates if found.claim == group[0].claim])
-        cell = {"case": to_plain(titles.get(group[0].claim, ""))} | {
+        cell = {"case": titles.get(group[0].claim, "")} | {
             dim: value
             for dim, value in group[0].cell.items()
             if dim != "alpha" and (dim != "threshold_rule" or dim in rules)

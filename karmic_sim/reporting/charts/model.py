@@ -9,6 +9,7 @@ import pandas as pd
 
 from karmic_sim.base.text import counted
 from karmic_sim.claims.findings import Curve
+from karmic_sim.reporting.markup import to_plain
 from karmic_sim.results.names import cell_name, levels, throughout, varying
 from karmic_sim.results.variables import CONTENDER
 from karmic_sim.results.view import Labels
@@ -129,6 +130,8 @@ class Chart:
             )
         ]
         frame = pd.DataFrame(rows)
+        if "case" in frame:
+            frame["case"] = frame["case"].map(to_plain)
         return frame.reindex(columns=[*(name for name in frame if name not in _POINT), *_POINT])
 
 

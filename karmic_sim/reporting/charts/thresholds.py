@@ -37,7 +37,9 @@ def utility(results: Results, curves: xr.DataArray | None) -> Iterator[Chart]:
                     spreads[name, at] = np.quantile(chosen[np.isfinite(chosen)], [0.5, 0.05, 0.95])
         # A rare class has a small δ*, which all of [0, 1] would squeeze into a corner.
         delta = curves["delta"].values
-        near = delta <= max(6 * best, 0.02, *(1.1 * spread[2] for spread in spreads.values()))
+        near = delta <= max(
+            6 * best, 0.02, *(1.1 * np.clip(spread[2], 0, 1) for spread in spreads.values())
+        )
         values = curves.sel({dim: cell.labels[str(dim)] for dim in curves.dims[:-1]}).values[near]
         floor = np.nanmin(values)
         step = (top - floor) * min(0.1, 0.8 / max(len(spreads), 1))
@@ -73,9 +75,6 @@ def _choosers(results: Results) -> dict[str, dict[str, int]]:
     """By name, the position of each contender that chooses a threshold."""
     cells = results.cells("threshold")
     is_oracle = np.array(results.rule_kinds)[cells.positions["threshold_rule"]] == "oracle"
-    cells = cells[np.flatnonzero(cells.replications.has_value.any(axis=-1) & ~is_oracle)]
     names = contender_names([telling(results, cell) for cell in cells.labels()])
-    return {
-        name: {dim: cells.positions[dim][row] for dim in CONTENDER}
-        for row, name in enumerate(names)
-    }
+    rows = np.flatnonzero(cells.replications.has_value.any(axis=-1) & ~is_oracle)
+    return {names[row]: {dim: cells.positions[dim][row] for dim in CONTENDER} for row in rows}

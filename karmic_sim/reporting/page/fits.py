@@ -38,6 +38,7 @@ class Fits:
         labels = cells.index[at[0]].to_frame(index=False).drop(columns="threshold_rule")
         self.dims = list(labels)
         table = labels.assign(status=status[at], message=messages).set_index(fits[at])
+        self.estimators_at_fault = table.loc[is_lost(table["status"]), "estimator"].unique()
         # A failure speaks before separation, and separation before a warning.
         gravity = table["status"].replace({Status.WARNED: Status.SEPARATED - 1})
         table = table.iloc[np.argsort(-gravity.to_numpy(), kind="stable")]

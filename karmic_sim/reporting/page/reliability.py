@@ -36,7 +36,7 @@ def failure_count(fits: Fits, estimators: int) -> Sentence:
         f"{count:,} {CAUSES[Status(code)]}" if len(causes) > 1 else f"each {CAUSES[Status(code)]}"
         for code, count in causes.items()
     )
-    if len(names := failed["estimator"].unique()) <= min(3, estimators - 1):
+    if len(names := fits.estimators_at_fault) <= min(3, estimators - 1):
         text += f", all of them with {listed((label(name, 'estimator') for name in names), 'or')}"
     verb = "have no result" if Status.NOT_RUN in causes else "failed"
     return Sentence(
