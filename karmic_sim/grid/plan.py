@@ -27,7 +27,7 @@ from karmic_sim.identity.fingerprint import Identity, fingerprint, identify
 from karmic_sim.measures.base import MeasureBase
 from karmic_sim.measures.controls import CONTROLS, has_independent_rows
 from karmic_sim.measures.replication import Replication
-from karmic_sim.results.variables import EstimatorFacts, LawFacts
+from karmic_sim.results.variables import REFERENCES, EstimatorFacts, LawFacts
 
 REVISION = 1
 """Raised when the streams, the split or the integration change the numbers of every cell."""
@@ -93,6 +93,22 @@ class Plan:
     @property
     def jobs(self) -> list[SampleJob]:
         return list(self._jobs.values())
+
+    def reference_lines(self) -> Iterator[tuple[str, xr.Variable]]:
+        """Those of each curve, over the dimensions of the law and the curve's own."""
+        for label, item in self.design.measures.items():
+            for axis, points in item.variable.axes.items():
+                lines = {
+                    at: item.references(setting.population, setting.facts.positive_rate)
+                    for at, setting in self.settings.at.items()
+                }
+                rows = [self.design.axes[axis].index(point) for point in points]
+                for key in next(iter(lines.values())):
+                    line = self._full((*self.settings.dims, axis), math.nan)
+                    for at, found in lines.items():
+                        line.values[at][rows] = found[key]
+                    line.attrs["long_name"] = REFERENCES[key]
+                    yield f"{label}__{key}", line
 
     def points(self) -> Iterator[dict[str, Any]]:
         """The labels of each point of the grid that is part of the design."""

@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from karmic_sim.base.items import default_label
+from karmic_sim.base.streams import globals_kept
 from karmic_sim.classifiers.rules import RuleBase
 from karmic_sim.grid.described import described
 from karmic_sim.grid.design import Design
@@ -44,6 +45,8 @@ def layout_of(plan: Plan) -> xr.Dataset:
     }
     for name, fact in facts.items():
         variables[name] = xr.Variable(fact.dims, fact.values.copy(), {"long_name": FACTS[name]})
+    with globals_kept():
+        variables.update(plan.reference_lines())
 
     for dim in design.items:
         variables[f"{dim}_fingerprint"] = _texts(

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from karmic_sim.base.items import Item, default_label
 from karmic_sim.classifiers.rules import RuleBase
+from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.results.variables import Variable
 from karmic_sim.simulation.fitted import Fitted, Target
 
@@ -31,6 +32,10 @@ class MeasureBase(Item, ABC):
     def in_cell(self, labels: dict[str, Any]) -> "MeasureBase":
         """The measure for a cell with these labels. It is another only if it reads them."""
         return self
+
+    def references(self, population: Population, positive_rate: float) -> dict[str, Any]:
+        """A curve's reference lines on a law, by their keys in `REFERENCES`."""
+        return {}
 
     @abstractmethod
     def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[Any, ...]:

@@ -3,12 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import special
 
+from karmic_sim.base.sharing import shared
 from karmic_sim.classifiers.rules import RuleBase
+from karmic_sim.distributions.integrals.comparison import Comparison, Points
+from karmic_sim.distributions.integrals.linear import LinearComparison
+from karmic_sim.distributions.integrals.normal import NormalComparison
+from karmic_sim.distributions.integrals.points import DEFAULT_POINTS
+from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.measures.base import MeasureBase
 from karmic_sim.results.variables import Variable
 from karmic_sim.simulation.fitted import Fitted, Target
@@ -51,6 +58,18 @@ def _wald_level(fitted: Fitted, target: Target) -> float:
     error = np.array([index.intercept - law.intercept, noise.pop("x1") - law.separation])
     distance = error @ matrix @ error + matrix[0, 0] * sum(slope**2 for slope in noise.values())
     return float(special.chdtr(2 + len(noise), fitted.n_train * distance))
+
+
+@shared
+def _true_curve(population: Population, name: str, points: tuple[float, ...]) -> np.ndarray:
+    """The curve of η itself, on enough points that it has less error than a fit's."""
+    where = Points(population, partial(np.random.default_rng, 0), 4 * DEFAULT_POINTS, 1)
+    forms, eta = population.forms, population.law.eta
+    truth = Comparison(where, eta)
+    if forms.integrates_lines and forms.linear_index:
+        kind = LinearComparison if forms.linear_rules else NormalComparison
+        truth = kind(where, eta, forms.linear_index)
+    return np.asarray(truth.integral(name, points).value)
 
 
 def _distance(
@@ -228,6 +247,7 @@ _OTHERS = [
         "The calibration curve is the chance of a positive among cases with a given predicted "
         "risk. A fit that almost never predicts near a risk has no value there.",
         axes={"risk": _TWENTIETHS},
+        diagonal="perfect calibration",
     ),
     _of_scores(
         "net_benefit",
@@ -242,6 +262,7 @@ _OTHERS = [
         "true positive rate",
         "The ROC curve is the true positive rate at the cut that has a given false positive rate.",
         axes={"false_positive_rate": (0.01, 0.02, *_TWENTIETHS)},
+        diagonal="chance",
         better="higher",
     ),
 ]
@@ -271,6 +292,14 @@ class NamedMeasure(MeasureBase):
     @property
     def is_integral(self) -> bool:
         return MEASURES[self.name].is_integral
+
+    def references(self, population: Population, positive_rate: float) -> dict[str, Any]:
+        found = {}
+        for points in self.variable.axes.values():
+            found["true"] = _true_curve(population, self.name, points)
+            if self.name == "net_benefit":
+                found["all"] = (positive_rate - np.array(points)) / (1 - np.array(points))
+        return found
 
     def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[Any, ...]:
         definition = MEASURES[self.name]

@@ -25,6 +25,8 @@ STATUS = "status__"
 
 It has one only if it failed where its fit did not.
 """
+REFERENCES = {"true": "true model", "all": "treat all"}
+"""A curve's reference lines are facts of the law, named `<curve>__<key>`, with these words."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Variable:
     """The summary over seeds that matters, unless an `Outcome` asks for another."""
     role: str = "measure"
     """Or "score" for the numbers of a rule, "error", "control" or "part"."""
+    diagonal: str = ""
+    """For a curve that is read against the line y = x, what that line stands for."""
 
     @property
     def attrs(self) -> dict[str, Any]:
@@ -60,6 +64,7 @@ class Variable:
             "axes": json.dumps(self.axes) if self.axes else "",
             "better": self.better,
             "target": self.target,
+            "diagonal": self.diagonal,
         }
         return {
             "long_name": self.words,
@@ -84,6 +89,7 @@ class Variable:
             error=bool(attrs.get("error")),
             summary=attrs.get("summary", "mean"),
             role=attrs.get("role", "measure"),
+            diagonal=attrs.get("diagonal", ""),
         )
 
     @property

@@ -3,8 +3,6 @@
 η stands in for the labels, so none of the noise of a test set's labels enters.
 """
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 from typing import Any
@@ -27,12 +25,16 @@ RARE = 1e-3
 class Scores:
     """Increasing log odds of an estimate, and their masses with Y=1 and with Y=0.
 
-    The log odds are infinite where the estimate is 0 or 1. For one group of points, `whole` is
-    the law on all the points, from whose solutions the group's are sought.
+    The log odds are infinite where the estimate is 0 or 1. Where points stand for a continuous
+    law, `points` counts them at each score. For one group of them, `whole` is the law on them all,
+    from whose solutions the group's are sought.
     """
 
-    def __init__(self, log_odds: np.ndarray, masses: np.ndarray, whole: Scores | None = None):
-        self.log_odds, self.masses, self._whole = log_odds, masses / masses.sum(), whole
+    def __init__(
+        self, log_odds: np.ndarray, masses: np.ndarray, points: Any = math.inf, whole: Any = None
+    ) -> None:
+        self.log_odds, self.masses = log_odds, masses / masses.sum()
+        self._points, self._whole = points, whole
         self.positive, self.negative = self.masses
 
     def auc(self) -> float:
@@ -110,8 +112,8 @@ class Scores:
         return self._above[:, 1:] + self.masses / 2
 
     def _called(self) -> np.ndarray:
-        """The mass of each class at or above each score."""
-        return self._above[:, :-1]
+        """The mass of each class at or above each score. A point lies amid those it stands for."""
+        return self._above[:, :-1] - self.masses / (2 * self._points)
 
     @cached_property
     def _uncertain(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -163,20 +165,24 @@ def scores_at(nodes: Nodes, log_odds: np.ndarray) -> list[Scores]:
     order = log_odds.argsort()
     levels = log_odds[order]
     masses = (np.array([nodes.eta, 1 - nodes.eta]) * nodes.weights).take(order, axis=1)
-    whole = Scores(*_merged(levels, masses))
     if nodes.groups == 1:
-        return [whole]
+        return [Scores(*_merged(levels, masses)[:2])]
+    whole = Scores(*_merged(levels, masses))
     group = (order // (len(order) // nodes.groups)).astype(np.uint8)
     members = group.argsort(kind="stable").reshape(nodes.groups, -1)
     return [whole, *(Scores(*_merged(levels[at], masses.take(at, 1)), whole) for at in members)]
 
 
-def _merged(levels: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _merged(levels: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
     is_new = levels[1:] > levels[:-1]
     if is_new.all():
-        return levels, masses
+        return levels, masses, 1
     firsts = np.flatnonzero(np.append(True, is_new))
-    return levels[firsts], np.add.reduceat(masses, firsts, axis=1)
+    return (
+        levels[firsts],
+        np.add.reduceat(masses, firsts, axis=1),
+        np.diff(firsts, append=len(levels)),
+    )
 
 
 def _from_the_top(terms: np.ndarray) -> np.ndarray:
