@@ -1,14 +1,16 @@
 """How often the 95% limits in the summary of `TwoStep(GLM())` hold the truth.
 
-    python benchmarks/summary_limits.py [--samples 1000] [--threshold-samples 100]
+    python benchmarks/summary_limits.py [--samples 150] [--threshold-samples 0]
 
 One feature is normal, with means 0 and 2 in the two classes. The true metric is that of the fitted
 classifier, and the true threshold is the fitted model's score at the Bayes cut. "weights" are
-lognormal. In "groups" each row comes three times, and the copies form a group.
+lognormal. In "groups" each row comes three times, and the copies form a group. Each line
+pools the samples of three metrics. The limits of one threshold take some seconds.
 """
 
 import argparse
 import itertools
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -22,9 +24,12 @@ PRIOR = 0.05
 METRICS = [km.metric(name) for name in ("f1", "mcc", "g_mean")]
 
 
-def true_metric(metric: Any, cut: Any) -> Any:
+def true_values(metric: Any, cut: Any) -> dict[str, Any]:
     tp, fp = PRIOR * ndtr(2 - cut), (1 - PRIOR) * ndtr(-cut)
-    return metric(tp, fp, PRIOR - tp, 1 - PRIOR - fp)
+    fn, tn = PRIOR - tp, 1 - PRIOR - fp
+    rates = {"sensitivity": tp / PRIOR, "specificity": tn / (1 - PRIOR)}
+    rates |= {"ppv": tp / (tp + fp), "npv": tn / (tn + fn), "auc": ndtr(np.sqrt(2))}
+    return {metric.name: metric(tp, fp, fn, tn)} | rates
 
 
 def fitted(design: str, positives: int, metric: Any, seed: int) -> Any:
@@ -40,33 +45,31 @@ def fitted(design: str, positives: int, metric: Any, seed: int) -> Any:
     return km.TwoStep(model, metric).fit(frame, rng=seed)
 
 
-def coverage(design: str, positives: int, metric: Any, samples: int, of_threshold: int) -> str:
-    cuts = np.linspace(-1, 5, 6001)
-    best, utilities, thresholds = cuts[true_metric(metric, cuts).argmax()], [], []
-    for seed in range(samples):
-        try:
-            fit = fitted(design, positives, metric, seed)
-        except km.KarmicError:
-            continue
-        intercept, slope = np.asarray(fit.model.params)
-        low, high = fit.tuning.utility_limits
-        truth = true_metric(metric, (logit(fit.threshold) - intercept) / slope)
-        utilities.append(low <= truth <= high)
-        if seed < of_threshold:
-            low, high = fit.tuning.threshold_limits
-            thresholds.append(low <= expit(intercept + slope * best) <= high)
-    return ", ".join(
-        f"{np.mean(hits):.1%} of {len(hits)}" for hits in (utilities, thresholds) if hits
-    )
+def covered(fit: Any, metric: Any, with_threshold: bool) -> dict[str, bool]:
+    intercept, slope = np.asarray(fit.model.params)
+    truths = true_values(metric, (logit(fit.threshold) - intercept) / slope)
+    found = dict(fit.tuning.estimates)
+    if with_threshold:
+        cuts = np.linspace(-1, 5, 6001)
+        best = cuts[true_values(metric, cuts)[metric.name].argmax()]
+        truths["threshold"] = expit(intercept + slope * best)
+        found["threshold"] = fit.tuning.threshold_estimate
+    return {
+        "metric" if name == metric.name else name: found[name].low <= truth <= found[name].high
+        for name, truth in truths.items()
+    }
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=1000)
-    parser.add_argument("--threshold-samples", type=int, default=100)
+    parser.add_argument("--samples", type=int, default=150)
+    parser.add_argument("--threshold-samples", type=int, default=0)
     options = parser.parse_args()
-    for positives, design, metric in itertools.product(
-        (10, 50), ("plain", "weights", "groups"), METRICS
-    ):
-        found = coverage(design, positives, metric, options.samples, options.threshold_samples)
-        print(f"{positives} positives, {design}, {metric.name}: {found}", flush=True)
+    for positives, design in itertools.product((10, 50), ("plain", "weights", "groups")):
+        hits = []
+        for (place, metric), at in itertools.product(enumerate(METRICS), range(options.samples)):
+            with suppress(km.KarmicError):
+                fit = fitted(design, positives, metric, len(METRICS) * at + place)
+                hits.append(covered(fit, metric, at < options.threshold_samples))
+        shares = ", ".join(f"{name} {x:.1%}" for name, x in pd.DataFrame(hits).mean().items())
+        print(f"{positives} positives, {design}, {len(hits)} fits: {shares}", flush=True)

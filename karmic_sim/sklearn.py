@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import inspect
 import warnings
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -31,8 +32,7 @@ from karmic_sim.classifiers.tuning import Tuning, checked_rule, favours_a_class
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
 from karmic_sim.estimators.base import Fit
 from karmic_sim.estimators.glm.model import GLM
-from karmic_sim.estimators.prefit import require_fitted
-from karmic_sim.estimators.scikit import only_ranks, require_classes
+from karmic_sim.estimators.scores import only_ranks, prefit_scores, require_fitted, scores_of
 from karmic_sim.estimators.summary import Summary
 from karmic_sim.estimators.user_estimator import EstimatorLike, as_estimator
 from karmic_sim.formulas.response import case_weights
@@ -41,19 +41,19 @@ from karmic_sim.metrics.registry import MetricLike, metric
 try:
     from sklearn import get_config
     from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
-    from sklearn.pipeline import Pipeline
     from sklearn.utils import check_random_state, get_tags, indexable
     from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+    from sklearn.utils.metaestimators import available_if
+    from sklearn.utils.parallel import Parallel, delayed
     from sklearn.utils.validation import check_is_fitted, validate_data
 
     from karmic_sim.classifiers.array_rows import (
         ArrayRows,
-        ClassifierFit,
-        FrameFit,
         OnArrays,
         checked_weights,
         named_frame,
         read_labels,
+        weights_argument,
     )
 except ImportError as error:
     raise ImportError(
@@ -66,9 +66,7 @@ __all__ = ["TwoStepClassifier"]
 class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """Fit `estimator`, and choose the metric's threshold on scores that it did not fit.
 
-    It takes the place of `TunedThresholdClassifierCV`. It has no `predict_proba`,
-    because scikit-learn requires `predict` to be the likelier class under that method. The
-    probabilities of the positive class are `result_.predict_proba(X)`.
+    It takes the place of `TunedThresholdClassifierCV`.
 
     Parameters
     ----------
@@ -82,12 +80,13 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     random_state
         Seeds the split, and every `random_state` of the estimator or splitter that is None.
         With None, each fit differs.
+    n_jobs
+        How many folds are fitted at once, as in scikit-learn. It changes no result.
 
     Attributes
     ----------
     estimator_
-        The fitted copy. It saw the positive class as 1 and the other as 0, unless it refers to
-        the labels of y, as `class_weight={"sick": 5}` does.
+        The fitted copy. It saw the labels of y, or if it refuses them, 1 for `pos_label_` and 0.
     threshold_, best_threshold_
         The score of `pos_label_` above which that class is predicted.
     best_score_
@@ -122,6 +121,7 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         cv: Any = AUTO,
         pos_label: Any = None,
         random_state: int | np.random.RandomState | np.random.Generator | None = 0,
+        n_jobs: int | None = None,
     ) -> None:
         self.estimator = estimator
         self.metric = metric
@@ -130,6 +130,7 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.cv = cv
         self.pos_label = pos_label
         self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, **params: Any) -> Self:
         """Split, fit, and tune. X reaches the estimator as it is.
@@ -146,8 +147,9 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         X = indexable(X, labels)[0]
         if not hasattr(X, "shape") and not isinstance(X, list):
             X = np.asarray(X)
-        weights = checked_weights(params.get("sample_weight"), labels)
-        if weights is None and isinstance(self.estimator, GLM) and self.estimator.weights:
+        if (weights := checked_weights(params.get("sample_weight"), labels)) is not None:
+            params["sample_weight"] = weights
+        elif isinstance(self.estimator, GLM) and self.estimator.weights:
             weights = checked_weights(case_weights(self.estimator.weights, named_frame(X)), labels)
         groups = checked_groups(params.get("groups"), cv, len(labels))
         for_estimator, for_splitter = self._routed(cv, params)
@@ -157,7 +159,7 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         ranks = only_ranks(self.estimator)
         tuning = Tuning(procedure, rule, goal, rng, groups=groups, probabilities=not ranks)
         tuning.warn_if_misled()
-        self.estimator_, self.classes_ = procedure.fit.declared, classes
+        self.estimator_, self.classes_ = procedure.fit.model, classes  # type: ignore[attr-defined]
         self.pos_label_ = response.levels[1]
         self.threshold_ = self.best_threshold_ = tuning.threshold
         self.best_score_ = tuning.utility(tuning.threshold)
@@ -181,34 +183,43 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         for_splitter: dict[str, Any],
         rng: np.random.Generator,
     ) -> Procedure:
-        model: Any = self.estimator
+        model, levels = self.estimator, rows.response.levels
         if cv == PREFIT:
             require_fitted(model)
             if not hasattr(model, "classes_"):
-                return Prefitted(FrameFit(model, rows.response.levels), rows, weights)
-            require_classes(model, model.classes_, rows.response.levels)
-            return Prefitted(ClassifierFit(model, rows.response.levels[1]), rows, weights)
-        estimator, stream = OnArrays(as_estimator(model, may_rank=True)), Stream(lambda: rng)
+                return Prefitted(scores_of(model, levels, named_frame), rows, weights)
+            if hasattr(model, "feature_names_in_") and isinstance(rows.X, pd.DataFrame):
+                return Prefitted(prefit_scores(model, levels, rows.X), rows, weights)
+            return Prefitted(scores_of(model, levels), rows, weights)
+        estimator = OnArrays(as_estimator(model, may_rank=True))
         categories = frame_groups(rows.X) if isinstance(rows.X, pd.DataFrame) else ()
         if share is not None:
             split = random_split(rows.labels, share, rng, categories)
-            return HeldOut(estimator, rows, split, stream, weights)
+            return HeldOut(estimator, rows, split, Stream(lambda: rng), weights)
         folds = make_folds(cv, rows.labels, rng, categories, rows.X, **for_splitter)
-        return CrossFitted(estimator, rows, lambda: folds, stream, weights)
+        # Every fit starts from one state, so that their order and their processes do not matter.
+        stream = Stream(partial(copy.deepcopy, copy.deepcopy(rng)))
+        return CrossFitted(estimator, rows, lambda: folds, stream, weights, self._map)
+
+    def _map(self, function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
+        calls = (delayed(function)(*each) for each in zip(*arguments, strict=False))
+        return Parallel(self.n_jobs)(calls)
 
     def _routed(self, cv: Any, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The metadata for the estimator's `fit`, and that for the splitter."""
         model, routing = self.estimator, get_config()["enable_metadata_routing"]
         for_splitter = {"groups": params["groups"]} if "groups" in params else {}
         given = {name: value for name, value in params.items() if name != "groups"}
-        if routing:
+        if routing and params:
             routed = process_routing(self, "fit", **params)
             for_splitter = dict(routed["splitter"]["split"]) if "splitter" in routed else {}
             if "estimator" in routed:
+                if "sample_weight" in routed["estimator"]["fit"]:
+                    weights_argument(model)  # It refuses weights that would pass a resampler.
                 return dict(routed["estimator"]["fit"]), for_splitter
         weights = given.pop("sample_weight", None)
         if weights is not None and cv != PREFIT:
-            if name := _weights_argument(model):
+            if name := weights_argument(model):
                 given[name] = weights
             else:
                 warnings.warn(
@@ -232,12 +243,19 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The score less the threshold, with the sign that is positive for `classes_[1]`."""
-        margins = self._margins(X)
+        margins = self._scores(X) - self.threshold_
         return margins if self.pos_label_ == self.classes_[1] else -margins
+
+    @available_if(lambda self: not only_ranks(self.estimator))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The model's probabilities, a column for each of `classes_`. The threshold moves none."""
+        scores = self._scores(X)
+        both = np.column_stack([1 - scores, scores])
+        return both if self.pos_label_ == self.classes_[1] else both[:, ::-1]
 
     def predict(self, X: Any) -> np.ndarray:
         """The class of each row."""
-        is_second = (self._margins(X) > 0) == (self.pos_label_ == self.classes_[1])
+        is_second = (self._scores(X) > self.threshold_) == (self.pos_label_ == self.classes_[1])
         return self.classes_[is_second.astype(int)]
 
     def summary(self) -> Summary:
@@ -245,14 +263,14 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self, "result_")
         return self.result_.summary()
 
-    def _margins(self, X: Any) -> np.ndarray:
+    def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "result_")
         if len(getattr(X, "shape", ())) != 1:  # A lone column is left for the estimator to judge.
             validate_data(self, X, reset=False, skip_check_array=True)
         scores = self.result_.scores(X)
         if np.isnan(scores).any():
             raise DataError("the model gives NaN for some rows: X has missing values.")
-        return scores - self.threshold_
+        return scores
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters, among them the fields of an estimator such as `GLM`."""
@@ -275,9 +293,10 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return super().set_params(**params)
 
     def _as_keyed(self) -> Self:
-        """Keys state `cv` and `split`, and spell bisection without folds as the rule None."""
+        """Keys state `cv` and `split`, not `n_jobs`. Bisection without folds is the rule None."""
         keyed, (cv, share) = copy.copy(self), folds_or_share(self.cv, self.split)
         keyed.cv, keyed.split = cv, share or HALF
+        del keyed.n_jobs
         if cv is None and self.threshold_rule in (None, "bisection"):
             keyed.threshold_rule = None if self.threshold_rule else "smooth"
         return keyed
@@ -294,18 +313,6 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
 def _has_fields(estimator: Any) -> bool:
     return dataclasses.is_dataclass(estimator) and not hasattr(estimator, "get_params")
-
-
-def _weights_argument(model: Any) -> str | None:
-    """The name under which the model's `fit` takes sample weights, without metadata routing."""
-    if isinstance(model, Pipeline):
-        step, last = model.steps[-1]
-        inner = _weights_argument(last)
-        return inner and f"{step}__{inner}"
-    taken = inspect.signature(model.fit).parameters
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values()):
-        return "sample_weight"
-    return next((name for name in ("sample_weight", "weights") if name in taken), None)
 
 
 def _generator(random_state: Any) -> np.random.Generator:

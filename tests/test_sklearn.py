@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
@@ -34,7 +35,9 @@ def data():
         TwoStepClassifier(RandomForestClassifier(3), "mcc"),
         TwoStepClassifier(LogisticRegression(), cv=None, threshold_rule="bisection"),
         TwoStepClassifier(RidgeClassifier(), cv=2),
-    ]
+    ],
+    # As for scikit-learn's own tuner: under a tuned threshold, predict is not the likelier class.
+    expected_failed_checks=lambda _: {"check_classifiers_train": "the threshold is not 0.5"},
 )
 def test_it_passes_the_checks_of_scikit_learn(estimator, check):
     check(estimator)
@@ -44,6 +47,7 @@ def test_it_predicts_where_the_fitted_model_passes_the_threshold(data):
     X, y = data
     fit = TwoStepClassifier(LogisticRegression(), random_state=0).fit(X, np.where(y, "yes", "no"))
     scores = fit.estimator_.predict_proba(X)[:, 1]
+    assert_allclose(fit.predict_proba(X), fit.estimator_.predict_proba(X), atol=1e-15)
     assert_allclose(fit.decision_function(X) + fit.threshold_, scores)
     assert_array_equal(fit.predict(X), np.where(scores > fit.threshold_, "yes", "no"))
     assert fit.threshold_ == pytest.approx(f1_score(y, scores > fit.threshold_) / 2, abs=0.02)
@@ -195,3 +199,21 @@ def test_other_columns_are_refused_at_predict(data):
 def test_bad_weights_are_refused(weights, message):
     with pytest.raises(KarmicError, match=message):
         TwoStepClassifier(GLM()).fit(np.eye(4), [0, 1, 0, 1], sample_weight=weights)
+
+
+def test_routing_needs_no_metadata(data):
+    expected = TwoStepClassifier(LogisticRegression()).fit(*data).threshold_
+    with config_context(enable_metadata_routing=True):
+        assert TwoStepClassifier(LogisticRegression()).fit(*data).threshold_ == expected
+
+
+def test_the_number_of_jobs_changes_no_result(data):
+    X, y = (part[:300] for part in data)
+    forest = RandomForestClassifier(3)
+    with parallel_config("threading"):
+        one, two = (TwoStepClassifier(forest, n_jobs=n).fit(X, y) for n in (1, 2))
+    assert_array_equal(one.result_.tuning.scores, two.result_.tuning.scores)
+
+
+def test_only_a_model_with_probabilities_offers_them():
+    assert not hasattr(TwoStepClassifier(RidgeClassifier()), "predict_proba")

@@ -11,7 +11,7 @@ import numpy as np
 from karmic_sim.base.errors import DataError
 from karmic_sim.base.positive_class import evident_positive, unnamed
 from karmic_sim.classifiers.splits import Split, frame_groups, indicator_groups, make_folds
-from karmic_sim.estimators.prefit import Prefit, own_response
+from karmic_sim.estimators.scores import own_response
 from karmic_sim.formulas.array_frame import RESPONSE
 from karmic_sim.formulas.columns import names_of, positions, without
 from karmic_sim.formulas.formula import Formula
@@ -108,7 +108,7 @@ def prefit_rows(model: Any, frame: pd.DataFrame, name: str | None, positive: Pos
     rows = plain_rows(name or (known.name if known else RESPONSE), frame, positive)
     if known is None:
         return rows
-    scored = ~np.isnan(Prefit(model, None).predict(rows.features(slice(None))))
+    scored = ~np.isnan(model.predict(rows.features(slice(None))))
     kept = rows.kept.copy()
     kept[kept] = scored
     return rows._replace(data=rows.data.loc[scored], labels=rows.labels[scored], kept=kept)

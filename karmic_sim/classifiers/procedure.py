@@ -1,7 +1,7 @@
 """The two steps, for a study, for `TwoStep` and for `TwoStepClassifier` alike."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property, partial
 from typing import Any, Protocol
@@ -123,8 +123,10 @@ class CrossFitted(Procedure):
         make_folds: Callable[[], Sequence[Split]],
         stream: Stream,
         weights: np.ndarray | None = None,
+        each: Callable[..., Iterable[FitBase]] = map,
     ) -> None:
         super().__init__(rows, weights)
+        self._each = each
         self._make_folds, self._estimator, self._stream = make_folds, estimator, _Copying(stream)
         self.n_fitted = len(rows.labels)
         self.fit = _train(estimator, rows, np.arange(self.n_fitted), self._stream)
@@ -146,11 +148,8 @@ class CrossFitted(Procedure):
 
     @shared
     def _fold_fits(self) -> list[FitBase]:
-        fits = []
-        for number, fold in enumerate(self.folds, 1):
-            with _in_fold(number), keeping_separated():
-                fits.append(_train(self._estimator, self.rows, fold.fitting, self._stream))
-        return fits
+        train = partial(_train_fold, self._estimator, self.rows, self._stream)
+        return list(self._each(train, range(1, len(self.folds) + 1), self.folds))
 
     def _scores(self, aligned: bool) -> np.ndarray:
         everyone, features = np.arange(self.n_fitted), self.rows.features
@@ -209,3 +208,10 @@ def _train(estimator: EstimatorBase, rows: Rows, which: Any, stream: Stream) -> 
     if not 0 < np.count_nonzero(labels) < len(labels):
         raise OneClassError("the training rows hold a single class")
     return estimator.train(rows.labelled(which), stream)
+
+
+def _train_fold(
+    estimator: EstimatorBase, rows: Rows, stream: Stream, number: int, fold: Split
+) -> FitBase:
+    with _in_fold(number), keeping_separated():
+        return _train(estimator, rows, fold.fitting, stream)

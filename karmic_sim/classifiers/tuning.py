@@ -8,13 +8,13 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
 
-from karmic_sim.base.errors import DataError, SpecificationError
+from karmic_sim.base.errors import DataError, SeparationWarning, SpecificationError
 from karmic_sim.base.items import default_label
 from karmic_sim.base.positive_class import is_symmetric
 from karmic_sim.base.streams import Stream
 from karmic_sim.classifiers.calibration import Calibration, check_calibration
+from karmic_sim.classifiers.limits import Estimate, auc_draws, confusion_draws, with_limits
 from karmic_sim.classifiers.procedure import CrossFitted, Procedure
 from karmic_sim.classifiers.rules import (
     Bisection,
@@ -26,12 +26,14 @@ from karmic_sim.classifiers.rules import (
     threshold_rule,
 )
 from karmic_sim.classifiers.scored_sample import ScoredSample
-from karmic_sim.estimators.scikit import only_ranks
+from karmic_sim.estimators.scores import only_ranks
 
 if TYPE_CHECKING:
     from karmic_sim.metrics.base import Metric
 
 RESAMPLES = 1_000
+_RATES = {"sensitivity": (0, 2), "specificity": (3, 1), "ppv": (0, 1), "npv": (3, 2)}
+"""The cells of (TP, FP, FN, TN) that are right and wrong in each."""
 _LARGE = 50_000
 _MATERIAL_LOSS = 0.01
 REMEDY = (
@@ -79,7 +81,11 @@ class Tuning:
     ) -> None:
         rule_seed, self._bootstrap_seed = rng.integers(2**63, size=2).tolist()
         self._stream = Stream(partial(np.random.default_rng, rule_seed))
-        sample = procedure.sample(rule, self._stream)
+        with warnings.catch_warnings():
+            # A fold's model lends only its scores, and the user's own fit is not separated.
+            warnings.simplefilter("ignore", SeparationWarning)
+            sample = procedure.sample(rule, self._stream)
+            self.threshold = procedure.threshold(rule, metric, self._stream)
         self.scores, self.labels, self.weights = sample.scores, sample.labels, sample.weights
         # Only a user's rule reads the features, and a saved classifier should not carry the data.
         self._features = sample.features if isinstance(rule, UserRule) else None
@@ -89,7 +95,6 @@ class Tuning:
         self.rule, self.metric, self.probabilities = rule, metric, probabilities
         self.n_fitted = procedure.n_fitted
         self.n_folds = len(procedure.folds) if isinstance(procedure, CrossFitted) else 0
-        self.threshold = procedure.threshold(rule, metric, self._stream)
         if not metric.has_gradient and len(np.unique(metric(sample.cuts[1]))) == 1:
             raise DataError(
                 f"{metric.name!r} is the same at every threshold: on the tuning rows, no cut "
@@ -135,26 +140,23 @@ class Tuning:
         return np.array(found or [np.nan])
 
     @cached_property
-    def utilities(self) -> np.ndarray:
-        """Draws of the metric at `threshold`, from Jeffreys's posterior for the four shares.
-
-        A resample never fills an empty cell, so it takes ten positives that were all caught for a
-        sensitivity of 1. Here each row or group gets an exponential weight, and each cell half a
-        row more. Without weights or groups, that is a Dirichlet law of the four counts.
-        """
-        rng, size = np.random.default_rng(self._bootstrap_seed), len(self.scores)
-        unit = np.arange(size) if self.groups is None else self.groups
-        cell = 2 * (self.scores <= self.threshold) + ~self.labels
-        totals = np.bincount(4 * unit + cell, self.weights, 4 * unit.max() + 4).reshape(-1, 4)
-        # The added row is as heavy as those in its cell, or in its class if the cell is empty.
-        alike = np.where(totals.any(axis=0), totals, np.tile(totals[:, :2] + totals[:, 2:], 2))
-        added = (alike**2).sum(axis=0) / alike.sum(axis=0)
-        distinct, times = np.unique(totals, axis=0, return_counts=True)
-        draws = np.array([rng.gamma(times) @ distinct for _ in range(RESAMPLES)])
-        draws += added * rng.gamma(0.5, size=draws.shape)
-        values = self.metric(*draws.T / draws.sum(axis=1))
-        # A constrained goal may be −inf where it is missed, and then the metric has no limits.
-        return np.where(np.isneginf(values), np.nan, values)
+    def estimates(self) -> dict[str, Estimate]:
+        """The metric and the usual rates at `threshold`, and the AUC, on the tuning rows."""
+        rng = np.random.default_rng(self._bootstrap_seed)
+        units = np.arange(len(self.scores)) if self.groups is None else self.groups
+        weights = np.ones(len(units)) if self.weights is None else self.weights
+        called, observed = self.scores > self.threshold, self.sample().confusion_at(self.threshold)
+        shares = confusion_draws(called, self.labels, weights, units, rng)
+        drawn = np.array(self.metric(*shares))
+        # A function with an `if` may be −inf where its constraint is missed: it then has no limits.
+        drawn[np.isneginf(drawn)] = np.nan
+        found = {self.metric.name: (self.metric(observed), drawn)}
+        for name, (part, rest) in _RATES.items():
+            total = observed[part] + observed[rest]
+            rate = observed[part] / total if total > 0 else math.nan
+            found.setdefault(name, (rate, shares[part] / (shares[part] + shares[rest])))
+        found["auc"] = auc_draws(self.scores, self.labels, weights, units, rng)
+        return {name: self._estimate(*pair) for name, pair in found.items()}
 
     def _resampled(self, rng: np.random.Generator) -> np.ndarray:
         size = len(self.scores)
@@ -164,26 +166,19 @@ class Tuning:
         times_drawn = np.bincount(rng.integers(count, size=count), minlength=count)
         return np.repeat(np.arange(size), times_drawn[self.groups])
 
-    @property
-    def threshold_limits(self) -> np.ndarray:
-        limits = self._limits(self.bootstrap, self.threshold)
-        if isinstance(self.rule, Bisection):
-            # Bisection returns the middle of its last interval, whose whole width is in doubt.
-            size = len(self.scores)
-            half_width = 2.0 ** (math.ceil(math.log2(math.log(size) / size)) - 2)
-            limits = np.clip(limits + np.array([-half_width, half_width]), 0, 1)
-        return limits
+    @cached_property
+    def threshold_estimate(self) -> Estimate:
+        found = self._estimate(self.threshold, self.bootstrap)
+        if not isinstance(self.rule, Bisection):
+            return found
+        # Bisection returns the middle of its last interval, whose whole width is in doubt.
+        size = len(self.scores)
+        half = 2.0 ** (math.ceil(math.log2(math.log(size) / size)) - 2)
+        return found._replace(low=max(found.low - half, 0.0), high=min(found.high + half, 1.0))
 
-    @property
-    def utility_limits(self) -> np.ndarray:
-        return self._limits(self.utilities, self.utility(self.threshold))
-
-    def _limits(self, draws: np.ndarray, estimate: float) -> np.ndarray:
-        """The middle 95% of the draws, widened as Student's t is for few rows or groups."""
+    def _estimate(self, value: float, draws: np.ndarray) -> Estimate:
         units = len(self.scores) if self.groups is None else max(self.groups.max() + 1, 2)
-        tail = special.ndtr(special.stdtrit(units - 1, 0.025) * math.sqrt(units / (units - 1)))
-        low, high = np.quantile(draws, [tail, 1 - tail])
-        return np.array([np.minimum(low, estimate), np.maximum(high, estimate)])
+        return with_limits(value, draws, units)
 
     def diagnosis(self) -> str | None:
         """The loss from miscalibration, and the remedy, if that is over 1% of the metric."""

@@ -32,8 +32,14 @@ from karmic_sim.classifiers.splits import (
 from karmic_sim.classifiers.tuning import Tuning, checked_rule, favours_a_class
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
 from karmic_sim.estimators.base import Fit, FitBase
-from karmic_sim.estimators.prefit import Prefit, is_fitted, require_fitted
-from karmic_sim.estimators.scikit import ScikitLearn, only_ranks
+from karmic_sim.estimators.scikit import ScikitLearn
+from karmic_sim.estimators.scores import (
+    Scores,
+    is_fitted,
+    only_ranks,
+    prefit_scores,
+    require_fitted,
+)
 from karmic_sim.estimators.user_estimator import EstimatorLike, as_estimator
 from karmic_sim.estimators.user_fit import UserFit
 from karmic_sim.formulas.array_frame import RESPONSE
@@ -159,9 +165,9 @@ class TwoStep:
                 f"rows, and {error}"
             ) from error
         tuning.warn_if_misled()
-        model = procedure.fit.declared
+        model = self.estimator if self.cv == PREFIT else procedure.fit.declared
         # A user's fit is taken out of its adapter, which holds the training rows.
-        scorer = Prefit(model, None) if isinstance(procedure.fit, UserFit) else procedure.fit
+        scorer = Scores(model) if isinstance(procedure.fit, UserFit) else procedure.fit
         return TwoStepFit(
             model,
             partial(_scores, scorer, [rows.response.name, *not_features]),
@@ -186,7 +192,8 @@ class TwoStep:
         self, rows: FrameRows, frame: pd.DataFrame, groups: Any, rng: np.random.Generator
     ) -> Procedure:
         if self.cv == PREFIT:
-            return Prefitted(Prefit(self.estimator, rows.response.levels), rows)
+            features = rows.features(slice(0))
+            return Prefitted(prefit_scores(self.estimator, rows.response.levels, features), rows)
         estimator = as_estimator(self.estimator)
         if self.split is not None:
             split = random_split(rows.labels, self.split, rng, rows.categories)

@@ -19,6 +19,12 @@ if TYPE_CHECKING:
 
     from karmic_sim.formulas.response import Response
 
+_CHANCE = "The scores rank no better than chance, as far as these rows show: see the AUC's limits."
+_BACKWARDS = (
+    "The scores rank backwards: the positive rows have the lower ones. Check that the model and "
+    "the data mean the same class by each label."
+)
+
 
 class TwoStepFit:
     """The result of `TwoStep.fit`: predict the positive class where the score passes `threshold`.
@@ -80,20 +86,12 @@ class TwoStepFit:
         return np.where(missing, np.nan, labels)
 
     def summary(self) -> Summary:
-        """The threshold and the metric with 95% limits (in `.table`), and the calibration."""
+        """The threshold, the metric, the usual rates and the AUC, with 95% limits in `.table`."""
         import pandas as pd
 
         tuning = self.tuning
-        low, high = np.transpose([tuning.threshold_limits, tuning.utility_limits])
-        table = pd.DataFrame(
-            {
-                "estimate": [self.threshold, tuning.utility(self.threshold)],
-                "std_error": [tuning.bootstrap.std(ddof=1), tuning.utilities.std(ddof=1)],
-                "low": low,
-                "high": high,
-            },
-            index=["threshold", tuning.metric.name],
-        )
+        rows = {"threshold": tuning.threshold_estimate} | tuning.estimates
+        table = pd.DataFrame(list(rows.values()), index=list(rows))
         facts = {
             "Model": self._description,
             "Response": str(self.response),
@@ -105,9 +103,10 @@ class TwoStepFit:
         drawn = "tuning rows" if tuning.groups is None else f"{tuning.groups.max() + 1:,} groups"
         notes = [
             f"low and high are 95% limits: the threshold's from {len(tuning.bootstrap):,} "
-            f"bootstrap resamples of the {drawn}, and the metric's from a Bayesian bootstrap. They "
-            f"hold the {'scores' if tuning.n_folds else 'fitted model'} fixed, so they leave out "
-            "the model's own error and any miscalibration."
+            f"bootstrap resamples of the {drawn}, the AUC's from DeLong's variance, and the rest "
+            "from a Bayesian bootstrap. They hold the "
+            f"{'scores' if tuning.n_folds else 'fitted model'} fixed, so they leave out the "
+            "model's own error and any miscalibration."
         ]
         if tuning.rule.reads_sample:
             notes[0] += (
@@ -117,14 +116,16 @@ class TwoStepFit:
         if isinstance(tuning.rule, Empirical):
             notes.append("The bootstrap is only a rough guide to the error of a best cut.")
         if tuning.rule.reads_sample and not tuning.metric.has_gradient:
-            tp, fp, fn, tn = tuning.sample().confusion_at(self.threshold)
-            facts["Reached"] = f"sensitivity {tp / (tp + fn):.3f}, specificity {tn / (tn + fp):.3f}"
             notes.append(
                 "The constraint holds on the tuning rows. New rows will miss it narrowly about "
                 "half of the time, as resamples do: for a margin of safety, tighten it."
             )
         if diagnosis := tuning.diagnosis():
             notes.insert(0, diagnosis)
+        if rows["auc"].high < 0.5:
+            notes.insert(0, _BACKWARDS)
+        elif rows["auc"].low <= 0.5:
+            notes.insert(0, _CHANCE)
         return Summary(f"Two-step classifier for {tuning.metric.name}", facts, table, tuple(notes))
 
     def _rows(self) -> str:

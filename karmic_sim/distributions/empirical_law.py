@@ -15,8 +15,8 @@ from karmic_sim.classifiers.frame_rows import Positive, as_in_a_study, formula_r
 from karmic_sim.classifiers.two_step import TwoStep
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
 from karmic_sim.distributions.law import ClosedForms, LawBase
-from karmic_sim.estimators.prefit import Prefit, is_fitted, own_response
-from karmic_sim.estimators.scikit import ScikitLearn, only_ranks
+from karmic_sim.estimators.scikit import ScikitLearn
+from karmic_sim.estimators.scores import Scores, is_fitted, only_ranks, own_response, prefit_scores
 from karmic_sim.estimators.user_estimator import as_estimator
 from karmic_sim.formulas.array_frame import RESPONSE
 from karmic_sim.formulas.columns import names_of, pandas_frame, positions, without
@@ -93,7 +93,9 @@ class EmpiricalLaw(LawBase):
         return self.rows.iloc[chosen].reset_index(drop=True), labels
 
     def eta(self, X: pd.DataFrame) -> np.ndarray:
-        return Prefit(self.fit, self.response and self.response.levels).predict(X)
+        if self.response is None:
+            return Scores(self.fit).predict(X)
+        return prefit_scores(self.fit, self.response.levels, self.rows).predict(X)
 
     @property
     def columns(self) -> tuple[str, ...]:

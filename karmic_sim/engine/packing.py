@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import io
 import pickle
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar
@@ -29,7 +31,7 @@ def pack(jobs: Mapping[int, Job]) -> bytes:
     """All in one pickle, so that a large object which many jobs share is there once."""
     with _registry_restored():
         try:
-            return _dump(dict(jobs))
+            return _dump((dict(jobs), _sklearn_settings()))
         except Exception as error:
             culprit = next((job for job in jobs.values() if not _can_pickle(job)), None)
             where = f" It is needed for {culprit.describe(0)}." if culprit else ""
@@ -43,10 +45,22 @@ def unpack(payload: bytes) -> dict[int, Job]:
     """For a process of its own: it enters the user's modules in `sys.modules`."""
     stream = io.BytesIO(payload)
     reader = pickle.Unpickler(stream)
-    jobs = reader.load()
+    jobs, settings = reader.load()
+    if settings:
+        importlib.import_module("sklearn").set_config(**settings)
     while reader.load():
         pass
     return jobs
+
+
+def _sklearn_settings() -> dict[str, Any]:
+    """What `sklearn.set_config` has changed in this thread. A new thread has the defaults."""
+    if "sklearn" not in sys.modules:
+        return {}
+    read = sys.modules["sklearn"].get_config
+    with ThreadPoolExecutor(1) as pool:
+        defaults = pool.submit(read).result()
+    return {name: value for name, value in read().items() if value != defaults[name]}
 
 
 def _dump(value: object, *, whole_modules: bool = True) -> bytes:

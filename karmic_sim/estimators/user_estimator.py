@@ -18,7 +18,8 @@ from karmic_sim.estimators.base import (
     FitBase,
     FormulaEstimator,
 )
-from karmic_sim.estimators.scikit import Ranker, ScikitLearn, only_ranks
+from karmic_sim.estimators.scikit import Ranker, ScikitLearn
+from karmic_sim.estimators.scores import only_ranks
 from karmic_sim.estimators.user_fit import UserFit
 from karmic_sim.formulas.array_frame import ArrayFrame, as_frame
 from karmic_sim.formulas.formula import Formula

@@ -14,7 +14,7 @@ from karmic_sim.base.streams import Stream
 from karmic_sim.estimators.base import FitBase
 from karmic_sim.formulas.array_frame import ArrayFrame, as_frame
 
-_TRIAL_ROWS = 256
+TRIAL_ROWS = 256
 
 
 class UserFit(Adapter, FitBase):
@@ -30,7 +30,11 @@ class UserFit(Adapter, FitBase):
 
     def predict(self, frame: Any) -> np.ndarray:
         with self._stream.seeded():
-            return checked_scores(self._stream.lend(self).predict(as_frame(frame)), len(frame))
+            scores = self._stream.lend(self).predict(as_frame(frame))
+        return self._checked(np.asarray(scores), len(frame))
+
+    def _checked(self, scores: np.ndarray, rows: int) -> np.ndarray:
+        return checked_scores(scores, rows)
 
     def log_odds(self, frame: Any) -> np.ndarray | None:
         if hasattr(self.declared, "log_odds"):
@@ -46,17 +50,23 @@ class UserFit(Adapter, FitBase):
     def linear_index(self) -> LinearIndex | None:
         """The fit's own account of its linear rule, unless its predictions contradict it."""
         stated = self.declared.linear_index() if hasattr(self.declared, "linear_index") else None
+        if not (index := self._named(stated)):
+            return None
+        columns, trial = self._data.names, self._data.features[:TRIAL_ROWS]
+        line = index.intercept + trial @ [index.slopes.get(column, 0.0) for column in columns]
+        gap = LINKS[index.link].to_probability(line) - self.predict(ArrayFrame(trial, columns))
+        return index if np.abs(gap).max() < 1e-6 else None
+
+    def _named(self, stated: Any) -> LinearIndex | None:
+        """A stated index, with its slopes by the names of their columns."""
         if stated is None or not isinstance(self._data, ArrayFrame):
             return None
-        intercept, given, link = LinearIndex(*stated)
-        columns, trial = self._data.names, self._data.features[:_TRIAL_ROWS]
+        (intercept, given, link), columns = LinearIndex(*stated), self._data.names
         pairs: Any = given if hasattr(given, "items") else zip(columns, given, strict=True)
         slopes = dict(pairs)
         if strangers := slopes.keys() - set(columns):
             raise DataError(f"linear_index() names {min(strangers)!r}, which is not a feature")
-        line = intercept + trial @ [slopes.get(column, 0.0) for column in columns]
-        gap = LINKS[link].to_probability(line) - self.predict(ArrayFrame(trial, columns))
-        return LinearIndex(intercept, slopes, link) if np.abs(gap).max() < 1e-6 else None
+        return LinearIndex(intercept, slopes, link)
 
 
 def checked_scores(scores: Any, rows: int) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from karmic_sim.base.errors import blamed
 from karmic_sim.base.items import Item
+from karmic_sim.classifiers.methods import MethodBase
 from karmic_sim.classifiers.rules import RuleBase
 from karmic_sim.estimators.base import EstimatorBase
 from karmic_sim.grid.design import Design
@@ -18,7 +19,7 @@ from karmic_sim.grid.vary import variants
 from karmic_sim.identity.fingerprint import Identity, identify
 from karmic_sim.results.variables import OWN, EstimatorFacts
 from karmic_sim.simulation.learners import EstimatorLearner, Learner, training_size
-from karmic_sim.simulation.methods import MethodBase
+from karmic_sim.simulation.methods import steps_of
 
 Position = dict[str, int]
 FOLDS = 5
@@ -135,7 +136,7 @@ def _of_a_method(
     @cache
     def steps(n: int) -> Steps:
         with blamed(name):
-            learner, rule = method.bind(setting.truth, setting.target.metric, n)
+            learner, rule = steps_of(method, setting.truth, setting.target.metric, n)
         return Steps(learner, identify(*learner.ingredients), rule, identify(rule))
 
     at = at | {"threshold_rule": list(design.threshold_rules).index(OWN)}

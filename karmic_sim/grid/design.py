@@ -12,6 +12,7 @@ from karmic_sim.base.errors import SpecificationError, blamed
 from karmic_sim.base.items import Item, Items, default_label
 from karmic_sim.base.names import unused_label
 from karmic_sim.base.validation import as_list, number_between, whole_number
+from karmic_sim.classifiers.methods import MethodBase, MethodLike, Own, as_method
 from karmic_sim.classifiers.rules import RuleBase, RuleLike, threshold_rule
 from karmic_sim.classifiers.two_step import TwoStep
 from karmic_sim.distributions.integrals.points import DEFAULT_POINTS
@@ -39,7 +40,6 @@ from karmic_sim.results.variables import (
     RULE_VARIABLES,
 )
 from karmic_sim.simulation.learners import training_size
-from karmic_sim.simulation.methods import MethodBase, MethodLike, Own, as_method
 
 MAX_N = 10**9
 _OF_THE_BAYES_RULE = ("bayes_threshold", "bayes_utility")

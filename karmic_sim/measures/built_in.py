@@ -21,6 +21,7 @@ from karmic_sim.results.variables import Variable
 from karmic_sim.simulation.fitted import Fitted, Target
 
 _TP, _FP, _FN, _TN = range(4)
+_OF_A_RANKING = ("auc", "average_precision", "roc_curve")
 _TWENTIETHS = tuple(step / 20 for step in range(1, 20))
 
 
@@ -89,7 +90,8 @@ def _of_scores(name: str, words: str, sentence: str, version: int = 1, **aim: An
     """The method of that name of `integrals.performance.Scores`."""
 
     def compute(fitted: Fitted, target: Target, rule: None, *points: Any) -> tuple[Any, ...]:
-        return fitted.comparison().integral(name, *points)
+        comparison = fitted.ranking() if name in _OF_A_RANKING else fitted.comparison()
+        return comparison.integral(name, *points)
 
     return _Definition(Variable(name, words, sentence, error=True, **aim), compute, version=version)
 

@@ -62,6 +62,9 @@ class _FittedPart(Fitted):
     def comparison(self) -> Comparison:
         return self._on_part(self._whole.comparison())
 
+    def ranking(self) -> Comparison:
+        return self._on_part(self._whole.ranking())
+
     def _on_part(self, whole: Comparison) -> Comparison:
         if whole.is_exact:
             return whole

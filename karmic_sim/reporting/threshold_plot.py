@@ -67,7 +67,7 @@ def plot_threshold(fit: Any) -> Figure:
 
 
 def _span(tuning: Tuning) -> tuple[float, float]:
-    low, high = tuning.scores.min(), max(tuning.scores.max(), tuning.threshold_limits[1])
+    low, high = tuning.scores.min(), max(tuning.scores.max(), tuning.threshold_estimate.high)
     if not tuning.probabilities:
         margin = 0.02 * (high - low) or 1.0
         return low - margin, high + margin
@@ -88,7 +88,7 @@ def _draw_metric(axes: Axes, tuning: Tuning, span: tuple[float, float]) -> None:
         shown = np.unique(np.linspace(0, len(cuts) - 1, _MAX_POINTS).astype(int))
         axes.plot(cuts[shown], expected[shown], "k:", label="with smoothed labels")
 
-    low, high = tuning.threshold_limits
+    _, _, low, high = tuning.threshold_estimate
     chosen = f"chosen threshold, {tuning.threshold:.3g}"
     axes.axvline(tuning.threshold, color=_ORANGE, label=chosen)
     axes.axvspan(low, high, color=_ORANGE, alpha=0.2, linewidth=0, label="its 95% limits")

@@ -86,6 +86,10 @@ class Fitted(ABC):
     def comparison(self) -> Comparison:
         return self._compared(self.scores)
 
+    def ranking(self) -> Comparison:
+        """For a measure that reads only the order of the scores."""
+        return self.comparison()
+
     def _compared(self, fit: FitBase) -> Comparison:
         # Not a method: the comparison keeps it, and a cycle would keep a large sample in memory.
         predict = partial(_predict, fit, self.draw)

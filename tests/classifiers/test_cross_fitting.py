@@ -119,7 +119,7 @@ def test_the_limits_of_the_smooth_rule_cover_the_best_threshold(monkeypatch):
     covered = []
     for seed in range(25):
         fit = km.TwoStep(GLM, cv=5).fit(simulate(600, seed), rng=seed)
-        low, high = fit.tuning.threshold_limits
+        low, high = fit.tuning.threshold_estimate[2:]
         covered.append(low < fit.predict_proba(pd.DataFrame({"x": [boundary]}))[0] < high)
     assert np.mean(covered) >= 0.8
 
@@ -177,7 +177,7 @@ def test_a_constrained_goal_finds_its_point_on_the_roc_curve(goal, rule, monkeyp
     fpr, tpr, _ = roc_curve(frame.y, frame.x)
     assert called[0] <= 0.1
     assert called[1] == pytest.approx(tpr[fpr <= 0.1].max(), abs=0.03 if rule == "smooth" else 0)
-    assert f"specificity {1 - called[0]:.3f}" in repr(fit.summary())
+    assert fit.summary().table.estimate["specificity"] == pytest.approx(1 - called[0])
     assert np.isfinite(fit.summary().table.loc["threshold"]).all()
     assert len(km.plot_threshold(fit).axes) == 2
 
@@ -271,4 +271,4 @@ def test_the_limits_of_ten_positives_are_those_of_jeffreys(caught, form, monkeyp
     grid = np.linspace(0, 1, 1001)[1:-1]
     rates = stats.beta.ppf(grid, caught + 0.5, 10.5 - caught), stats.beta.ppf(grid, 160.5, 30.5)
     expected = np.quantile(np.add.outer(*rates) / 2, [0.025, 0.975])
-    assert_allclose(found.utility_limits, expected, atol=0.01)
+    assert_allclose(found.estimates[found.metric.name][2:], expected, atol=0.01)

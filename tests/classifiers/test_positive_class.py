@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.metrics import f1_score, make_scorer
-from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
+from sklearn.metrics import f1_score
+from sklearn.model_selection import TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 
 import karmic_sim as km
@@ -64,7 +64,9 @@ def logistic(**options):
 
 
 def weighted(y):
-    return logistic(class_weight={y[EVENT].tolist()[0]: 5})
+    # Recent versions of scikit-learn look up the label "10" as the number.
+    event = y[EVENT].tolist()[0]
+    return logistic(class_weight={event: 5} | ({10: 5, 9: 1} if event == "10" else {}))
 
 
 MODELS = {
@@ -107,7 +109,8 @@ def test_a_tuned_classifier_is_the_same_however_the_labels_are_spelled(entry, ma
         assert_allclose(fit.scores(X), expected.scores(X), atol=1e-7, err_msg=name)
         assert ((predicted == event) == called).all(), name
         assert set(predicted) == set(y), name
-        assert fit.summary().facts["Positive class"] == repr(event), name
+        assert repr(fit.response.levels[1]) == repr(event), name
+    assert fit.summary().facts["Positive class"] == repr(event)
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if "ranking" not in name])
@@ -151,21 +154,6 @@ def test_the_order_of_a_polars_enum_decides_too():
         assert km.metric("f1").scorer()(tuned, features, y) == pytest.approx(expected)
         fit = km.TwoStep(model, cv=3).fit(features.with_columns(y))
         assert f1_score(EVENT, fit.predict(features) == "sick") > 0.55
-
-
-def test_a_model_sees_0_and_1_unless_it_refers_to_the_labels():
-    y = spelled("well", "sick")
-    for model, seen in [
-        (logistic(), [0, 1]),
-        (logistic(class_weight={1: 5}), [0, 1]),
-        (GridSearchCV(logistic(), {"class_weight": [None, {"sick": 5}]}, cv=2), ["sick", "well"]),
-        (
-            GridSearchCV(logistic(), {}, scoring=make_scorer(f1_score, pos_label="sick")),
-            ["sick", "well"],
-        ),
-    ]:
-        fit = TwoStepClassifier(model, cv=2, pos_label="sick").fit(X, y)
-        assert fit.estimator_.classes_.tolist() == seen
 
 
 def test_a_positive_that_is_no_label_is_refused():

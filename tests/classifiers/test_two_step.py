@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from statsmodels.stats.proportion import proportion_confint
 
 from karmic_sim import GLM, TwoStep
 from karmic_sim.base.errors import DataError, SeparationError, SpecificationError
@@ -103,7 +104,7 @@ def test_the_model_and_the_threshold_are_those_that_were_scored():
     scores = fit.predict_proba(held_out)
     best = max(f1_score(held_out.y, scores >= cut) for cut in scores)
     assert f1_score(held_out.y, fit.predict(held_out)) == best
-    assert fit.summary().table.estimate.tolist() == pytest.approx([fit.threshold, best])
+    assert fit.summary().table.estimate[:2].tolist() == pytest.approx([fit.threshold, best])
 
 
 def test_the_seed_decides_the_split_and_the_summary():
@@ -194,7 +195,7 @@ def test_a_category_with_one_class_is_named_whatever_the_split():
 def test_the_limits_cover_the_threshold_of_a_true_model(monkeypatch):
     monkeypatch.setattr(tuning, "RESAMPLES", 200)
     fits = [halves(Known()).fit(simulate(2000, seed), rng=seed) for seed in range(100)]
-    low, high = np.transpose([fit.tuning.threshold_limits for fit in fits])
+    low, high = np.transpose([fit.tuning.threshold_estimate[2:] for fit in fits])
     truth = bayes_f1_threshold()
     assert np.mean((low < truth) & (truth < high)) >= 0.9
     spread = np.std([fit.threshold for fit in fits])
@@ -261,3 +262,41 @@ def test_the_notebook_display_keeps_labels_as_text():
     )
     assert "&lt;b&gt;a&amp;b&lt;/b&gt;" in fit._repr_html_()
     assert "<b>" not in fit._repr_html_()
+
+
+class FirstColumn:
+    def predict(self, frame):
+        return frame.iloc[:, 0]
+
+
+def summary_of(scores, labels, groups=None):
+    method = TwoStep(FirstColumn(), cv="prefit", threshold_rule=0.5)
+    return method.fit(pd.DataFrame({"x": scores, "y": labels}), groups=groups).summary()
+
+
+def test_the_summary_has_the_usual_rates_and_the_auc(monkeypatch):
+    monkeypatch.setattr("karmic_sim.classifiers.tuning.RESAMPLES", 3)
+    rng = np.random.default_rng(0)
+    y = rng.random(600) < 0.3
+    scores = (1 / (1 + np.exp(0.5 - rng.normal(size=600) - y))).round(2)
+    summary, called = summary_of(scores, y), scores > 0.5
+    for name, right in [
+        ("sensitivity", called[y]),
+        ("specificity", ~called[~y]),
+        ("ppv", y[called]),
+        ("npv", ~y[~called]),
+    ]:
+        jeffreys = proportion_confint(right.sum(), len(right), method="jeffreys")
+        found = summary.table.loc[name, ["estimate", "low", "high"]]
+        assert found.tolist() == pytest.approx([right.mean(), *jeffreys], abs=0.01)
+    wins = (np.sign(scores[y][:, None] - scores[~y]) + 1) / 2
+    delong = np.sqrt(wins.mean(1).var(ddof=1) / y.sum() + wins.mean(0).var(ddof=1) / (~y).sum())
+    auc = summary.table.loc["auc"]
+    assert auc.estimate == pytest.approx(wins.mean())
+    assert auc.std_error == pytest.approx(delong, rel=0.07)
+    copies = summary_of(scores.repeat(3), y.repeat(3), np.arange(600).repeat(3))
+    assert copies.table.std_error["auc"] == pytest.approx(delong, rel=0.07)
+
+    assert "rank" not in " ".join(summary.notes)
+    assert "backwards" in summary_of(1 - scores, y).notes[0]
+    assert "no better than chance" in summary_of(np.full(600, 0.3), y).notes[0]

@@ -111,13 +111,12 @@ def overlapping():
     return pd.DataFrame({"x1": np.arange(20.0), "y": [0] * 9 + [1, 0] + [1] * 9})
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_separated_fold_does_not_stop_a_fit_to_a_users_data(overlapping):
-    with pytest.warns(SeparationWarning):
-        fit = km.TwoStep(km.GLM(), cv=5).fit(overlapping, rng=0)
+    fit = km.TwoStep(km.GLM(), cv=5).fit(overlapping, rng=0)
     assert fit.predict(overlapping.iloc[[0, -1]]).tolist() == [0, 1]
     X, y = overlapping[["x1"]], overlapping["y"]
-    with pytest.warns(SeparationWarning):
-        classifier = TwoStepClassifier(km.GLM(), cv=5, random_state=0).fit(X, y)
+    classifier = TwoStepClassifier(km.GLM(), cv=5, random_state=0).fit(X, y)
     assert classifier.predict(X.iloc[[0, -1]]).tolist() == [0, 1]
     with pytest.raises(SeparationError):
         km.TwoStep(km.GLM(), cv=5).fit(overlapping.drop(9), rng=0)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, ndtr
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.semi_supervised import SelfTrainingClassifier
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -50,6 +51,7 @@ def study(declare):
         "cut": Cut(),
     }
     return declare(
+        split=0.5,
         estimators={"glm": GLM},
         threshold_rules=["bisection", 0.5],
         methods=methods,
@@ -262,7 +264,7 @@ def test_the_methods_paragraph_says_what_each_method_does(study, results):
         said = {s.lead: s.text for s in Contents(study.subject(results)).design[0].sentences}
     halves, whole = said["Methods."].split("The method", 1)
     assert "50%" in halves and "svm" not in halves and "own" not in halves
-    assert "“smooth” chooses its threshold from the held-out scores of 3 stratified" in whole
+    assert "“smoothed cut” chooses its threshold from the held-out scores of 3" in whole
     assert whole.count("its own predictions decide") == 3
     assert "No fit failed" in said["Replications."]
     assert "leaves out" not in said["Data."]
@@ -326,3 +328,31 @@ def test_a_two_step_inside_another_object_has_a_released_key_only_for_the_same_n
     }
     assert [fingerprint([tuner]) for tuner in released.values()] == list(released)
     assert fingerprint(calls_two_step) != "978f241610b0cb16331a7fcbbc61481c"
+
+
+def test_a_recorded_threshold_is_the_one_that_decides_for_the_positive_class(declare):
+    def fixed(model, **options):
+        return FixedThresholdClassifier(model, threshold=0.7, **options)
+
+    logistic = LogisticRegression()
+    methods = {
+        "plain": fixed(logistic),
+        "of class 0": fixed(logistic, pos_label=0),
+        "of the log odds": fixed(logistic, response_method="decision_function"),
+        "of a margin, for class 0": fixed(LinearSVC(), pos_label=0),
+        "of something else": SelfTrainingClassifier(logistic, threshold=0.9),
+    }
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Every row has a label, which self-training remarks on.
+        results = declare(methods=methods, estimators=[], n=[256], seeds=1).run()
+    assert_allclose(results["threshold"].squeeze(), [0.7, 0.3, expit(0.7), -0.7, np.nan])
+
+
+def test_a_method_that_only_ranks_has_an_auc(declare):
+    study = declare(
+        methods=[LinearSVC()], estimators=[], measures=["auc", "brier"], n=[64], seeds=1
+    )
+    results, slopes = study.run(), study.replay(seed=0).fit.model.coef_[0]
+    exact = ndtr(np.sqrt(2) * slopes[0] / np.linalg.norm(slopes))
+    assert results["auc"].item() == pytest.approx(exact, abs=2e-3)
+    assert np.isnan(results["brier"].item())

@@ -32,6 +32,7 @@ _ONE_THREAD = dict.fromkeys(
         "MKL_NUM_THREADS",
         "BLIS_NUM_THREADS",
         "VECLIB_MAXIMUM_THREADS",
+        "LOKY_MAX_CPU_COUNT",  # LightGBM asks joblib for the cores.
     ),
     "1",
 )

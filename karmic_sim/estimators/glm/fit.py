@@ -121,8 +121,8 @@ class GLMFit(FitBase):
     def to_statsmodels(self, **options: Any) -> Any:
         """statsmodels' `GLMResults` of this fit, for robust errors, marginal effects and the rest.
 
-        The options go to its `GLM.fit`, as in `to_statsmodels(cov_type="HC1")`. Rows of weight 0
-        and columns that were not estimated are left out.
+        The options go to its `GLM.fit`, as in `to_statsmodels(cov_type="HC0")`; it takes "HC1" and
+        "HC3" for that too. Rows of weight 0 and columns that were not estimated are left out.
         """
         if self._model.penalty is not None:
             raise SpecificationError(
