@@ -144,9 +144,7 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         validate_data(self, X, y, skip_check_array=True)
         positive = Positive(self.pos_label, "pos_label", favours_a_class(rule, goal))
         classes, response, labels = read_labels(y, positive)
-        X = indexable(X, labels)[0]
-        if not hasattr(X, "shape") and not isinstance(X, list):
-            X = np.asarray(X)
+        X = _as_rows(indexable(X, labels)[0])
         if (weights := checked_weights(params.get("sample_weight"), labels)) is not None:
             params["sample_weight"] = weights
         elif isinstance(self.estimator, GLM) and self.estimator.weights:
@@ -267,7 +265,7 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self, "result_")
         if len(getattr(X, "shape", ())) != 1:  # A lone column is left for the estimator to judge.
             validate_data(self, X, reset=False, skip_check_array=True)
-        scores = self.result_.scores(X)
+        scores = self.result_.scores(_as_rows(X))
         if np.isnan(scores).any():
             raise DataError("the model gives NaN for some rows: X has missing values.")
         return scores
@@ -309,6 +307,10 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             for name in ("sparse", "allow_nan", "positive_only", "string", "categorical"):
                 setattr(tags.input_tags, name, getattr(inner, name))
         return tags
+
+
+def _as_rows(X: Any) -> Any:
+    return X if hasattr(X, "shape") or isinstance(X, list) else np.asarray(X)
 
 
 def _has_fields(estimator: Any) -> bool:
