@@ -1,6 +1,5 @@
 """A law made from a user's data, on which the excess is still exact."""
 
-import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
@@ -14,6 +13,7 @@ from karmic_sim.base.text import Words, counted
 from karmic_sim.classifiers.frame_rows import Positive, as_in_a_study, formula_rows, plain_rows
 from karmic_sim.classifiers.two_step import TwoStep
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
+from karmic_sim.distributions.features import complete_rows
 from karmic_sim.distributions.law import ClosedForms, LawBase
 from karmic_sim.estimators.scikit import ScikitLearn
 from karmic_sim.estimators.scores import Scores, is_fitted, only_ranks, own_response, prefit_scores
@@ -64,10 +64,7 @@ class EmpiricalLaw(LawBase):
         self, frame: pd.DataFrame, model: Any, *, response: str | None = None, positive: Any = None
     ) -> None:
         frame = pandas_frame(frame)
-        names = names_of(frame)
-        complete = frame.set_axis(names, axis=1).dropna().reset_index(drop=True)
-        if len(complete) < 2:
-            raise DataError(f"the frame has {len(complete)} row(s) without a missing value.")
+        complete = complete_rows(frame.set_axis(names_of(frame), axis=1))
         fit, name, classes = _fitted(model, complete, response, positive)
         rows = without(complete, name)
         if RESPONSE in rows.columns:
@@ -84,8 +81,6 @@ class EmpiricalLaw(LawBase):
         object.__setattr__(self, "probabilities", self.eta(rows))
         if np.isnan(self.probabilities).any():
             raise DataError("the model predicts NaN for some complete rows.")
-        if self.n_dropped:
-            warnings.warn(f"{self.n_dropped:,} rows with missing values were dropped", stacklevel=2)
 
     def sample(self, n: int, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
         chosen = rng.integers(len(self.rows), size=n)

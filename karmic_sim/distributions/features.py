@@ -2,108 +2,31 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
 
-from karmic_sim.base.errors import SpecificationError
+from karmic_sim.base.errors import DataError, SpecificationError
 from karmic_sim.base.validation import whole_number
 from karmic_sim.distributions.law import feature_names, is_frame
 from karmic_sim.distributions.logistic import MAX_DIM
-from karmic_sim.formulas.columns import names_of
+from karmic_sim.distributions.marginal import Marginal
+from karmic_sim.formulas.columns import listing, names_of, pandas_frame
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(frozen=True)
-class Marginal:
-    """A feature's law as plain data: a SciPy distribution by name, or categories."""
-
-    family: str
-    parameters: Mapping[Any, Any]
-    """The distribution's arguments, or each category's probability."""
-
-    @classmethod
-    def of(cls, name: str, given: Any) -> Marginal:
-        from scipy import stats
-
-        if isinstance(given, Marginal):
-            return given
-        if isinstance(given, list | tuple) and given:
-            given = dict.fromkeys(given, 1 / len(set(given)))
-        if isinstance(given, Mapping):
-            shares: list[Any] = [
-                share if isinstance(share, Real) else -1 for share in given.values()
-            ]
-            if not (shares and min(shares) > 0 and abs(sum(shares) - 1) < 1e-9):
-                raise SpecificationError(
-                    f"features: the probabilities of {name!r} must be positive and sum to 1."
-                )
-            return cls("categories", {level: float(share) for level, share in given.items()})
-        family: Any = getattr(given, "dist", given)
-        listed = getattr(stats, str(getattr(family, "name", "")), None)
-        if not (hasattr(listed, "ppf") and type(family).__name__ == type(listed).__name__):
-            raise SpecificationError(
-                f"features: {name!r} must be a distribution of scipy.stats, such as norm(50, 10), "
-                f"or a dict of category → probability, not {given!r}."
-            )
-        names = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
-        arguments = dict(zip(names, getattr(given, "args", ()), strict=False))
-        margin = cls(family.name, dict(sorted((arguments | getattr(given, "kwds", {})).items())))
-        try:
-            is_valid = np.isfinite(margin.from_normal(np.zeros(1))).tolist() == [True]
-        except TypeError:
-            is_valid = False
-        if not is_valid:
-            raise SpecificationError(f"features: {name!r} has missing or invalid parameters.")
-        return margin
-
-    @property
-    def is_numeric(self) -> bool:
-        return self.family != "categories"
-
-    def from_normal(self, normal: np.ndarray) -> Any:
-        """The feature at the same quantiles as these standard normal values."""
-        if self.family == "norm":
-            scale = self.parameters.get("scale", 1.0)
-            return self.parameters.get("loc", 0.0) + (scale if scale > 0 else np.nan) * normal
-        levels = np.clip(special.ndtr(normal), 1e-16, 1 - 1e-16)
-        if self.is_numeric:
-            from scipy import stats
-
-            family = getattr(stats, self.family)
-            if isinstance(family, stats.rv_discrete):
-                return _discrete_quantiles(family(**self.parameters), levels)
-            return family.ppf(levels, **self.parameters)
-        import pandas as pd
-
-        codes = np.cumsum(list(self.parameters.values()))[:-1].searchsorted(levels)
-        return pd.Categorical.from_codes(codes, list(self.parameters))
-
-    def __str__(self) -> str:
-        return f"{self.family}({', '.join(f'{k}={v:.12g}' for k, v in self.parameters.items())})"
-
-
-def _discrete_quantiles(law: Any, levels: np.ndarray) -> np.ndarray:
-    """By a table of the distribution function, since SciPy searches for each level apart."""
-    low, high = law.ppf([levels.min(initial=0.5), levels.max(initial=0.5)])
-    if not high - low < len(levels):
-        return law.ppf(levels)
-    values = low + np.arange(round(high - low) + 1)
-    return values[law.cdf(values[:-1]).searchsorted(levels)]
-
-
 def read_features(given: Any) -> int | dict[str, Marginal] | pd.DataFrame:
     """A `features` argument, checked, and as data that is the same in every process."""
     if is_frame(given):
+        given = pandas_frame(given)
         return given.set_axis(names_of(given), axis=1).reset_index(drop=True)
     if isinstance(given, Mapping) and given:
-        return {str(name): Marginal.of(name, law) for name, law in given.items()}
+        return {str(name): Marginal.of(f"the feature {name!r}", law) for name, law in given.items()}
     if not isinstance(given, Real):
         raise SpecificationError(
             "features must be a number, a dict of name → SciPy distribution, or a DataFrame, not "
@@ -112,12 +35,29 @@ def read_features(given: Any) -> int | dict[str, Marginal] | pd.DataFrame:
     return whole_number("features", given, least=1, most=MAX_DIM)
 
 
+def complete_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    """The rows without a missing value. Any column counts, since a model may read any."""
+    complete, missing = frame.dropna().reset_index(drop=True), frame.isna().sum()
+    if len(complete) < len(frame):
+        worst = f"{missing.idxmax()!r} is missing in {missing.max():,} of {len(frame):,} rows"
+        if len(complete) < 2:
+            raise DataError(
+                f"the frame has {len(complete)} row(s) without a missing value: {worst}. Drop "
+                "that column, or fill it in."
+            )
+        dropped = len(frame) - len(complete)
+        warnings.warn(f"{dropped:,} rows with missing values were dropped: {worst}", stacklevel=3)
+    if len(complete) < 2:
+        raise DataError(f"the frame has {len(complete)} row(s), and a law needs at least two.")
+    return complete
+
+
 def read_correlation(given: Any, names: tuple[str, ...]) -> float | np.ndarray:
     """A number as it is, or a matrix in the order of the features."""
     if isinstance(given, Real):
         return float(given)
-    if is_frame(given) and {*given.columns} == {*given.index} == {*names}:
-        given = given.loc[list(names), list(names)]
+    if is_frame(given):
+        given = _by_labels(pandas_frame(given), names)
     try:
         matrix = np.array(given, dtype=float)
     except (TypeError, ValueError):
@@ -130,6 +70,25 @@ def read_correlation(given: Any, names: tuple[str, ...]) -> float | np.ndarray:
     if not (np.allclose(matrix, matrix.T) and np.allclose(matrix.diagonal(), 1)):
         raise SpecificationError("correlation must be symmetric, with ones on its diagonal.")
     return matrix
+
+
+def _by_labels(table: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
+    """A correlation table in the order of the features. Unnamed rows follow the header."""
+    table = table.dropna(how="all").dropna(how="all", axis=1)
+    if len(table.columns) == len(table) + 1:  # The first column names the rows.
+        table = table.set_index(table.columns[0])
+    has_header, has_row_names = (axis.dtype.kind != "i" for axis in (table.columns, table.index))
+    if not (has_header or has_row_names) or len(table) != len(table.columns):
+        return table
+    header = table.columns if has_header else table.index
+    rows = table.index if has_row_names else header
+    for labels in (header, rows):
+        for name in (name for name in names if list(labels).count(name) != 1):
+            raise SpecificationError(
+                f"correlation is matched by its labels, which must name {name!r} once. They are "
+                f"{listing(labels)}. To match by position, give table.to_numpy()."
+            )
+    return table.set_axis(header, axis=1).set_axis(rows).loc[list(names), list(names)]
 
 
 class Copula:

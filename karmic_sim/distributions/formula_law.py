@@ -19,13 +19,15 @@ from karmic_sim.base.streams import Stream
 from karmic_sim.base.text import Words, counted, listed, literal, number
 from karmic_sim.base.validation import number_between
 from karmic_sim.base.words import value_in_words
-from karmic_sim.distributions.features import Copula, read_features
+from karmic_sim.distributions.features import Copula, complete_rows, read_features
 from karmic_sim.distributions.integrals.points import sobol_points
 from karmic_sim.distributions.law import ClosedForms, LawBase, StatedFacts, is_frame, take
 from karmic_sim.distributions.normal_index import NormalIndex
 from karmic_sim.distributions.solved_index import IndexLaw
 from karmic_sim.distributions.tilted import gauss_panels
+from karmic_sim.formulas import expressions
 from karmic_sim.formulas.array_frame import RESPONSE, ArrayFrame, as_frame
+from karmic_sim.formulas.columns import is_missing, pandas_frame
 from karmic_sim.formulas.formula import Formula
 
 if TYPE_CHECKING:
@@ -54,9 +56,10 @@ class FormulaLaw(LawBase):
     features
         A number of standard normals, named x1, x2, …; or a DataFrame, whose rows are resampled;
         or a dict of name → law. A law is a distribution of `scipy.stats`, a dict of category →
-        probability, or a list of equally likely categories.
+        probability, or a list of categories, in which repeats count.
     correlation
         Of the features' normal scores (a Gaussian copula): one number for all pairs, or a matrix.
+        A DataFrame is matched by its labels.
     intercept, prevalence
         The intercept, or the P(Y=1) that it should give. With neither, the intercept is 0.
     auc
@@ -162,7 +165,7 @@ class FormulaLaw(LawBase):
         return self._rows(n, stream.generator())
 
     def eta(self, X: Any) -> np.ndarray:
-        terms, offsets = self._terms(X)
+        terms, offsets = self._terms(pandas_frame(X))
         return LINKS[self.link].to_probability(self._offset + (terms + offsets))
 
     def closed_forms(self) -> ClosedForms:
@@ -281,15 +284,7 @@ class FormulaLaw(LawBase):
                     "a DataFrame's rows have their own correlation: give none."
                 )
             rows: Any = features
-            rows = rows.drop(columns=response, errors="ignore")
-            complete = rows.dropna().reset_index(drop=True)
-            if len(complete) < 2:
-                raise SpecificationError(
-                    f"features has {len(complete)} row(s) without a missing value."
-                )
-            if dropped := len(rows) - len(complete):
-                warnings.warn(f"{dropped:,} rows with missing values were dropped", stacklevel=4)
-            self._set("features", complete)
+            self._set("features", complete_rows(rows.drop(columns=response, errors="ignore")))
             self._set("_copula", None)
         for name in {RESPONSE, response}.intersection(self.columns):
             raise SpecificationError(
@@ -313,13 +308,23 @@ class FormulaLaw(LawBase):
         with blamed(f"formula {self.formula!r}"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             data = formula.model_data(frame)
-        if data.n_dropped:
-            raise SpecificationError(
-                f"formula {self.formula!r}: a term is undefined in "
-                f"{data.n_dropped / len(frame):.2%} of the rows that these features give."
-            )
         self._set("_encoder", data.encoder)
+        if data.n_dropped:
+            self._refuse_undefined(frame)
         return data.encoder.intercept
+
+    def _refuse_undefined(self, data: Any) -> None:
+        """Name a term that has no value where its features have one."""
+        source = self._encoder.schema.read(data)
+        for term, coding in self._encoder.codings.items():
+            is_undefined = is_missing(expressions.replay(term, source, coding.steps))
+            for name in term.columns:
+                is_undefined = is_undefined & ~is_missing(source[name])
+            if count := np.count_nonzero(is_undefined):
+                raise SpecificationError(
+                    f"formula {self.formula!r}: {term} is undefined in {count:,} of {len(data):,} "
+                    "rows that these features give. Give them a law within the term's range."
+                )
 
     def _as_data(self, X: Any) -> Any:
         return X if is_frame(X) else ArrayFrame(np.asarray(X, dtype=float), self.columns)
@@ -333,6 +338,8 @@ class FormulaLaw(LawBase):
             data = self._as_data(X if len(X) <= step else take(X, rows))
             terms[rows] = self._encoder.transform(data) @ self._slopes
             offsets[rows] = self._encoder.offset(data)
+        if self._encoder.plain is None and np.isnan(terms).any():
+            self._refuse_undefined(self._as_data(X))
         return terms, offsets
 
     def _rows(self, n: int, rng: np.random.Generator) -> tuple[Any, np.ndarray]:

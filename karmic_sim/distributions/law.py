@@ -6,7 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,10 +16,6 @@ from karmic_sim.base.links import LinearIndex
 from karmic_sim.base.streams import Stream
 from karmic_sim.base.validation import number_between
 from karmic_sim.metrics.base import Confusion, Metric
-
-if TYPE_CHECKING:
-    from karmic_sim.distributions.logistic import LogisticLaw
-    from karmic_sim.distributions.normal_index import NormalIndex
 
 ALPHA_RANGE = (0.05, 20.0)
 
@@ -113,10 +109,10 @@ class ClosedForms(NamedTuple):
     """The rows of X, if they are finitely many and equally likely."""
     centre: float | None = None
     """A threshold at which the density of η(X) may be singular."""
-    linear_rules: LogisticLaw | None = None
-    """The law itself, if it can integrate a linear rule exactly."""
-    normal_index: NormalIndex | None = None
-    """The same for a law with a linear index of normal features."""
+    linear_rules: Any = None
+    """The law itself if it is a `LogisticLaw`, which integrates a linear rule exactly."""
+    normal_index: Any = None
+    """A `NormalIndex`, which does so for a linear index of normal features."""
 
     @property
     def integrates_lines(self) -> bool:

@@ -41,14 +41,14 @@ def as_distribution(candidate: Any) -> FamilyBase:
     is_family = implements(candidate, "at") and not hasattr(candidate, "loc")
     if not (is_family or implements(candidate, "sample", "eta")):
         raise SpecificationError(
-            f"{type(candidate).__name__} is not a distribution. Use Gaussian, GaussianMargin, "
-            "HolderMargin or EmpiricalLaw, or an object with sample(n, rng) and eta(X)."
+            f"{type(candidate).__name__} is not a distribution. Use a built-in law, such as "
+            "Gaussian, FormulaLaw or TwoGroups, or an object with sample(n, rng) and eta(X)."
         )
     return UserLaw(candidate)
 
 
 class UserLaw(Adapter, LawBase):
-    """Each of these has one copy of the law, whose methods it holds against each other once."""
+    """A private copy of a user's law, whose methods are checked against each other once."""
 
     def at(self, alpha: float, metric: Metric) -> LawBase:
         is_family = self._offered("at") and implements(self.declared, "at")
@@ -115,6 +115,8 @@ class UserLaw(Adapter, LawBase):
         if not isinstance(drawn, tuple | list) or len(drawn) != 2:
             raise self._broken("sample(n, rng) must return the pair (X, y)")
         X, y = drawn[0] if is_frame(drawn[0]) else np.asarray(drawn[0]), np.asarray(drawn[1])
+        if is_frame(X) and not hasattr(X, "iloc"):
+            raise self._broken("X must be an array or a pandas DataFrame")
         if X.ndim not in (1, 2) or len(X) != n or y.shape not in ((n,), (n, 1)):
             raise self._broken(
                 f"sample({n}, rng) gave X of shape {X.shape} and y of shape {y.shape}"

@@ -1,3 +1,4 @@
+import io
 import pickle
 import tracemalloc
 
@@ -53,6 +54,62 @@ def test_the_features_have_their_margins_and_the_copulas_rank_correlation():
     )
     ranks = stats.spearmanr(frame["age"], frame["dose"]).statistic
     assert ranks == pytest.approx(6 / np.pi * np.arcsin(0.25), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x3,x1,x2\n1,0.1,0.2\n0.1,1,0.8\n0.2,0.8,1",
+        ",x3,x1,x2\nx2,0.2,0.8,1\nx3,1,0.1,0.2\nx1,0.1,1,0.8",
+        "x3,x1,x2,\n1,0.1,0.2,\n0.1,1,0.8,\n0.2,0.8,1,\n,,,",
+        "x3,x1,x2,other\n1,0.1,0.2,0\n0.1,1,0.8,0\n0.2,0.8,1,0\n0,0,0,1",
+    ],
+)
+def test_a_correlation_table_is_matched_by_its_labels(text):
+    law = km.FormulaLaw("y ~ .", [1, 1, 1], 3, correlation=pd.read_csv(io.StringIO(text)))
+    assert_allclose(law.correlation, [[1, 0.8, 0.1], [0.8, 1, 0.2], [0.1, 0.2, 1]])
+
+
+def test_repeated_categories_count():
+    law = km.FormulaLaw("y ~ smoker", [1], {"smoker": ["no", "no", "yes", "no"]})
+    assert (frame_of(law, 50_000)["smoker"] == "yes").mean() == pytest.approx(0.25, abs=0.007)
+
+
+def test_a_discrete_feature_keeps_its_probabilities_at_a_fractional_loc():
+    values = frame_of(km.FormulaLaw("y ~ a", [0.1], {"a": stats.poisson(3, loc=0.1)}), 50_000)["a"]
+    shares = [np.isclose(values, count + 0.1).mean() for count in range(9)]
+    assert_allclose(shares, stats.poisson(3).pmf(range(9)), atol=0.007)
+
+
+@pytest.mark.parametrize(
+    "margin",
+    [
+        stats.Normal(mu=1, sigma=2),
+        stats.truncate(stats.Normal(), 0, 2),
+        stats.exponnorm(1.5, loc=100, scale=10),
+        stats.vonmises(4),
+    ],
+)
+def test_newer_distributions_and_those_without_a_quantile_formula_are_drawn(margin):
+    law = km.FormulaLaw("y ~ a", [0.1], {"a": margin})
+    key = fingerprint(law)
+    assert stats.kstest(frame_of(law, 20_000)["a"], margin.cdf).pvalue > 0.001
+    assert key == fingerprint(pickle.loads(pickle.dumps(law)))
+
+
+def test_a_polars_frame_is_the_same_law_as_a_pandas_one():
+    polars, rows = pytest.importorskip("polars"), {"a": [-1.0, 0, 1, 2], "b": list("uvuv")}
+    first, second = (
+        km.FormulaLaw("y ~ .", [1, 2], it.DataFrame(rows), prevalence=0.3) for it in (polars, pd)
+    )
+    assert_allclose(first.eta(polars.DataFrame(rows)), second.eta(pd.DataFrame(rows)))
+
+
+def test_a_term_that_is_rarely_undefined_is_named():
+    law = km.FormulaLaw("y ~ log(age)", [2], {"age": stats.norm(60, 10)})
+    assert np.isnan(law.eta(pd.DataFrame({"age": [40, np.nan]}))).tolist() == [False, True]
+    with pytest.raises(km.KarmicError, match=r"log\(age\) is undefined in 1 of 2"):
+        law.eta(pd.DataFrame({"age": [40, -1]}))
 
 
 def test_learned_terms_are_frozen():
@@ -222,12 +279,22 @@ def test_equal_laws_have_one_key_whatever_was_drawn_before():
         ({"prevalence": 5}, "between 0 and 1"),
         ({"formula": "y ~ . - 1", "prevalence": 0.1}, "has no intercept"),
         ({"formula": "y ~ age"}, "age"),
-        ({"formula": "y ~ log(x1)"}, "undefined in 50"),
+        ({"formula": "y ~ log(x1)"}, r"log\(x1\) is undefined in 65,5.. of 131,072"),
         ({"link": "log"}, "unknown link"),
         ({"features": {"a": 3}}, "distribution of scipy.stats"),
         ({"features": {"a": stats.norm(0, -1)}}, "invalid parameters"),
         ({"features": {"a": stats.gamma}}, "invalid parameters"),
         ({"features": {"a": {"u": 0.5, "v": 0.6}}}, "sum to 1"),
+        ({"features": {"a": stats.exponnorm(-1)}}, "invalid parameters"),
+        ({"features": {"a": stats.Normal(mu=0, sigma=-1)}}, "invalid parameters"),
+        ({"features": {"a": stats.Uniform(a=[0, 1], b=2)}}, "invalid parameters"),
+        ({"features": {"a": stats.norm(0, [1, 2])}}, "invalid parameters"),
+        ({"features": {"a": ["u", None]}}, "missing category"),
+        (
+            {"features": pd.DataFrame({"a": [1, 2], "Unnamed: 1": np.nan})},
+            "'Unnamed: 1' is missing",
+        ),
+        ({"correlation": pd.DataFrame(np.eye(3), columns=["x1", "x2", "age"])}, "name 'x3' once"),
         ({"features": {"y": stats.norm()}}, "response's name"),
         ({"features": pd.DataFrame({"a": [1, 2]}), "correlation": 0.3}, "own correlation"),
     ],
