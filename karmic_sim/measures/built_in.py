@@ -245,10 +245,11 @@ _OTHERS = [
     ),
     _of_scores(
         "calibration_curve",
-        "true risk",
+        "calibration curve",
         "The calibration curve is the chance of a positive among cases with a given predicted "
         "risk. A fit that almost never predicts near a risk has no value there.",
         axes={"risk": _TWENTIETHS},
+        target="risk",
         diagonal="perfect calibration",
     ),
     _of_scores(

@@ -72,7 +72,8 @@ def test_odd_labels_stay_text_in_names_figures_and_csv(odd):
     figure = km.plot(odd.results)
     shown = [*(axes.title for axes in figure.axes), *figure.legends[0].get_texts()]
     drawn = [text._preprocess_math(text.get_text()) for text in shown]
-    assert {(label, False) for label in odd.labels if label != "Größe α"} <= set(drawn)
+    for label in set(odd.labels) - {"Größe α"}:
+        assert any(label in text and not is_math for text, is_math in drawn), label
 
 
 def test_a_study_without_claims_says_where_each_rule_wins(tmp_path):

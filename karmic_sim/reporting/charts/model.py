@@ -32,6 +32,7 @@ Role = Literal[
     "predicted",
     "constant",
     "bound",
+    "spread",
     "note",
 ]
 
@@ -185,7 +186,7 @@ def faceted(
         if drawn:
             labels = {dim: cell[dim] for dim in facets if dim in cell}
             title = cell_name(labels, titled)
-            panels.append(Panel(title, _with_levels_joined(drawn), x_log, y_log, labels=labels))
+            panels.append(Panel(title, _with_guides_joined(drawn), x_log, y_log, labels=labels))
 
     caption = chart.caption + throughout(cells)
     if hidden:
@@ -241,13 +242,19 @@ def _off_the_axes(trace: Trace, x_log: bool, y_log: bool) -> int:
     return int(((x_log & (x <= 0)) | (y_log & (y <= 0))).sum()) if trace.role in _DATA else 0
 
 
-def _with_levels_joined(traces: list[Trace]) -> list[Trace]:
-    """A level bound that several series share is one black line, since dashes on dashes blur."""
-    kept = []
+def _with_guides_joined(traces: list[Trace]) -> list[Trace]:
+    """A guide that several series share is one black line, since dashes on dashes blur."""
+    kept, guides = [], []
     spans: dict[tuple[str, float], list[float]] = {}
     for trace in traces:
         if trace.role == "bound" and len(set(trace.y)) == 1:
             spans.setdefault((trace.label, trace.y[0]), []).extend(trace.x)
+        elif trace.role in ("bound", "predicted"):
+            guides.append(trace)
         else:
             kept.append(trace)
+    alike: dict[tuple[Any, ...], list[Trace]] = {}
+    for trace in guides:
+        alike.setdefault((trace.label, *trace.x, *trace.y), []).append(trace)
+    kept += [replace(one, style=None) if more else one for one, *more in alike.values()]
     return kept + [Trace(name, [min(x), max(x)], [y, y], "bound") for (name, y), x in spans.items()]

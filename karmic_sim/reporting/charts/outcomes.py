@@ -19,6 +19,7 @@ from karmic_sim.reporting.answers import (
     name_of,
     settings_of,
 )
+from karmic_sim.reporting.charts.curves import curve, is_a_curve
 from karmic_sim.reporting.charts.model import STYLES, Chart, Role, Trace, faceted
 from karmic_sim.results.names import N_LABEL, dimension_name, label, levels
 from karmic_sim.results.replications import MOST_MISSING
@@ -38,6 +39,9 @@ def against(answer: Answer, x: str | None = None, hue: str | None = None) -> Ite
             raise unknown(f"dimension of {answer.outcome.variable}:", dim, answer.cells.positions)
     if hue is not None and (hue == x or len(answer.results.labels(hue)) > STYLES):
         raise SpecificationError(f"hue must differ from x, and have at most {STYLES} labels.")
+    if is_a_curve(answer) and x is None and hue is None:
+        yield from curve(answer)
+        return
     caption = f"The {name_of(answer)}{in_brackets(aim_of(answer))}, with 95% Monte Carlo limits."
     chart = Chart(file_name(answer.outcome.variable), caption, "", name_of(answer), [])
     target = answer.about.target

@@ -93,10 +93,8 @@ def _look(trace: Trace, lone: bool) -> dict[str, Any]:
         look = {"color": colour, "zorder": 3 if trace.style is None else 1.95}
         if lone:
             return look | {"marker": "x", "markersize": 5, "linestyle": "none"}
-        return look | {
-            "linestyle": DASHES[trace.role],
-            "linewidth": 0.8 + 0.4 * (trace.role == "constant"),
-        }
+        width = {"constant": 1.2, "spread": 0.35}.get(trace.role, 0.8)
+        return look | {"linestyle": DASHES[trace.role], "linewidth": width}
     if trace.role == "mark":
         return {"color": INK, "marker": "|", "markersize": 7, "linestyle": "none", "zorder": 1.8}
     if trace.role in ("curve", "band") or trace.bare:

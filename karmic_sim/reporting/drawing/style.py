@@ -25,7 +25,12 @@ FONTS = ["STIXGeneral", "DejaVu Sans"]
 INK = (0.13, 0.13, 0.13)
 COLOURS = [sns.color_palette("colorblind")[at] for at in (0, 1, 2, 4, 3, 9)]
 MARKERS = "os^vD<"
-DASHES = {"predicted": (0, (4, 2)), "constant": (0, (1, 1.3)), "bound": (0, (6, 1.5, 1, 1.5))}
+DASHES = {
+    "predicted": (0, (4, 2)),
+    "constant": (0, (1, 1.3)),
+    "bound": (0, (6, 1.5, 1, 1.5)),
+    "spread": "-",
+}
 
 _SETTINGS: dict[Any, Any] = {
     **sns.axes_style("ticks"),
