@@ -122,6 +122,7 @@ def check_measures(measures: Mapping[str, MeasureBase]) -> None:
             *FACTS,
             *RULE_VARIABLES,
             *measures,
+            *item.variable.axes,
         ):
             raise unknown(f"target of {label}:", target, [*FACTS, *measures])
         if label in RESERVED or not re.fullmatch(r"\w[^/]*(?<! )", label) or "__" in label:

@@ -44,7 +44,7 @@ class Variable:
     better: str | None = None
     """Either "lower" or "higher"."""
     target: float | str | None = None
-    """What it should be near: a number, or the name of the variable or the axis that it estimates."""
+    """What it should be near: a number, or the name of another variable, or of its axis."""
     positive: bool = False
     """Whether it is compared by ratios, and drawn on a log axis."""
     error: bool = False

@@ -20,8 +20,8 @@ UNJUDGED = ""
 """The claim of a slope that is only fitted."""
 OUTSIDE = "outside the assumptions"
 GUIDES = (
-    " The numbers are the fitted slopes, with the predicted ones in brackets. A dashed line has the "
-    "predicted rate, from the first fitted point; a faster fall is allowed."
+    " The numbers are the fitted slopes, with the predicted ones in brackets. A dashed line has "
+    "the predicted rate, from the first fitted point; a faster fall is allowed."
 )
 ASYMPTOTE = (
     " A dotted line is the theory's asymptote, and replaces a dashed one that it would cover."

@@ -236,7 +236,8 @@ class Wording:
         if len(every) == 1:
             return ""
         which = in_brackets(where(chosen, [*every.values()]))
-        return f" in {_share(len(chosen), len(every), 'setting')}{which}"
+        word, noun = ("at", "point") if self._answer.about.axes else ("in", "setting")
+        return f" {word} {_share(len(chosen), len(every), noun)}{which}"
 
     @cached_property
     def _usable(self) -> list[dict[str, object]]:

@@ -1,0 +1,55 @@
+"""A curve is one figure, and a calibration curve is held against the diagonal."""
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import karmic_sim as km
+from karmic_sim.reporting.page.contents import Contents
+from karmic_sim.reporting.plots import chart_of
+
+PRIOR = 0.2
+
+
+@pytest.fixture(scope="module")
+def study():
+    return km.Study(
+        "curves",
+        distributions=[km.Gaussian(prior=PRIOR)],
+        estimators={"plain": km.GLM(), "weighted": LogisticRegression(class_weight="balanced")},
+        outcomes=["calibration_curve", "net_benefit"],
+        n=[1000],
+        seeds=30,
+    )
+
+
+@pytest.fixture(scope="module")
+def results(study):
+    return study.run(workers=1)
+
+
+def traces(results, variable):
+    [panel] = chart_of(results, "outcome", None, {"variable": variable}).panels
+    return panel.traces
+
+
+def test_a_calibration_curve_shows_the_risks_themselves_with_the_spread_of_fits(results):
+    drawn = traces(results, "calibration_curve")
+    values = results["calibration_curve"].sel(estimator="weighted").squeeze()
+    mean = next(it for it in drawn if it.label == "weighted")
+    assert mean.y == pytest.approx(values.mean("seed").values)
+    edges = [it.y for it in drawn if it.role == "spread" and it.style == mean.style]
+    assert np.array(edges) == pytest.approx(values.quantile([0.05, 0.95], "seed").values)
+    assert [it.label for it in drawn if it.style is None] == ["perfect calibration"]
+
+
+def test_a_decision_curve_has_each_reference_line_once(results):
+    lines = {it.label: it for it in traces(results, "net_benefit") if it.style is None}
+    assert list(lines) == ["true model", "treat all"]
+    risk = lines["treat all"].x
+    assert lines["treat all"].y == pytest.approx(PRIOR - (1 - PRIOR) * risk / (1 - risk))
+
+
+def test_weighted_classes_are_said_to_spoil_the_calibration_everywhere(study, results):
+    conclusion = Contents(study.subject(results)).opening.conclusion
+    assert "With weighted, the calibration curve is too low at all 19 points" in conclusion
