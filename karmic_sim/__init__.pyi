@@ -15,7 +15,9 @@ from .distributions.holder import HolderMargin as HolderMargin
 from .distributions.law import Family as Family
 from .distributions.law import Law as Law
 from .distributions.mismatch import LabelNoise as LabelNoise
+from .distributions.mismatch import Observed as Observed
 from .distributions.mismatch import Shifted as Shifted
+from .distributions.two_groups import TwoGroups as TwoGroups
 from .estimators.base import Estimator as Estimator
 from .estimators.glm.model import GLM as GLM
 from .estimators.kernel.models import LocalPolynomial as LocalPolynomial

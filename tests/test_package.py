@@ -23,7 +23,7 @@ def test_the_public_names():
     assert set(km.__all__) == {
         *("Study", "Suite", "load", "failures", "KarmicError"),
         *("Gaussian", "GaussianMargin", "HolderMargin", "EmpiricalLaw"),
-        *("FormulaLaw", "Shifted", "LabelNoise", "by_n"),
+        *("FormulaLaw", "Shifted", "LabelNoise", "Observed", "TwoGroups", "by_n"),
         *("GLM", "NadarayaWatson", "LocalPolynomial", "TwoStep"),
         *("metric", "check_metric", "claim", "RateClaim", "BoundClaim", "BeatsClaim", "Outcome"),
         *("summarize", "compare", "performance", "plot", "plot_threshold"),

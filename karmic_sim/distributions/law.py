@@ -113,6 +113,8 @@ class ClosedForms(NamedTuple):
     """The law itself if it is a `LogisticLaw`, which integrates a linear rule exactly."""
     normal_index: Any = None
     """A `NormalIndex`, which does so for a linear index of normal features."""
+    observe: Callable[[Any, np.random.Generator], Any] | None = None
+    """What a model is shown of the rows on which it is scored, if not the rows themselves."""
 
     @property
     def integrates_lines(self) -> bool:
@@ -155,6 +157,11 @@ class LawBase(FamilyBase):
     def is_clustered(self) -> bool:
         """Whether the rows of one sample share something random, such as their centres' effects."""
         return False
+
+    @property
+    def knows_noise(self) -> bool:
+        """Whether `eta` of the rows that a method sees is the chance of their labels."""
+        return True
 
     def draw(self, n: int, stream: Stream) -> tuple[Any, np.ndarray]:
         """The rows of a replication."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -29,6 +29,8 @@ class Marginal:
     """A discrete family's fractional `loc`, which SciPy's own functions round wrongly."""
     variable: Any = field(default=None, compare=False)
     """One of SciPy's newer random variables, such as `Uniform(a=0, b=1)`."""
+
+    dim: ClassVar[int] = 1
 
     @classmethod
     def of(cls, what: str, given: Any) -> Marginal:
@@ -103,6 +105,9 @@ class Marginal:
         if self.is_discrete:
             return _discrete_quantiles(self._family(**self.parameters), levels) + self.shift
         return _quantile_function(self._family, **self.parameters)(levels)
+
+    def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        return self.from_normal(rng.standard_normal(n))
 
     def log_density(self, values: np.ndarray) -> np.ndarray:
         """For a discrete law, the log of each value's probability."""

@@ -229,6 +229,8 @@ class Plan:
 
     def _applies(self, output: Output, setting: Setting, steps: Steps) -> bool:
         variable = output.first
+        if output.measure is not None:
+            output.measure.check(setting.truth.columns)
         if variable.role == "part":
             return setting.population.is_sampled
         if variable.role == "control":

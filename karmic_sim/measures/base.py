@@ -29,6 +29,9 @@ class MeasureBase(Item, ABC):
         """Whether it rests on integrals over the law, and so on any reference sample."""
         return False
 
+    def check(self, columns: tuple[str, ...]) -> None:
+        """Refuse a law with these features, if the measure has no meaning there."""
+
     def in_cell(self, labels: dict[str, Any]) -> "MeasureBase":
         """The measure for a cell with these labels. It is another only if it reads them."""
         return self

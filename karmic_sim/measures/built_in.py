@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import special
 
+from karmic_sim.base.errors import SpecificationError
 from karmic_sim.base.sharing import shared
 from karmic_sim.classifiers.rules import RuleBase
 from karmic_sim.distributions.integrals.comparison import Comparison, Points
@@ -16,6 +17,7 @@ from karmic_sim.distributions.integrals.linear import LinearComparison
 from karmic_sim.distributions.integrals.normal import NormalComparison
 from karmic_sim.distributions.integrals.points import DEFAULT_POINTS
 from karmic_sim.distributions.integrals.population import Population
+from karmic_sim.measures import cutpoint
 from karmic_sim.measures.base import MeasureBase
 from karmic_sim.results.variables import Variable
 from karmic_sim.simulation.fitted import Fitted, Target
@@ -269,7 +271,11 @@ _OTHERS = [
         better="higher",
     ),
 ]
-MEASURES = {each.variable.name: each for each in (*_OF_THE_PAPER, *_OTHERS)}
+_OF_ONE_FEATURE = [
+    _Definition(cutpoint.FITTED, cutpoint.cutpoint, is_integral=False),
+    _Definition(cutpoint.BAYES, cutpoint.bayes_cutpoint, is_integral=False, reads_metric=True),
+]
+MEASURES = {each.variable.name: each for each in (*_OF_THE_PAPER, *_OTHERS, *_OF_ONE_FEATURE)}
 PAPER_MEASURES = [each.variable.name for each in _OF_THE_PAPER]
 """No other measure may take one of these names as its label."""
 
@@ -295,6 +301,12 @@ class NamedMeasure(MeasureBase):
     @property
     def is_integral(self) -> bool:
         return MEASURES[self.name].is_integral
+
+    def check(self, columns: tuple[str, ...]) -> None:
+        if len(columns) > 1 and MEASURES[self.name] in _OF_ONE_FEATURE:
+            raise SpecificationError(
+                f"{self.name} is a value of a law's one feature, and this law has {len(columns)}."
+            )
 
     def references(self, population: Population, positive_rate: float) -> dict[str, Any]:
         found = {}

@@ -84,6 +84,8 @@ def has_independent_rows(law: LawBase, n: int) -> bool:
     With fixed class sizes, or with clusters, sums over rows do not have the variance of their
     terms.
     """
+    if not law.knows_noise:
+        return False
     rng, rows = np.random.default_rng(0), min(n, _TRIAL_ROWS)
     samples = (law.sample(rows, rng) for _ in range(_TRIALS))
     labels, eta = np.array([(y, law.eta(X)) for X, y in samples]).transpose(1, 0, 2)

@@ -54,7 +54,9 @@ class EstimatorLearner(Learner):
         stream = draw.stream(Purpose.ESTIMATOR)
         procedure: Procedure
         if self.cv is None:
-            procedure = HeldOut(self.estimator, draw, leading_split(self.n_train), stream)
+            # A sample that has lost rows is split in the same proportion.
+            split = leading_split(self.n_train * len(draw.labels) // draw.n)
+            procedure = HeldOut(self.estimator, draw, split, stream)
         else:
             procedure = CrossFitted(self.estimator, draw, partial(self._folds, draw), stream)
         return FittedSteps(draw, self.n_train, points, procedure)

@@ -154,6 +154,15 @@ class Population:
 
         `width` is the least mass around it that they should resolve.
         """
+        if self.forms.observe is None:
+            return self._nodes(count, rng, focus, width)
+        # Changed rows are misjudged far from the boundary too, and a change may read all of them.
+        nodes = self._nodes(count, rng, None, width)
+        return nodes._replace(features=self.forms.observe(nodes.features, rng))
+
+    def _nodes(
+        self, count: int, rng: np.random.Generator, focus: float | None, width: float
+    ) -> Nodes:
         if self._is_finite:
             features, eta = self._reference
             return Nodes(features, eta, np.full(len(eta), 1 / len(eta)), 1)
