@@ -6,7 +6,8 @@ import numpy as np
 
 from karmic_sim.base.errors import SpecificationError
 from karmic_sim.base.links import Link
-from karmic_sim.distributions.integrals import performance
+from karmic_sim.distributions.integrals.performance import scores_at
+from karmic_sim.distributions.integrals.points import Nodes
 
 _TRIED_SPREADS = 2.0 ** np.arange(-1, 15)
 
@@ -45,8 +46,9 @@ class IndexLaw:
     def auc_at(self, scale: float) -> float:
         """The AUC of the true η. It is NaN if every η has rounded to one class."""
         index = self.intercept_at(scale) + scale * self.terms + self.offsets
+        nodes = Nodes(None, self.link.to_probability(index), self.weights, 1)
         with np.errstate(invalid="ignore"):
-            return performance.auc(self.weights, self.link.to_probability(index), index)
+            return scores_at(nodes, index)[0].auc()
 
     def scale_for(self, auc: float) -> float:
         from scipy import optimize
