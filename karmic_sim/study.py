@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import html
+import json
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -14,8 +17,9 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from karmic_sim.base.errors import SpecificationError
 from karmic_sim.base.source import declaring_source
-from karmic_sim.base.validation import as_list, one_line
+from karmic_sim.base.validation import as_axis, as_list, one_line
 from karmic_sim.claims.base import Claim
 from karmic_sim.claims.custom import OwnClaim
 from karmic_sim.claims.paper.bayes_rule import utility_curves
@@ -36,12 +40,14 @@ from karmic_sim.grid.recorded import Recorded
 from karmic_sim.grid.skeleton import layout_of
 from karmic_sim.identity.fingerprint import fingerprint
 from karmic_sim.measures.replication import Replication
+from karmic_sim.measures.user_measure import UserMeasure
 from karmic_sim.reporting.subject import Part, Subject
 from karmic_sim.results.mismatch import as_declared, differences
 from karmic_sim.results.names import Names, read_names
 from karmic_sim.results.outcome import Outcome, to_json
+from karmic_sim.results.shapes import NewShapes, Shape, joined, recorded_shapes, updated
 from karmic_sim.results.view import Results
-from karmic_sim.store.loading import require_room_for_results
+from karmic_sim.store.loading import require_room_for_results, stored_shapes
 
 _MOST_DIFFERENCES = 4
 
@@ -129,16 +135,28 @@ class Study(Declaration, Runnable[xr.Dataset]):
     _plan: Plan = field(init=False)
     _claims: tuple[Claim, ...] = field(init=False)
     _names: Names = field(init=False)
+    _own_measures: dict[str, UserMeasure] = field(init=False)
     source: str = field(default_factory=declaring_source, init=False)
 
     def __post_init__(self) -> None:
         one_line("name", self.name)
         one_line("title", self.title or self.name)
         for argument in dataclasses.fields(self):
-            if isinstance(given := getattr(self, argument.name, None), Iterator):
-                # It could be read only once, and `replace` reads it again.
-                object.__setattr__(self, argument.name, list(given))
-        recorded = Recorded(self.measures, self._trials)
+            if argument.init:
+                self._set(argument.name, _rereadable(argument.name, getattr(self, argument.name)))
+        found: set[tuple[str, Shape]] = set()
+        while True:
+            recorded = Recorded(joined(found))
+            try:
+                return self._declare(recorded)
+            except SpecificationError:
+                # It may name one of a measure's several numbers, which only a trial can show.
+                if not (new := self._tried(recorded.own.values())):
+                    raise
+            found |= new
+
+    def _declare(self, recorded: Recorded) -> None:
+        recorded.add(self.measures)
         outcomes, claims = recorded.outcomes(self.outcomes), read_claims(self.claims, recorded)
         design = read_design(
             self,
@@ -154,13 +172,14 @@ class Study(Declaration, Runnable[xr.Dataset]):
                 design.require_metric(f"the claim {claim.id!r}")
         own_claims = [claim.id for claim in claims if isinstance(claim, OwnClaim)]
         labels = chain(*design.items.values(), design.coordinates, design.measures, own_claims)
-        self._set("_names", read_names(self.names, [self.name, *labels]))
+        self._set("_own_measures", recorded.own)
+        self._set("_names", read_names(self.names, [self.name, *labels, *recorded.own]))
         self._set("_plan", Plan(design))
         self._set("_claims", tuple(claim.on(self._plan) for claim in claims))
 
     def judge(self, results: xr.Dataset) -> pd.DataFrame:
         """A verdict for each claim and cell. Nothing is simulated."""
-        return judged([(self._claims, Results(results))])[1]
+        return judged([self.evidence(results)])[1]
 
     def report(self, results: xr.Dataset, path: str | Path) -> Path:
         """Write the report into the folder `path`, and return the path of its page."""
@@ -184,7 +203,7 @@ class Study(Declaration, Runnable[xr.Dataset]):
     # The methods from here on are internal to the package.
 
     def plan(self, *, afresh: bool = False) -> Plan:
-        """It is made again if the user's code has changed since, as it does in a notebook."""
+        """The plan, made again if the user's code has changed since, as it does in a notebook."""
         if afresh or fingerprint(self._plan.design) != self._plan.fingerprint:
             self._set("_plan", Plan(self._plan.design))
         return self._plan
@@ -194,10 +213,31 @@ class Study(Declaration, Runnable[xr.Dataset]):
             return self.compute(options.store, computer)
 
     def compute(self, store: str | Path | None, computer: Computer) -> xr.Dataset:
+        """The results. A run that meets numbers for which it has no cells is planned again."""
+        keys = {label: fingerprint(item) for label, item in self._own_measures.items()}
+        shapes, found = self._shapes, set()
+        # A stored number is not computed again, so the store must say what came with it.
+        for key, shape in stored_shapes(store) if store and keys else ():
+            shapes = updated(shapes, [(label, shape) for label in keys if keys[label] == key])
+        while True:
+            try:
+                return self._shaped(updated(shapes, found))._run(store, computer, keys)
+            except NewShapes as new:
+                # One function may have two labels, and their cells are the same.
+                found |= {
+                    (it, shape) for by, shape in new.found for it in keys if keys[it] == keys[by]
+                }
+
+    def _run(
+        self, store: str | Path | None, computer: Computer, keys: dict[str, str]
+    ) -> xr.Dataset:
         # A user's own code may have changed in a way that its key does not show.
         plan = self.plan(afresh=bool(self._plan.sources))
-        require_room_for_results(sum(len(job.keys) for job in plan.jobs), plan.design.seeds)
+        cells = sum(len(job.keys) for job in plan.jobs)
+        require_room_for_results(max(cells, plan.keys["excess"].size), plan.design.seeds)
         layout = layout_of(plan).assign_attrs(name=self.name, source=self.source)
+        if shapes := [(label, keys[label], shape) for label, shape in self._shapes.items()]:
+            layout.attrs["shapes"] = json.dumps(shapes)
         for claim in self._claims:
             layout = layout.assign(claim.curves(plan.settings))
         if plan.design.precision is not None:
@@ -208,6 +248,11 @@ class Study(Declaration, Runnable[xr.Dataset]):
             }
         return run(plan.jobs, layout, plan.sources, store, computer)
 
+    def evidence(self, results: xr.Dataset) -> tuple[tuple[Claim, ...], Results]:
+        """The claims, and the results on which to judge them."""
+        view = Results(results)
+        return self._as_in(view)._claims, view
+
     def subject(self, results: xr.Dataset, command: str = "") -> Subject:
         part = self.part(results)
         source = part.results.data.attrs.get("source", self.source)
@@ -215,7 +260,9 @@ class Study(Declaration, Runnable[xr.Dataset]):
 
     def part(self, results: xr.Dataset, *, warn: bool = True) -> Part:
         """The study with its results, for a report or a figure."""
-        view, layout = Results(results), layout_of(self._plan)
+        view = Results(results)
+        study = self._as_in(view)
+        layout = layout_of(study._plan)
         found, curves = list(differences(view, layout)), utility_curves(self._plan, view.data)
         if not found and curves is None:
             found = ["they are of other laws or metrics"]
@@ -231,11 +278,28 @@ class Study(Declaration, Runnable[xr.Dataset]):
             self.name,
             self.title,
             self.description,
-            self._claims,
+            study._claims,
             self._names,
             curves,
             mismatch,
         )
+
+    @property
+    def _shapes(self) -> dict[str, Shape]:
+        return {label: it.shape for label, it in self._own_measures.items() if it.shape != Shape()}
+
+    def _shaped(self, shapes: dict[str, Shape]) -> Study:
+        """The study, with variables for all that its measures are now known to give."""
+        if shapes == self._shapes:
+            return self
+        other = copy.copy(self)
+        with warnings.catch_warnings(action="ignore"):  # The declaration has given them.
+            other._declare(Recorded(shapes))
+        return other
+
+    def _as_in(self, results: Results) -> Study:
+        found = recorded_shapes(results.data.attrs)
+        return self._shaped(updated(self._shapes, [(label, shape) for label, _, shape in found]))
 
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
@@ -246,8 +310,12 @@ class Study(Declaration, Runnable[xr.Dataset]):
         is_own = (isinstance(claim, OwnClaim) for claim in as_list("claims", self.claims))
         return FOR_USERS if all(is_own) else FOR_THE_PAPER
 
-    def _trials(self) -> Iterator[Replication]:
-        return Plan(read_design(self, {}, defaults=self._defaults)).trials()
+    def _tried(self, measures: Collection[UserMeasure]) -> set[tuple[str, Shape]]:
+        with suppress(SpecificationError), warnings.catch_warnings(action="ignore"):
+            if measures:
+                plan = Plan(read_design(self, {}, defaults=self._defaults))
+                return set().union(*map(plan.new_shapes, measures))
+        return set()
 
     def __repr__(self) -> str:
         rows = "".join(f"\n  {name + ':':<16}{text}" for name, text in self._overview().items())
@@ -278,3 +346,10 @@ class Study(Declaration, Runnable[xr.Dataset]):
         axes["means"] = ["adjusted by control variates"] if design.variance_reduction else []
         axes["claims"] = [claim.id for claim in self._claims]
         return {name: ", ".join(map(str, labels)) for name, labels in axes.items() if labels}
+
+
+def _rereadable(name: str, given: Any) -> Any:
+    """An argument whose iterators are lists, since a declaration is read more than once."""
+    if name == "vary" and isinstance(given, Mapping):
+        return {key: _rereadable(f"vary: {key!r}", values) for key, values in given.items()}
+    return as_axis(name, given) if isinstance(given, Iterator) else given

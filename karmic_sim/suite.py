@@ -19,7 +19,6 @@ from karmic_sim.claims.registry import judged
 from karmic_sim.engine.computing import Computer
 from karmic_sim.engine.options import Runnable, RunOptions
 from karmic_sim.reporting.subject import Subject
-from karmic_sim.results.view import Results
 from karmic_sim.store.folder import write_suite_index
 from karmic_sim.study import Study
 
@@ -74,7 +73,7 @@ class Suite(Runnable[dict[str, xr.Dataset]]):
 
     def judge(self, results: dict[str, xr.Dataset]) -> pd.DataFrame:
         """A verdict for each study, claim and cell. Nothing is simulated."""
-        studies = [(study._claims, Results(own)) for study, own in self._with(results)]
+        studies = [study.evidence(own) for study, own in self._with(results)]
         return judged(studies, [study.name for study in self.studies])[1]
 
     def report(self, results: dict[str, xr.Dataset], path: str | Path) -> Path:

@@ -1,11 +1,15 @@
 """Checks of declared numbers, each returning the plain Python value."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
 from karmic_sim.base.errors import SpecificationError
+
+MAX_CELLS = 1_000_000
+"""Of a study. The limit keeps its plan within memory."""
 
 
 def whole_number(name: str, value: object, *, least: int, most: int | None = None) -> int:
@@ -38,6 +42,13 @@ def number_between(name: str, value: object, low: float, high: float = math.inf)
     return float(value)
 
 
+def rounded(value: Any) -> Any:
+    """A number as plain Python, with 0.1 + 0.2 made 0.3; anything else unchanged."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return value
+    return int(value) if isinstance(value, Integral) else float(f"{float(value):.12g}")
+
+
 def one_line(name: str, value: object) -> str:
     """Printable text that is not blank."""
     if not isinstance(value, str) or not value.strip() or not value.isprintable():
@@ -56,3 +67,12 @@ def as_list(field: str, given: Any) -> list[Any]:
     if isinstance(given, set | frozenset):
         raise SpecificationError(f"{field}: give a list, since a set has no order.")
     return [given] if lone or getattr(given, "ndim", 1) == 0 else list(given)
+
+
+def as_axis(field: str, given: Any) -> list[Any]:
+    """`as_list` for a dimension of a grid. One that is too long, or endless, is not expanded."""
+    is_lazy = isinstance(given, range | Iterator)
+    values = as_list(field, islice(given, MAX_CELLS + 1) if is_lazy else given)
+    if len(values) > MAX_CELLS:
+        raise SpecificationError(f"{field} has over {MAX_CELLS:,} values: the grid is too large.")
+    return values

@@ -13,6 +13,7 @@ from karmic_sim.engine.messages import Job
 from karmic_sim.engine.schedule import Batch
 from karmic_sim.results.records import Records, Status
 from karmic_sim.results.rounds import Rounds
+from karmic_sim.results.shapes import NewShapes
 from karmic_sim.store.folder import StoreWriter
 from karmic_sim.store.provenance import this_run
 from karmic_sim.store.shards import Shard
@@ -46,6 +47,8 @@ class Ledger:
         self._tried = 0
         self._first_error = ""
         self._unsaved: list[Shard] = []
+        self._begun: set[int] = set()
+        self._new_shapes: set[Any] = set()
         self.done = int(np.count_nonzero(status != Status.NOT_RUN))
         self.failed = int(np.count_nonzero(status > Status.NOT_RUN))
 
@@ -74,6 +77,10 @@ class Ledger:
         self._run, self._circumstances = this_run(), circumstances
 
     def record(self, batch: Batch, new: Records) -> None:
+        self._begun.add(batch.job)
+        if new.new_shapes:
+            self._new_shapes |= new.new_shapes
+            return
         provenance = json.dumps(self._run | self._circumstances())
         if provenance not in self.runs[-1:]:
             self.runs.append(provenance)
@@ -105,6 +112,11 @@ class Ledger:
                 where = self.jobs[batch.job].describe(batch.cells[cell])
                 cause = new.traceback or list(new.messages)[new.message[cell, at]]
                 self._first_error = f"{where}, seed {batch.seeds[at]}:\n\n{cause.rstrip()}"
+
+    def stop_for_new_shapes(self, jobs: int) -> None:
+        """Raise if numbers lack cells, once all the jobs have begun, as each may show others."""
+        if self._new_shapes and len(self._begun) == jobs:
+            raise NewShapes(self._new_shapes)
 
     def stop_if_hopeless(self, *, finished: bool) -> None:
         """Raise if every cell has met an error and none has given a value."""

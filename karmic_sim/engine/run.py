@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from karmic_sim.base.files import discard
 from karmic_sim.engine.computing import Computer, compute
 from karmic_sim.engine.ledger import Ledger
 from karmic_sim.engine.messages import Job
@@ -17,6 +18,7 @@ from karmic_sim.engine.schedule import Schedule
 from karmic_sim.identity.editions import Source
 from karmic_sim.results.layout import assemble, cell_keys
 from karmic_sim.results.rounds import Rounds
+from karmic_sim.results.shapes import NewShapes
 from karmic_sim.store.folder import open_for_run
 from karmic_sim.store.provenance import with_provenance
 
@@ -43,11 +45,14 @@ def run(
         rounds = Rounds(layout) if "precision" in layout.attrs else None
         keys, seeds = cell_keys(layout), layout.sizes["seed"]
         ledger = Ledger(jobs, keys, seeds, writer, computer.options.retry, rounds)
-        if writer:
-            writer.declare(layout)
+        declaration = writer.declare(layout) if writer else []
         schedule = Schedule(jobs, [ledger.missing(job) for job in range(len(jobs))])
-        if schedule.left:
-            _fill(ledger, schedule, computer, str(layout.attrs.get("name", "study")))
+        try:
+            if schedule.left:
+                _fill(ledger, schedule, computer, str(layout.attrs.get("name", "study")))
+        except NewShapes:
+            discard(declaration)  # A fuller one follows.
+            raise
     return with_provenance(assemble(layout, ledger.records, rounds), ledger.runs)
 
 
@@ -65,6 +70,7 @@ def _fill(ledger: Ledger, schedule: Schedule, computer: Computer, name: str) -> 
             for job in schedule.finished_jobs():
                 schedule.add(job, ledger.missing(job))
                 schedule.foresee(job, ledger.to_come(job))
+            ledger.stop_for_new_shapes(len(schedule.needed))
             ledger.stop_if_hopeless(finished=not schedule.left)
             outlook = schedule.outlook(executor.threads)
             bar.update(ledger.done, ledger.failed, outlook, executor.threads)

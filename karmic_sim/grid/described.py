@@ -6,11 +6,11 @@ from typing import Any
 
 from karmic_sim.base.items import Item, default_label
 from karmic_sim.base.text import Words, literal, spaced
+from karmic_sim.base.validation import rounded
 from karmic_sim.base.words import words_of
 from karmic_sim.classifiers.methods import MethodBase
 from karmic_sim.grid.design import Design
 from karmic_sim.grid.sized import Sized
-from karmic_sim.grid.vary import rounded
 
 
 def described(design: Design) -> dict[str, dict[str, Any]]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -11,7 +13,14 @@ from karmic_sim.base.by_n import ByN
 from karmic_sim.base.errors import SpecificationError, blamed
 from karmic_sim.base.items import Item, Items, default_label
 from karmic_sim.base.names import unused_label
-from karmic_sim.base.validation import as_list, number_between, whole_number
+from karmic_sim.base.validation import (
+    MAX_CELLS,
+    as_axis,
+    as_list,
+    number_between,
+    rounded,
+    whole_number,
+)
 from karmic_sim.classifiers.methods import MethodBase, MethodLike, Own, as_method
 from karmic_sim.classifiers.rules import RuleBase, RuleLike, threshold_rule
 from karmic_sim.classifiers.two_step import TwoStep
@@ -23,9 +32,10 @@ from karmic_sim.estimators.user_estimator import EstimatorLike, as_estimator
 from karmic_sim.grid.labels import ItemT, labelled
 from karmic_sim.grid.recorded import check_measures
 from karmic_sim.grid.sized import Sized, or_by_n
-from karmic_sim.grid.vary import Varied, read_vary, rounded
+from karmic_sim.grid.vary import Varied, read_vary
 from karmic_sim.measures.base import MeasureBase
 from karmic_sim.measures.built_in import PAPER_MEASURES
+from karmic_sim.measures.controls import CONTROLS
 from karmic_sim.measures.user_measure import Measure, measure
 from karmic_sim.metrics.base import Metric
 from karmic_sim.metrics.builtin import NoMetric
@@ -102,7 +112,7 @@ class Design:
     variance_reduction: bool
     precision: float | None
 
-    @property
+    @cached_property
     def axes(self) -> dict[str, list[Any]]:
         """The dimensions of the curves. Curves on one dimension may each have their own points."""
         points: dict[str, set[float]] = {}
@@ -160,6 +170,10 @@ def read_design(
     needed_measures: Iterable[Any] = (),
 ) -> Design:
     """The design for a Study's arguments, with the rules and measures that its claims need."""
+    listed = [("n", declared.n), ("alpha", declared.alpha)]
+    if isinstance(declared.vary, Mapping):
+        listed += [(f"vary: {name!r}", values) for name, values in declared.vary.items()]
+    _require_few_cells(math.prod(len(as_axis(*axis)) for axis in listed))
     sizes = _axis("n", declared.n, lambda size: whole_number("n", size, least=1, most=MAX_N))
     distributions = _required(
         "distributions", declared.distributions, or_by_n(as_distribution, sizes)
@@ -178,11 +192,21 @@ def read_design(
     _include(measures, needed_measures, measure)
     check_measures(measures)
 
-    owners: dict[str, Collection[Item]] = {
-        "distribution": [item.at_size(sizes[0]) for item in distributions.values()],
-        "estimator": [item.at_size(sizes[0]) for item in estimators.values()],
-        "method": [_made(label, methods[label], sizes[0], metrics) for label in methods],
-        "threshold_rule": [item.at_size(sizes[0]) for item in rules.values()],
+    def made(items: Mapping[str, Any]) -> list[list[Item]]:
+        """Each item, at every size at which it may differ."""
+        return [
+            [
+                _made(label, item, n, metrics) if items is methods else item.at_size(n)
+                for n in (sizes if isinstance(item, Sized) else sizes[:1])
+            ]
+            for label, item in items.items()
+        ]
+
+    owners = {
+        "distribution": made(distributions),
+        "estimator": made(estimators),
+        "method": made(methods),
+        "threshold_rule": made(rules),
     }
     points = whole_number("integration_points", declared.integration_points, least=256, most=2**24)
     if points & (points - 1):
@@ -193,7 +217,8 @@ def read_design(
         )
     if not (declared.exclude is None or callable(declared.exclude)):
         raise SpecificationError(
-            f"exclude must be a function, such as lambda estimator, n: ..., not {declared.exclude!r}."
+            "exclude must be a function, such as lambda estimator, n: ..., "
+            f"not {declared.exclude!r}."
         )
     precision = declared.precision
     taken = {*RESERVED, *measures, *(axis for it in measures.values() for axis in it.variable.axes)}
@@ -223,7 +248,19 @@ def read_design(
                 f"n={n} is too small to split: split={split:g} leaves {first} row(s) to fit and "
                 f"{n - first} to tune, and each part needs at least 2."
             )
+    places = math.prod(map(len, design.coordinates.values()))
+    of_a_fit = sum(math.prod(map(len, it.variable.axes.values())) for it in measures.values())
+    of_a_fit += len(CONTROLS) if design.variance_reduction else 0
+    _require_few_cells(places + places * of_a_fit // len(rules))
     return design
+
+
+def _require_few_cells(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise SpecificationError(
+            f"the grid is too large: it has {cells:,} cells or more, and the limit, which keeps "
+            f"its plan within memory, is {MAX_CELLS:,}. Split the study."
+        )
 
 
 def check_metric_readers(design: Design) -> None:
@@ -285,8 +322,6 @@ def _required(field: str, given: Any, read: Callable[[Any], ItemT]) -> dict[str,
 
 
 def _axis(field: str, given: Any, read: Callable[[Any], Any]) -> tuple[Any, ...]:
-    if isinstance(given, range) and len(given) > 10**6:
-        raise SpecificationError(f"{field} has {len(given):,} values: the grid is too large.")
     values = sorted(read(value) for value in as_list(field, given))
     if not values:
         raise SpecificationError(f"{field} is empty: give at least one value.")

@@ -13,6 +13,7 @@ import numpy as np
 from karmic_sim.base.errors import OneClassError, SeparationWarning
 from karmic_sim.estimators.glm.separation import keeping_separated
 from karmic_sim.results.records import MESSAGE_LENGTH, Records, Status
+from karmic_sim.results.shapes import NewShapes
 
 MOST_WARNINGS = 5
 """Of one result. The others are counted."""
@@ -32,6 +33,9 @@ class Log:
         """The step's result, or None if it raised."""
         try:
             result = step(*arguments)
+        except NewShapes as new:
+            self.records.new_shapes |= new.found
+            self._record(rows, Status.EXCEPTION, f"{about}it gives other numbers than before")
         except OneClassError as error:
             self._record(rows, Status.ONE_CLASS, f"{about}{error}")
         except (Exception, SystemExit) as error:
@@ -46,7 +50,7 @@ class Log:
         return None
 
     def _add_warnings(self, rows: Any, texts: list[str], separated: bool) -> None:
-        """To those of the replication's earlier steps."""
+        """Add warnings to those of the replication's earlier steps."""
         for row in np.arange(len(self.records.status))[rows].reshape(-1).tolist():
             earlier = self._warned.get((row, self.column), ())
             every = self._warned[row, self.column] = tuple(dict.fromkeys([*earlier, *texts]))

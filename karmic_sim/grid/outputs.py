@@ -1,4 +1,4 @@
-"""What the cells of a study hold. One cell has up to four numbers, each a variable of the results."""
+"""What the cells of a study hold. One cell has up to four numbers, each a variable."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,17 +1,25 @@
 """A cell's parameters, and the one way to call a user's function that names some of them."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from karmic_sim.base.errors import SpecificationError, unknown
 from karmic_sim.base.items import Item, as_text
 
 
-def short_names(parameter: str) -> list[str]:
-    """The names that reach a parameter: `law__prior` is `prior` too."""
-    parts = parameter.split("__")
-    return ["__".join(parts[at:]) for at in range(len(parts))]
+def spellings(parameters: Collection[str]) -> dict[str, list[str]]:
+    """By each name that `vary`, `exclude` or a claim may use, the parameters that it could mean.
+
+    Wrappers are seen through, so `law__prior` is `prior` and `law_prior` too. An item's own
+    parameter hides that of one of its parts.
+    """
+    found: dict[str, list[str]] = {}
+    for parameter in parameters:
+        parts = parameter.split("__")
+        for name in {joint.join(parts[at:]) for at in range(len(parts)) for joint in ("__", "_")}:
+            found.setdefault(name, []).append(parameter)
+    return found | {parameter: [parameter] for parameter in parameters}
 
 
 class Parameters(dict[str, Any]):
@@ -24,15 +32,10 @@ class Parameters(dict[str, Any]):
         meanings: dict[str, dict[str, Any]] = {}
         for owner, item in items.items():
             parameters = item.parameters()
-            for parameter, value in parameters.items():
-                full = f"{owner}_{parameter}"
-                # As in `vary`, an item's own parameter hides that of one of its parts.
-                names = (
-                    it for it in short_names(parameter) if it == parameter or it not in parameters
-                )
-                for name in names:
-                    for spelling in (name, f"{owner}_{name}", name.replace("__", "_")):
-                        meanings.setdefault(spelling, {})[full] = value
+            for name, meant in spellings(parameters).items():
+                values = {f"{owner}_{parameter}": parameters[parameter] for parameter in meant}
+                for spelling in (name, f"{owner}_{name}"):
+                    meanings.setdefault(spelling, {}).update(values)
         stated = {dim.replace(".", "_"): value for dim, value in labels.items()}
         self._ambiguous = {
             name: list(values)

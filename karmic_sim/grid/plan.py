@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, fields
@@ -16,6 +17,7 @@ from karmic_sim.base.files import checksum
 from karmic_sim.base.items import Item, as_text, default_label
 from karmic_sim.base.streams import globals_kept
 from karmic_sim.base.validation import whole_number
+from karmic_sim.estimators.glm.separation import keeping_separated
 from karmic_sim.grid.contenders import Contender, Position, Steps, contenders
 from karmic_sim.grid.design import Design
 from karmic_sim.grid.job import Cell, SampleJob
@@ -25,23 +27,22 @@ from karmic_sim.grid.settings import Setting, find_settings
 from karmic_sim.identity.editions import Source
 from karmic_sim.identity.fingerprint import Identity, fingerprint, identify
 from karmic_sim.measures.base import MeasureBase
-from karmic_sim.measures.controls import CONTROLS, has_independent_rows
+from karmic_sim.measures.controls import has_independent_rows
 from karmic_sim.measures.replication import Replication
+from karmic_sim.measures.user_measure import UserMeasure
+from karmic_sim.results.shapes import NewShapes, Shape
 from karmic_sim.results.variables import REFERENCES, EstimatorFacts, LawFacts
 
 REVISION = 1
 """Raised when the streams, the split or the integration change the numbers of every cell."""
 
-MAX_CELLS = 1_000_000
-
 
 class Plan:
-    """Making one checks all that can be checked without simulating."""
+    """A design's jobs and facts. Making a plan checks all that needs no simulation."""
 
     def __init__(self, design: Design) -> None:
         self.design, self.coordinates = design, design.coordinates
         self.fingerprint = fingerprint(design)
-        _require_few_cells(design)
         self.identities = {
             dim: {label: identify(item) for label, item in items.items()}
             for dim, items in design.items.items()
@@ -59,6 +60,7 @@ class Plan:
         of_a_model = tuple(
             d for d in of_a_fit if d not in ("n", "split") or d in self.settings.dims
         )
+        self._sizes = {dim: len(axis) for dim, axis in (self.coordinates | design.axes).items()}
         self.facts = {f.name: self._full(self.settings.dims, math.nan) for f in fields(LawFacts)}
         self.facts |= {f.name: self._full(of_a_model, math.nan) for f in fields(EstimatorFacts)}
         self.facts |= {name: self._full(of_a_fit, math.nan) for name in ("n_train", "fit_id")}
@@ -147,21 +149,32 @@ class Plan:
         at["threshold_rule"] = rules.index(rule)
         return self._replication(at, whole_number("seed", seed, least=0))
 
-    def trials(self) -> Iterator[Replication]:
-        """For each distribution and estimator, the first replication at its smallest size."""
+    def new_shapes(self, item: UserMeasure) -> set[tuple[str, Shape]]:
+        """A measure's first new numbers at seed 0, in the smallest samples in which it works."""
         points = (dict(zip(self.coordinates, point, strict=True)) for point in self._points)
-        firsts: dict[tuple[int, int], Position] = {}
-        for at in sorted(points, key=lambda at: at["n"]):
-            firsts.setdefault((at["distribution"], at["estimator"]), at)
-        return (self._replication(at, 0) for at in firsts.values())
+        last = math.inf
+        with warnings.catch_warnings(action="ignore"), globals_kept(), keeping_separated():
+            for at in sorted(points, key=lambda at: at["n"]):
+                if at["n"] > last:
+                    break
+                try:
+                    given = item.of(self._replication(at, 0))
+                except NewShapes as new:
+                    return new.found
+                except Exception:
+                    continue  # It fails in the run too, where that is recorded.
+                if given.numbers:
+                    last = at["n"]
+                elif given.alone is not None and not math.isnan(given.alone):
+                    break
+        return set()
 
     def _replication(self, at: Position, seed: int) -> Replication:
         job, cell = self._places[self.keys["excess"].isel(at).values.item()]
         return job.replay(cell, seed, self._labels(at))
 
     def _full(self, dims: tuple[str, ...], fill: float | None) -> xr.Variable:
-        axes = self.coordinates | self.design.axes
-        return xr.Variable(dims, np.full([len(axes[dim]) for dim in dims], fill))
+        return xr.Variable(dims, np.full([self._sizes[dim] for dim in dims], fill))
 
     @staticmethod
     def _put(variables: dict[str, xr.Variable], at: Position, values: dict[str, Any]) -> None:
@@ -268,26 +281,14 @@ class Plan:
         ]
 
 
-def _require_few_cells(design: Design) -> None:
-    points = math.prod(len(labels) for labels in design.coordinates.values())
-    curves = (item.variable.axes.values() for item in design.measures.values())
-    of_a_fit = sum(math.prod(map(len, axes)) for axes in curves)
-    of_a_fit += len(CONTROLS) if design.variance_reduction else 0
-    cells = points + points * of_a_fit // len(design.threshold_rules)
-    if cells > MAX_CELLS:
-        raise SpecificationError(
-            f"the grid is too large: it has {cells:,} cells, and the limit, which keeps its plan "
-            f"within memory, is {MAX_CELLS:,}. Split the study."
-        )
-
-
 def _position(dim: str, axis: list[Any], labels: dict[str, Any]) -> int:
     texts = [as_text(label) for label in axis]
     if dim not in labels:
         if len(axis) > 1:
             raise SpecificationError(f"say which {dim}: {', '.join(texts)}.")
         return 0
-    text = as_text(labels[dim])
+    # Where 1 and 1.0 are both varied, their labels are those texts.
+    text = str(labels[dim]) if str(labels[dim]) in axis else as_text(labels[dim])
     if not isinstance(axis[0], str):
         with suppress(ValueError):
             text = as_text(float(text))

@@ -1,24 +1,20 @@
 """What a study records of each replication: its measures, and the outcomes among them."""
 
 import re
-import warnings
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from karmic_sim.base.errors import SpecificationError, unknown
 from karmic_sim.base.items import default_label
 from karmic_sim.base.names import unused_label
-from karmic_sim.base.streams import globals_kept
 from karmic_sim.base.validation import as_list, number_between
-from karmic_sim.estimators.glm.separation import keeping_separated
 from karmic_sim.grid.labels import labelled
 from karmic_sim.measures.base import MeasureBase
 from karmic_sim.measures.built_in import MEASURES, PAPER_MEASURES, NamedMeasure
-from karmic_sim.measures.replication import Replication
-from karmic_sim.measures.user_measure import MeasurePart, UserMeasure, measure
+from karmic_sim.measures.user_measure import UserMeasure, measure
 from karmic_sim.results.outcome import Outcome, as_outcome
+from karmic_sim.results.shapes import Shape
 from karmic_sim.results.variables import FACTS, RESERVED, RULE_VARIABLES
 
 _WITHOUT_CERTAIN_PREDICTIONS = ("calibration_slope", "calibration_intercept")
@@ -27,13 +23,17 @@ _WITHOUT_CERTAIN_PREDICTIONS = ("calibration_slope", "calibration_intercept")
 class Recorded:
     """A study's `measures`, one for each variable, which grow by what its outcomes and claims read.
 
-    `trials` gives some replications, which show the names of a measure's several numbers.
+    `shapes` has, by label, what users' measures are known to give. Any other counts as one number.
     """
 
-    def __init__(self, measures: Any, trials: Callable[[], Iterable[Replication]]) -> None:
+    def __init__(self, shapes: Mapping[str, Shape]) -> None:
         self.measures: dict[str, MeasureBase] = {}
+        self.own: dict[str, UserMeasure] = {}
+        """Users' measures, by label."""
         self._declared: dict[str, tuple[MeasureBase, list[str]]] = {}
-        self._trials = trials
+        self._shapes = shapes
+
+    def add(self, measures: Any) -> None:
         for label, item in labelled("measures", measures, measure).items():
             self._add(label, item)
 
@@ -52,7 +52,7 @@ class Recorded:
         is_new = isinstance(outcome.variable, str) and outcome.variable not in self.measures
         names = self._variables(outcome.variable, record=True)
         for name in outcome.others:
-            if name not in (*FACTS, *RULE_VARIABLES, *self.measures):
+            if name not in self.measures and name not in FACTS | RULE_VARIABLES:
                 self._built_in("variable", name, FACTS)
         for name in names:
             self._set_points(name, outcome.at, is_new)
@@ -71,7 +71,7 @@ class Recorded:
         if isinstance(given, str):
             if given in self._declared:
                 return self._declared[given][1]
-            if record and given not in (*RULE_VARIABLES, *self.measures):
+            if record and given not in self.measures and given not in RULE_VARIABLES:
                 self._built_in("outcome", given)
             return [given]
         for item, names in self._declared.values():
@@ -91,8 +91,14 @@ class Recorded:
 
     def _add(self, label: str, item: MeasureBase) -> list[str]:
         parts = {label: item}
-        if isinstance(item, UserMeasure) and (names := _names(item, self._trials)):
-            parts = {f"{label}_{name}": MeasurePart(item, name) for name in names}
+        if isinstance(item, UserMeasure):
+            self.own[label] = UserMeasure(item.declared, label, self._shapes.get(label))
+            parts = self.own[label].by_variable()
+        if parts.keys() & RESERVED or not re.fullmatch(r"\w[^/]*(?<! )", label) or "__" in label:
+            raise SpecificationError(
+                f"measures: {label!r} cannot name a variable of the results. It must not be taken, "
+                "must start with a letter or digit, and must not hold '/' or '__'."
+            )
         if repeated := parts.keys() & self.measures.keys():
             raise SpecificationError(f"measures: two of them give the variable {min(repeated)!r}.")
         self.measures |= parts
@@ -105,6 +111,9 @@ class Recorded:
         if not isinstance(item, NamedMeasure) or not item.variable.axes:
             if at is not None and not (item and item.variable.axes):
                 raise SpecificationError(f"at is for a curve, and {name!r} is one number.")
+            for axis, points in item.variable.axes.items() if item else ():
+                for point in set(at or ()) - set(points):
+                    raise unknown(f"{axis} of {name}:", point, map(str, points))
             return
         [(axis, points)], [usual] = (
             item.variable.axes.items(),
@@ -116,19 +125,16 @@ class Recorded:
 
 
 def check_measures(measures: Mapping[str, MeasureBase]) -> None:
-    """Refuse a label that cannot name a variable, or a target that is no variable."""
+    """Refuse a name that is taken, or a target that is no variable."""
     for label, item in measures.items():
-        if isinstance(target := item.variable.target, str) and target not in (
-            *FACTS,
-            *RULE_VARIABLES,
-            *measures,
-            *item.variable.axes,
-        ):
+        target, axes = item.variable.target, item.variable.axes
+        is_known = any(target in names for names in (FACTS, RULE_VARIABLES, measures, axes))
+        if isinstance(target, str) and not is_known:
             raise unknown(f"target of {label}:", target, [*FACTS, *measures])
-        if label in RESERVED or not re.fullmatch(r"\w[^/]*(?<! )", label) or "__" in label:
+        for axis in (it for it in axes if it in RESERVED or it in measures):
             raise SpecificationError(
-                f"measures: {label!r} cannot name a variable of the results. It must not be taken, "
-                "must start with a letter or digit, and must not hold '/' or '__'."
+                f"measures: the index of {label!r} is named {axis!r}, which the results already "
+                "have. Give it another name."
             )
         is_taken = label != default_label(item) and label in PAPER_MEASURES
         owner = measures.get(label.removesuffix("_error")) if label.endswith("_error") else None
@@ -136,19 +142,3 @@ def check_measures(measures: Mapping[str, MeasureBase]) -> None:
             raise SpecificationError(
                 f"measures: the label {label!r} belongs to a built-in measure."
             )
-
-
-def _names(item: UserMeasure, trials: Callable[[], Iterable[Replication]]) -> list[str]:
-    """The names of a measure's several numbers; none if it gives one."""
-    if item.names or not item.may_give_several:
-        return list(item.names)
-    names: dict[str, Any] = {}
-    with warnings.catch_warnings(), globals_kept(), keeping_separated():
-        warnings.simplefilter("ignore")
-        for replication in trials():
-            # A replication that fails here fails in the run too, where it is recorded.
-            with suppress(Exception):
-                if not isinstance(numbers := item.of(replication), dict):
-                    break
-                names |= numbers
-    return list(names)

@@ -1,9 +1,12 @@
 """The law and the Bayes rule at each point of a grid's distribution, alpha and metric axes."""
 
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -21,7 +24,12 @@ from karmic_sim.metrics.base import Metric
 from karmic_sim.results.variables import LawFacts
 from karmic_sim.simulation.fitted import Target
 
+T = TypeVar("T")
+
 _TRIAL_ROWS = 2_000
+_made: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+"""The varied laws and the settings that some study holds, or that are among the latest."""
+_latest: deque[Any] = deque(maxlen=32)
 
 
 @dataclass(frozen=True)
@@ -78,7 +86,8 @@ def find_settings(design: Design) -> Settings:
                         _require_one_eta(law.scoring_law, design.n)
                     if (of_law, of_metric) not in known:
                         law = laws.setdefault(of_law, law)
-                        known[of_law, of_metric] = _setting(law, metric, of_law, of_metric)
+                        make = partial(_setting, law, metric, of_law, of_metric)
+                        known[of_law, of_metric] = _once(make, metric.name, of_law, of_metric)
                     for size in sizes:
                         found[(row, column, depth, *at.values(), *size)] = known[of_law, of_metric]
     return Settings(dims, tuple(len(design.coordinates[dim]) for dim in dims), found)
@@ -94,8 +103,22 @@ def _variants(
     else:
         made = [(item, rows if design.changes_with_n else [()])]
     for law, sizes in made:
-        for at, variant in variants(law, "distribution", design.vary):
+        for at, variant in variants(law, "distribution", design.vary, partial(_varied, law)):
             yield at, variant, sizes
+
+
+def _varied(law: FamilyBase, changes: dict[str, Any]) -> FamilyBase:
+    return _once(partial(law.with_parameters, changes), "varied", identify(law, changes))
+
+
+def _once(make: Callable[[], T], name: str, *parts: Identity) -> T:
+    """Integrate once in a process; but a user's code each time, as it may have changed unseen."""
+    if any(part.is_user_written for part in parts):
+        return make()
+    if (found := _made.get((name, parts))) is None:
+        found = _made[name, parts] = make()
+        _latest.append(found)
+    return found
 
 
 def _require_one_eta(law: LawBase, sizes: tuple[int, ...]) -> None:

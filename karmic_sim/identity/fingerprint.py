@@ -50,6 +50,8 @@ class Identity(NamedTuple):
     """32 hexadecimal digits. A dict's order counts, and 1 is not 1.0, as in `max_features`."""
     is_own_code: bool
     """Whether it runs code from outside this package, which may read what the key cannot see."""
+    is_user_written: bool
+    """Whether some of that code is no library's, so that it may change within one process."""
 
 
 def identify(*objects: object) -> Identity:
@@ -58,7 +60,7 @@ def identify(*objects: object) -> Identity:
         walk.add(objects)
     except RecursionError:
         raise walk.refusal("an object nested hundreds of levels deep") from None
-    return Identity(walk.digest.hexdigest()[:32], walk.met_own_code)
+    return Identity(walk.digest.hexdigest()[:32], walk.met_own_code, walk.met_written_code)
 
 
 def fingerprint(*objects: object) -> str:
@@ -73,7 +75,7 @@ class _Walk:
         self.trail: list[str] = list(outer.trail) if outer else []
         self.visits: int = outer.visits if outer else 0
         self.back_references = 0
-        self.met_own_code = False
+        self.met_own_code = self.met_written_code = False
 
     def refusal(self, what: str) -> SpecificationError:
         where = f" (reached through {' → '.join(self.trail[-6:])})" if self.trail else ""
@@ -180,6 +182,7 @@ class _Walk:
         if is_single_dispatch(function):
             self.add(vars(function)["registry"])
             return
+        self.met_written_code = True
         self.say("code", meaning(code))
         self.trail.append(f"{function.__name__}()")
         self.add(function.__defaults__)
@@ -206,6 +209,7 @@ class _Walk:
         ):
             self.say("class", public_name(kind))
         else:
+            self.met_written_code = True
             self.say("class", kind.__name__)
             self.add(kind.__bases__)
             self.named(_members(kind))

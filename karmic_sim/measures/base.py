@@ -1,7 +1,7 @@
 """What a replication asks of a measure."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from karmic_sim.base.items import Item, default_label
@@ -60,6 +60,10 @@ class CurvePoint(MeasureBase):
     @property
     def variable(self) -> Variable:
         return self.curve.variable
+
+    def in_cell(self, labels: dict[str, Any]) -> MeasureBase:
+        curve = self.curve.in_cell(labels)
+        return self if curve is self.curve else replace(self, curve=curve)
 
     def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[Any, ...]:
         whole = fitted.once(self.curve.compute, target, rule)

@@ -1,30 +1,29 @@
-"""A user's measure, which gives one number or several named ones."""
+"""A user's measure, which gives one number, several named ones or a curve."""
 
 import copy
-import dis
 import inspect
 import math
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from karmic_sim.base.errors import DataError, SpecificationError, unknown
 from karmic_sim.base.items import Adapter, default_label, is_built_in
 from karmic_sim.base.streams import Purpose
-from karmic_sim.base.validation import as_list
+from karmic_sim.base.validation import as_list, rounded
 from karmic_sim.classifiers.rules import RuleBase
+from karmic_sim.identity.fingerprint import fingerprint
 from karmic_sim.identity.user_code import reads
 from karmic_sim.measures.base import MeasureBase
 from karmic_sim.measures.built_in import MEASURES, NamedMeasure
 from karmic_sim.measures.replication import Replication
+from karmic_sim.results.shapes import NewShapes, Shape
 from karmic_sim.results.variables import Variable
 from karmic_sim.simulation.fitted import Fitted, Target
 
 _OF_A_RULE = ("threshold", "excess", "utility", "confusion")
 _OF_A_METRIC = ("metric", "excess", "utility", "bayes_threshold", "bayes_utility")
 _OF_THE_LAW = ("excess", "utility", "confusion", "expect", "bayes_utility")
-_MAPPING_NAMES = ("dict", "to_dict", "_asdict", "Series", "params")
-_MAPPING_OPERATIONS = ("BUILD_MAP", "BUILD_CONST_KEY_MAP")
 
 
 class Measure(Protocol):
@@ -35,9 +34,10 @@ class Measure(Protocol):
     reads them, give it the attribute `reads_threshold = True`.
 
     It may return a dict, a Series or a named tuple, whose numbers become the variables
-    `<label>_<name>`. The study tries it once to find the names, unless it has the attribute
-    `names`. It may have `better = "lower"` or `"higher"`, or a `target`; a `long_name`; and
-    `positive = True` to be compared by ratios and drawn on a log axis.
+    `<label>_<name>`. The attribute `names` keeps only those that it lists. A Series with a named
+    numeric index is a curve: one variable, with that dimension. A measure may have
+    `better = "lower"` or `"higher"`, or a `target`; a `long_name`; and `positive = True` to be
+    compared by ratios and drawn on a log axis.
 
     Examples
     --------
@@ -54,13 +54,37 @@ class Measure(Protocol):
     """
 
     def __call__(self, replication: Replication, /) -> Any:
-        """The number, or the named numbers; NaN where one does not apply."""
+        """The number, the named numbers or the curve; NaN where one does not apply."""
+
+
+class _Given(NamedTuple):
+    """What one call of a measure returned."""
+
+    shape: Shape
+    numbers: dict[Any, float]
+    """By name, or by point of the curve."""
+    alone: float | None = None
+    """The number, if it can pass for a plain one."""
 
 
 class UserMeasure(Adapter, MeasureBase):
-    """A user's measure, which is copied and seeded for each result."""
+    """A user's measure, which is copied and seeded for each result.
 
-    labels: dict[str, Any] | None = None
+    A study plans cells for its `shape`. If it gives more, the run stops and is planned again.
+    """
+
+    def __init__(self, declared: Any, label: str = "", shape: Shape | None = None) -> None:
+        super().__init__(declared)
+        self._stated = tuple(map(str, as_list("names", getattr(declared, "names", ()))))
+        self.label, self.shape = label, Shape(self._stated) if self._stated else shape or Shape()
+        self._cell: dict[str, Any] | None = None
+        self._in_cells: dict[str, UserMeasure] = {}
+
+    def by_variable(self) -> dict[str, MeasureBase]:
+        if self.shape.axis:
+            return {self.label: UserCurve(self, self.shape.axis, self.shape.points)}
+        parts = {f"{self.label}_{name}": MeasurePart(self, name) for name in self.shape.names}
+        return {**parts} or {self.label: self}
 
     @property
     def variable(self) -> Variable:
@@ -98,76 +122,72 @@ class UserMeasure(Adapter, MeasureBase):
     def in_cell(self, labels: dict[str, Any]) -> "UserMeasure":
         if not self._reads("reads_cell", ("cell",)):
             return self
+        # One copy a cell, so that its several numbers come from one call.
         own = copy.copy(self)
-        own.labels = labels
-        return own
+        own._cell, own._in_cells = labels, {}
+        return self._in_cells.setdefault(fingerprint(labels), own)
 
     def _reads(self, attribute: str, names: tuple[str, ...]) -> bool:
-        """What that attribute states, or else whether its own code has one of these names."""
+        """What the attribute states, or else whether the measure's code has one of these names."""
         if hasattr(self.declared, attribute):
             return bool(getattr(self.declared, attribute))
-        return self._code is not None and not reads(self._code).names.isdisjoint(names)
+        inner = inspect.unwrap(getattr(self.declared, "func", self.declared))
+        function = inner if hasattr(inner, "__code__") else type(inner).__call__
+        code = getattr(function, "__code__", None)
+        return code is not None and not reads(code).names.isdisjoint(names)
 
-    @property
-    def names(self) -> list[str]:
-        """Those of its several numbers, if it states them."""
-        return [str(name) for name in as_list("names", getattr(self.declared, "names", ()))]
+    def of(self, replication: Replication) -> _Given:
+        """Call it. This raises `NewShapes` if some of its numbers have no cell."""
+        given = _read(self.private_copy()(replication), may_be_curve=not self._stated)
+        is_plain = given.alone is not None and self.shape == Shape()
+        if given.numbers and not (is_plain or self._stated or self.shape.covers(given.shape)):
+            raise NewShapes([(self.label, given.shape)])
+        return given
 
-    @property
-    def may_give_several(self) -> bool:
-        """Whether its own code makes a dict, a Series or a named tuple."""
-        if self._code is None:
-            return False
-        names, namespace = reads(self._code).names, getattr(self._function, "__globals__", {})
-        return (
-            any(step.opname in _MAPPING_OPERATIONS for step in dis.get_instructions(self._code))
-            or not names.isdisjoint(_MAPPING_NAMES)
-            or any(hasattr(namespace.get(name), "_asdict") for name in self._code.co_names)
-        )
-
-    def of(self, replication: Replication) -> float | dict[str, float]:
-        found = self.private_copy()(replication)
-        found = found._asdict() if hasattr(found, "_asdict") else found
-        if hasattr(found, "items") and (isinstance(found, dict) or len(found) > 1 or self.names):
-            return {str(name): float(value) for name, value in found.items()}
-        return float(found)
-
-    def numbers(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> Any:
+    def given(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> _Given:
         replication = Replication(
-            fitted.draw, lambda: fitted, fitted.n_train, target, rule, self.labels
+            fitted.draw, lambda: fitted, fitted.n_train, target, rule, self._cell
         )
         with fitted.draw.stream(Purpose.MEASURE).seeded():
             return self.of(replication)
 
     def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[float, ...]:
-        if isinstance(found := self.numbers(fitted, target, rule), dict):
-            raise DataError(f"it gives several numbers: set its attribute names = {list(found)}")
-        return (found,)
+        number = self.given(fitted, target, rule).alone
+        return (math.nan if number is None else number,)
 
-    @property
-    def _function(self) -> Any:
-        inner = inspect.unwrap(getattr(self.declared, "func", self.declared))
-        return inner if hasattr(inner, "__code__") else type(inner).__call__
 
-    @property
-    def _code(self) -> Any:
-        return getattr(self._function, "__code__", None)
+def _read(found: Any, may_be_curve: bool) -> _Given:
+    found = found._asdict() if hasattr(found, "_asdict") else found
+    if not hasattr(found, "items"):
+        return _Given(Shape(), {}, float(found))
+    index = getattr(found, "index", None)
+    is_curve = may_be_curve and index is not None and index.name and index.dtype.kind in "iuf"
+    name_of: Any = _point if is_curve else str
+    numbers = {name_of(name): float(value) for name, value in found.items()}
+    if len(numbers) < len(found):
+        raise DataError("it gives two numbers under one name, or at one point")
+    if index is not None and is_curve:
+        return _Given(Shape((), str(index.name), tuple(sorted(numbers))), numbers)
+    is_alone = index is not None and len(numbers) == 1
+    return _Given(Shape(tuple(numbers)), numbers, sum(numbers.values()) if is_alone else None)
+
+
+def _point(point: Any) -> float:
+    """Rounded, so that `sel` finds 0.3 where `linspace` made 0.30000000000000004."""
+    if not math.isfinite(point):
+        raise DataError(f"the points of a curve must be finite, and one is {point}")
+    return rounded(point)
 
 
 @dataclass(frozen=True)
-class MeasurePart(MeasureBase):
-    """One of a measure's several numbers. The measure is called once for them all."""
+class _OfSeveral(MeasureBase):
+    """Some of a measure's numbers. The measure is called once for them all."""
 
     whole: UserMeasure
-    part: str
 
     @property
     def name(self) -> str:
-        return f"{default_label(self.whole)}_{self.part}"
-
-    @property
-    def variable(self) -> Variable:
-        return self.whole.variable_of(self.part)
+        return default_label(self.whole)
 
     @property
     def reads_metric(self) -> bool:
@@ -181,13 +201,41 @@ class MeasurePart(MeasureBase):
         whole = self.whole.in_cell(labels)
         return self if whole is self.whole else replace(self, whole=whole)
 
+    def numbers(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> dict[Any, float]:
+        given = fitted.once(self.whole.given, target, rule)
+        if not (given.numbers or given.alone is None or math.isnan(given.alone)):
+            raise DataError("it gives one number here, and several elsewhere")
+        return given.numbers
+
+
+@dataclass(frozen=True)
+class MeasurePart(_OfSeveral):
+    part: str
+
+    @property
+    def name(self) -> str:
+        return f"{super().name}_{self.part}"
+
+    @property
+    def variable(self) -> Variable:
+        return self.whole.variable_of(self.part)
+
     def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[float, ...]:
-        found = fitted.once(self.whole.numbers, target, rule)
-        if isinstance(found, dict):
-            return (found.get(self.part, math.nan),)
-        if not math.isnan(found):
-            raise DataError("it gives one number here, and several named ones elsewhere")
-        return (found,)
+        return (self.numbers(fitted, target, rule).get(self.part, math.nan),)
+
+
+@dataclass(frozen=True)
+class UserCurve(_OfSeveral):
+    axis: str
+    points: tuple[float, ...]
+
+    @property
+    def variable(self) -> Variable:
+        return replace(self.whole.variable, axes={self.axis: self.points})
+
+    def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[Any, ...]:
+        numbers = self.numbers(fitted, target, rule)
+        return ([numbers.get(point, math.nan) for point in self.points],)
 
 
 def measure(specification: Any) -> MeasureBase:

@@ -55,9 +55,7 @@ def assemble(layout: xr.Dataset, records: Records, rounds: Rounds | None = None)
         return xr.Variable((*index.dims, "seed"), values)
 
     drop_unneeded(layout, records, rounds)
-    simulated = {
-        str(name): item.variable for name, item in layout.items() if "column" in item.attrs
-    }
+    simulated = {str(name): it for name, it in layout.variables.items() if "column" in it.attrs}
     status = gather(records.status, simulated["excess"], Status.NOT_RUN)
     status.values[simulated["excess"].values == OUTSIDE] = Status.NOT_IN_DESIGN
     message = gather(records.message, simulated["excess"], 0)

@@ -11,18 +11,20 @@ import numpy as np
 if TYPE_CHECKING:
     import xarray as xr
 
+_SLASH = "\N{DIVISION SLASH}"
+"""Stands for "/" in a name such as `I(age/10)`, which netCDF would take for a path."""
+
 
 def to_bytes(data: xr.Dataset | dict[str, xr.Dataset]) -> memoryview:
     """A netCDF file; of a dict, with a group for each Dataset."""
     import xarray as xr
 
-    # In memory, because HDF5 does not recover from a full disk. An encoding kept from an earlier
-    # file would cut longer labels short.
+    # In memory, because HDF5 does not recover from a full disk.
     buffer = io.BytesIO()
     whole = (
-        xr.DataTree.from_dict({name: part.drop_encoding() for name, part in data.items()})
+        xr.DataTree.from_dict({name: _respelled(part, "/", _SLASH) for name, part in data.items()})
         if isinstance(data, dict)
-        else data.drop_encoding()
+        else _respelled(data, "/", _SLASH)
     )
     with _without_cluster():
         whole.to_netcdf(buffer, engine="h5netcdf")
@@ -48,8 +50,14 @@ def groups_from_bytes(content: bytes) -> list[xr.Dataset]:
         return [_plain(group.to_dataset().load()) for group in tree.children.values()]
 
 
+def _respelled(dataset: xr.Dataset, old: str, new: str) -> xr.Dataset:
+    names = {name: str(name).replace(old, new) for name in dataset.variables if old in str(name)}
+    # An encoding kept from an earlier file would cut longer labels short.
+    return (dataset.rename(names) if names else dataset).drop_encoding()
+
+
 def _plain(dataset: xr.Dataset) -> xr.Dataset:
-    dataset = dataset.drop_encoding()
+    dataset = _respelled(dataset, _SLASH, "/")
     owners: list[Any] = [dataset, *dataset.variables.values()]
     for owner in owners:
         owner.attrs = {

@@ -69,6 +69,8 @@ class Records:
     """Each distinct message and its code, in the order of the codes."""
     traceback: str = ""
     """That of the first exception, if any. It is shown, not stored."""
+    new_shapes: set[Any] = field(default_factory=set)
+    """What measures gave that has no cells; see `results.shapes`. Such a batch is not kept."""
 
     @classmethod
     def not_run(cls, cells: int, seeds: int) -> Records:

@@ -55,7 +55,7 @@ class Rounds:
         self._layout = layout
         self._variables = {
             str(name): Variable.from_attrs(str(name), item.attrs)
-            for name, item in layout.items()
+            for name, item in layout.variables.items()
             if "column" in item.attrs
         }
         # By place in the grid and along any curve, the rows of each variable.

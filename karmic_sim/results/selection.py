@@ -48,7 +48,7 @@ def with_all_dimensions(results: Any) -> xr.Dataset:
 def position(labels: list[Any], dim: str, label: Any) -> int:
     """Where a label is. A number stands for the rule that cuts there too."""
     texts = [as_text(value) for value in labels]
-    for text in (as_text(label), f"fixed_{as_text(label)}"):
+    for text in (str(label), as_text(label), f"fixed_{as_text(label)}"):
         if text in texts:
             return texts.index(text)
     raise unknown(dim, label, texts)

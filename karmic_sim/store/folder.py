@@ -88,13 +88,13 @@ class Store:
                     else:
                         yield Shard.from_bytes(content)
 
-    def layouts(self) -> Iterator[xr.Dataset]:
+    def layouts(self, *, is_last_needed: bool = True) -> Iterator[xr.Dataset]:
         """The declarations that were run here, the latest first."""
         for age, path in enumerate(reversed(self.declarations.paths())):
             with suppress(FileNotFoundError):
                 if (content := NumberedFiles.read(path)) is not None:
                     yield netcdf.from_bytes(content)
-                elif age:
+                elif age or not is_last_needed:
                     self._damaged(path)
                 else:
                     raise StoreError(
@@ -119,21 +119,24 @@ class StoreWriter(Store):
         super().__init__(path)
         self.held = lock.acquire(self.path)
 
-    def declare(self, layout: xr.Dataset) -> None:
+    def declare(self, layout: xr.Dataset) -> list[Path]:
+        """Make a layout the last declaration. Returns its file, if it was not declared before."""
         lock.require_kept(self.held, self.path)
         if self.studies is not None:
             _write_marker(self.path)
         content = netcdf.to_bytes(layout)
         earlier = self.declarations.paths()
         if earlier and NumberedFiles.read(earlier[-1]) == content:
-            return
-        checksum = self.declarations.append(content).name.partition("-")[2]
-        discard(path for path in earlier if path.name.endswith(checksum))
+            return []
+        file = self.declarations.append(content)
+        copies = [path for path in earlier if path.name.endswith(file.name.partition("-")[2])]
+        discard(copies)
+        return [] if copies else [file]
 
     def read_editions(self) -> dict[str, int]:
         """The edition in which each item was last run; see `identity.editions`."""
         editions: dict[str, int] = {}
-        for path in [*self.path.glob("editions.json"), *self.editions.paths()]:
+        for path in self.editions.paths():
             try:
                 editions.update(json.loads(path.read_bytes()))
             except (ValueError, TypeError):

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import itertools
+import json
 import math
 from collections.abc import Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from karmic_sim.base.errors import StoreError
+from karmic_sim.base.items import as_text
 from karmic_sim.results.layout import OUTSIDE, cell_keys
 from karmic_sim.results.variables import LABELLED
 
@@ -42,32 +44,40 @@ def join_layouts(layouts: Sequence[xr.Dataset]) -> xr.Dataset:
         if name in grid:
             attrs.pop(name, None)
 
-    labels = [{dim: _labels(layout, dim) for dim in grid} for layout in layouts]
-    for dim in LABELLED:
-        _tell_apart(dim, layouts, labels)
-    axes = {dim: _union([own[dim] for own in labels]) for dim in grid}
-    _require_dense(layouts, math.prod(map(len, axes.values())))
-    joined = xr.Dataset(
-        {"cell_key": (layouts[0]["cell_key"].dims, list(keys))},
-        {dim: _coordinate(axis) for dim, axis in axes.items()},
-        attrs,
-    )
-    joined["seed"] = max(layouts, key=lambda layout: layout.sizes["seed"])["seed"]
-    for layout in reversed(layouts):
-        for dim in set(grid) & set(layout.coords):
-            joined[dim].attrs = layout[dim].attrs
+    curves = [_curve_axes(it) for layout in layouts for it in layout.variables.values()]
+    dims = list(dict.fromkeys(itertools.chain(grid, *curves)))
+    labels = {dim: _comparable([_labels(it, dim, grid) for it in layouts]) for dim in dims}
+    for dim in labels.keys() & LABELLED:
+        _tell_apart(dim, layouts, labels[dim])
+    axes = {dim: _union(labels[dim]) for dim in dims}
+    _require_dense(layouts, math.prod(len(axes[dim]) for dim in grid))
 
-    apart = {"cell_key", "seed", *grid, *(f"{dim}_fingerprint" for dim in LABELLED)}
-    for name in dict.fromkeys(str(name) for layout in layouts for name in layout.variables):
-        if name in apart:
-            continue
-        parts = [
-            _Part(name, layout, own, rows)
-            for layout, own in zip(layouts, labels, strict=True)
-            if name in layout.variables and _same_own_axes(name, layout, layouts, grid)
-        ]
-        for age, variable in enumerate(_join(parts, axes)):
-            joined[f"{name}_earlier_{age}" if age else name] = variable
+    coordinates = {"seed": max(layouts, key=lambda it: it.sizes["seed"]).variables["seed"]}
+    for dim, axis in axes.items():
+        named = next((it[dim].attrs for it in layouts if dim in it.coords), {})
+        coordinates[dim] = xr.Variable(dim, [math.nan if it is None else it for it in axis], named)
+    apart = {"cell_key", *coordinates, *(f"{dim}_fingerprint" for dim in LABELLED)}
+    parts: dict[str, dict[Any, list[_Part]]] = {}
+    of_claims: dict[Any, list[Any]] = {}
+    for at, layout in enumerate(layouts):
+        # A claim's curve on axes that have since changed is left out: it is not a stored value.
+        points = {dim: layout[dim].values.tolist() for dim in layout.coords if dim not in apart}
+        changed = {dim for dim, it in points.items() if of_claims.setdefault(dim, it) != it}
+        own = {dim: labels[dim][at] for dim in dims}
+        row = np.array([*(rows[key] for key in cell_keys(layout)), OUTSIDE, -1], dtype=np.int32)
+        implied = [dim for dim in grid if dim not in layout.dims]
+        for name, variable in layout.variables.items():
+            if name not in apart and changed.isdisjoint(variable.dims):
+                simulated = "column" in variable.attrs
+                moved = variable.copy(data=row[variable.values]) if simulated else variable
+                form = simulated, frozenset(variable.dims) - {*grid}
+                alike = parts.setdefault(str(name), {}).setdefault(form, [])
+                alike.append(_Part(moved, own, implied, simulated))
+    variables = {"cell_key": xr.Variable(layouts[0]["cell_key"].dims, list(keys))}
+    for name, forms in parts.items():
+        for age, variable in enumerate(it for alike in forms.values() for it in _join(alike, axes)):
+            variables[f"{name}_earlier_{age}" if age else name] = variable
+    joined = xr.Dataset(variables, coordinates, attrs)
     return joined.set_coords([name for part in layouts for name in part.coords if name in joined])
 
 
@@ -83,29 +93,21 @@ def _require_dense(layouts: Sequence[xr.Dataset], points: int) -> None:
         )
 
 
-class _Part:
+class _Part(NamedTuple):
     """A variable of one declaration, with the labels of its grid."""
 
-    def __init__(
-        self, name: str, layout: xr.Dataset, labels: dict[str, list[Any]], rows: dict[str, int]
-    ) -> None:
-        self.variable = layout.variables[name]
-        self.labels = labels
-        self.implied = [dim for dim in labels if dim not in layout.dims]
-        self.simulated = "column" in self.variable.attrs
-        if self.simulated:
-            row = np.array([*(rows[key] for key in cell_keys(layout)), OUTSIDE, -1], dtype=np.int32)
-            self.variable = self.variable.copy(data=row[self.variable.values])
+    variable: xr.Variable
+    labels: dict[str, list[Any]]
+    implied: list[str]
+    """The dimensions of the join that this declaration lacks."""
+    simulated: bool
 
 
 def _join(parts: list[_Part], axes: dict[str, list[Any]]) -> list[xr.Variable]:
     """One variable; or several, if a name stood for different cells, like an edited measure."""
     import xarray as xr
 
-    if not parts:
-        return []
     latest = parts[0]
-    parts = [part for part in parts if part.simulated == latest.simulated]
     spanned = {dim for part in parts for dim in part.variable.dims}
     if latest.simulated:
         spanned.update(dim for part in parts for dim in part.implied)
@@ -132,56 +134,45 @@ def _join(parts: list[_Part], axes: dict[str, list[Any]]) -> list[xr.Variable]:
         values[block] = np.where(kept, values[block], own)
         filled[block] |= given
     gap: Any = "" if dtype.kind in "UO" else np.nan
-    return [
-        xr.Variable(
-            tuple(sizes),
-            values if latest.simulated or filled.all() else np.where(filled, values, gap),
-            latest.variable.attrs,
-        )
-        for values, filled in layers
-    ]
+    joined = []
+    for values, filled in layers:
+        whole = values if latest.simulated or filled.all() else np.where(filled, values, gap)
+        joined.append(xr.Variable(tuple(sizes), whole, latest.variable.attrs))
+        for axis in _curve_axes(latest.variable):
+            has = filled.any(axis=tuple(at for at, dim in enumerate(sizes) if dim != axis))
+            joined[-1].attrs["axes"] = json.dumps({axis: [*itertools.compress(axes[axis], has)]})
+    return joined
 
 
-def _same_own_axes(
-    name: str, layout: xr.Dataset, layouts: Sequence[xr.Dataset], grid: list[str]
-) -> bool:
-    """A claim's curve on axes that have since changed is left out: it is not a stored value."""
-    latest = next(other for other in layouts if name in other.variables)
-    own = set(layout[name].dims) - set(grid)
-    return own == set(latest[name].dims) - set(grid) and all(
-        layout[dim].variable.equals(
-            next(other for other in layouts if dim in other.dims)[dim].variable
-        )
-        for dim in own
-    )
+def _curve_axes(variable: xr.Variable) -> list[str]:
+    return list(json.loads(variable.attrs.get("axes", "{}")))
 
 
-def _labels(layout: xr.Dataset, dim: str) -> list[Any]:
+def _labels(layout: xr.Dataset, dim: str, grid: list[str]) -> list[Any]:
     if dim in layout.dims:
         return list(layout[dim].values.tolist())
-    return [layout.attrs.get(dim) if dim in _SETTINGS else None]
+    return [layout.attrs.get(dim) if dim in _SETTINGS else None] if dim in grid else []
 
 
-def _tell_apart(
-    dim: str, layouts: Sequence[xr.Dataset], labels: list[dict[str, list[Any]]]
-) -> None:
+def _comparable(lists: list[list[Any]]) -> list[list[Any]]:
+    """Once a list has gained a None, say, its numbers are text, and so the others' must be."""
+    if all(map(_is_numeric, lists)):
+        return lists
+    return [[AS_DECLARED if it is None else as_text(it) for it in own] for own in lists]
+
+
+def _tell_apart(dim: str, layouts: Sequence[xr.Dataset], labels: list[list[Any]]) -> None:
     """Rename, in place, each older use of a label that stood for something else."""
-    taken = {label for own in labels for label in own.get(dim, ())}
+    taken = set(itertools.chain(*labels))
     names: dict[str, dict[str, str]] = {}
     for layout, own in zip(layouts, labels, strict=True):
-        if f"{dim}_fingerprint" not in layout:
-            continue
-        prints = layout[f"{dim}_fingerprint"]
-        for at, label in enumerate(own[dim]):
-            meaning, known = (
-                str(prints.isel({dim: at}).values.tolist()),
-                names.setdefault(label, {}),
-            )
+        for at, meaning in enumerate(layout[f"{dim}_fingerprint"].values.tolist()):
+            known = names.setdefault(label := own[at], {})
             if meaning not in known:
                 options = (f"{label} (earlier {age})" for age in itertools.count(1))
                 known[meaning] = next(x for x in options if x not in taken) if known else label
                 taken.add(known[meaning])
-            own[dim][at] = known[meaning]
+            own[at] = known[meaning]
 
 
 def _union(lists: list[list[Any]]) -> list[Any]:
@@ -192,12 +183,4 @@ def _union(lists: list[list[Any]]) -> list[Any]:
 
 
 def _is_numeric(axis: list[Any]) -> bool:
-    return all(x is None or (isinstance(x, Real) and not isinstance(x, bool)) for x in axis)
-
-
-def _coordinate(axis: list[Any]) -> list[Any]:
-    if _is_numeric(axis):
-        return [math.nan if label is None else label for label in axis]
-    if all(isinstance(label, bool) for label in axis):
-        return axis
-    return [AS_DECLARED if label is None else str(label) for label in axis]
+    return all(x is None or isinstance(x, Real) for x in axis)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -15,6 +16,7 @@ from karmic_sim.base.validation import whole_number
 from karmic_sim.results import netcdf
 from karmic_sim.results.layout import assemble, cell_keys, drop_unneeded
 from karmic_sim.results.records import WIDTH, Records, Status
+from karmic_sim.results.shapes import Shape, recorded_shapes
 from karmic_sim.store.folder import MARKER, Store
 from karmic_sim.store.history import join_layouts
 from karmic_sim.store.provenance import with_provenance
@@ -50,7 +52,8 @@ def load(
         something else then appears also as "label (earlier 1)", and a split, root seed or `vary`
         that differed becomes a dimension.
     earlier
-        Read the declaration that was run so many before the last.
+        Read the declaration that was run so many before the last. Each study of a suite goes back
+        so far, or to its first.
 
     Returns
     -------
@@ -73,21 +76,34 @@ def load(
     earlier = whole_number("earlier", earlier, least=0, most=10**6)
     if everything and earlier:
         raise SpecificationError("give only one of everything and earlier.")
-    folder = Path(path).expanduser()
+    folder = _folder(path)
     if (folder / "results.nc").exists() and not _store_in(folder):
         if everything or earlier:
             raise StoreError(f"the report {folder} has no store, and so no earlier declarations.")
         return _reported(folder / "results.nc")
-
-    def results(store: Store) -> xr.Dataset:
-        layout = _layout(store, everything, earlier)
+    whole = Store(_store_in(folder) or folder)
+    histories = [
+        (store, _layouts(store, None if everything else earlier + 1))
+        for store in _parts(whole, everything)
+    ]
+    if earlier > (most := max((len(layouts) - 1 for _, layouts in histories), default=0)):
+        raise StoreError(f"in {whole.path}, earlier can be at most {most}.")
+    found = {}
+    for store, layouts in histories:
+        layout = join_layouts(layouts) if everything else layouts[-1]
         records, runs = _read(store, layout)
-        return with_provenance(assemble(layout, records), runs)
+        found[layout.attrs.get("name", "")] = with_provenance(assemble(layout, records), runs)
+    return found.popitem()[1] if whole.studies is None else found
 
-    store = _find(folder)
-    if store.studies is None:
-        return results(store)
-    return {name: results(part) for name, part in _begun(store).items()}
+
+def stored_shapes(path: str | Path) -> list[tuple[str, Shape]]:
+    """The key and the shape of each measure that gave several numbers there, the latest last."""
+    found: list[tuple[str, Shape]] = []
+    # The run that follows says what is wrong with the store, or mends it.
+    with suppress(StoreError), warnings.catch_warnings(action="ignore"):
+        for layout in Store(path).layouts(is_last_needed=False):
+            found[:0] = [(key, shape) for _, key, shape in recorded_shapes(layout.attrs)]
+    return found
 
 
 def require_room_for_results(cells: int, seeds: int) -> None:
@@ -100,8 +116,8 @@ def store_status(store: str | Path) -> StoreStatus:
     """How far the last declaration has got, or a suite's begun studies."""
     done = missing = failed = 0
     running, seconds_left = False, None
-    for part in _parts(store):
-        layout = _layout(part)
+    for part in _parts(_find(store)):
+        [layout] = _layouts(part, 1)
         records, _ = _read(part, layout)
         records.forget_outdated()
         drop_unneeded(layout, records)
@@ -118,22 +134,25 @@ def store_status(store: str | Path) -> StoreStatus:
 
 def last_sources(store: str | Path) -> set[str]:
     """The text that declared the last run, or each of a suite's."""
-    return {_layout(part).attrs.get("source", "") for part in _parts(store)}
-
-
-def _parts(path: str | Path) -> list[Store]:
-    found = _find(path)
-    return list(_begun(found).values()) if found.studies else [found]
+    return {_layouts(part, 1)[0].attrs.get("source", "") for part in _parts(_find(store))}
 
 
 def _find(path: str | Path) -> Store:
+    return Store(_store_in(folder := _folder(path)) or folder)
+
+
+def _folder(path: str | Path) -> Path:
     folder = Path(path).expanduser()
-    if folder.is_file():
-        raise StoreError(
-            f"{folder} is a file. Give the folder of a store or a report, or open a results.nc "
-            "with xarray."
-        )
-    return Store(_store_in(folder) or folder)
+    try:
+        if folder.is_file():
+            raise StoreError(
+                f"{folder} is a file. Give the folder of a store or a report, or open a results.nc "
+                "with xarray."
+            )
+        _store_in(folder)
+    except OSError as error:
+        raise StoreError(f"cannot read {folder}: {error.strerror}.") from error
+    return folder
 
 
 def _store_in(folder: Path) -> Path | None:
@@ -149,19 +168,20 @@ def _reported(file: Path) -> xr.Dataset | dict[str, xr.Dataset]:
         raise StoreError(f"cannot read {file} as a report's results: {error}") from error
 
 
-def _begun(suite: Store) -> dict[str, Store]:
-    folders = {name: suite.path / folder for name, folder in (suite.studies or {}).items()}
-    stores = {name: Store(path) for name, path in folders.items() if (path / MARKER).exists()}
-    return {name: store for name, store in stores.items() if store.declarations.paths()}
+def _parts(store: Store, everything: bool = False) -> list[Store]:
+    """A study's store, or those of a suite's begun studies. `everything` adds its former ones."""
+    if store.studies is None:
+        return [store]
+    folders = [store.path / folder for folder in store.studies.values()]
+    folders += sorted(store.path.glob("studies/*")) if everything else []
+    stores = (Store(it) for it in dict.fromkeys(folders) if _store_in(_folder(it)))
+    return [part for part in stores if part.declarations.paths()]
 
 
-def _layout(store: Store, everything: bool = False, earlier: int = 0) -> xr.Dataset:
-    layouts = list(islice(store.layouts(), None if everything else earlier + 1))
-    if not layouts:
+def _layouts(store: Store, most: int | None) -> list[xr.Dataset]:
+    if not (layouts := list(islice(store.layouts(), most))):
         raise StoreError(f"no study has been run in {store.path} yet.")
-    if earlier >= len(layouts):
-        raise StoreError(f"in {store.path}, earlier can be at most {len(layouts) - 1}.")
-    return join_layouts(layouts) if everything else layouts[earlier]
+    return layouts
 
 
 def _read(store: Store, layout: xr.Dataset) -> tuple[Records, list[str]]:

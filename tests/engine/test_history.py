@@ -1,10 +1,14 @@
+import errno
+from pathlib import Path
+
 import numpy as np
 import pytest
 import xarray as xr
 
+import karmic_sim as km
 from karmic_sim.base.errors import StoreError
 from karmic_sim.results.layout import OUTSIDE
-from karmic_sim.store.loading import load
+from karmic_sim.store.loading import load, store_status
 
 
 def stored_values(*results):
@@ -104,3 +108,39 @@ def test_a_point_outside_the_design_stays_so_unless_some_declaration_has_it(toy,
     joined = load(tmp_path, everything=True)
     assert joined.status.isel(seed=0).values.tolist() == [[8, 0], [0, 0], [0, 8]]
     assert (joined.excess.notnull() == (joined.status == 0)).all()
+
+
+def test_a_varied_list_that_gains_a_none_keeps_each_label_once(declare, tmp_path):
+    ridge = km.GLM(penalty="ridge")
+    runs = [
+        declare(estimators=ridge, vary={"strength": values}, n=100, seeds=1).run(store=tmp_path)
+        for values in ([0.5, 1], [1, None])
+    ]
+    joined = load(tmp_path, everything=True)
+    assert joined["strength"].values.tolist() == ["1", "None", "0.5"]
+    assert joined["excess"].sel(strength="0.5").item() == runs[0]["excess"].sel(strength=0.5).item()
+    assert stored_values(joined) == stored_values(*runs)
+
+
+def test_a_suites_history_has_its_unchanged_and_its_former_studies(declare, tmp_path):
+    a, b, c = (declare(name=name, n=100, seeds=2) for name in "abc")
+    first = km.Suite("s", [a, b, c]).run(store=tmp_path)
+    km.Suite("s", [a.replace(seeds=3), b]).run(store=tmp_path)
+    earlier = load(tmp_path, earlier=1)
+    assert all(earlier[name].equals(first[name]) for name in "ab")
+    assert list(load(tmp_path)) == ["a", "b"]
+    assert load(tmp_path, everything=True)["c"].equals(first["c"])
+    with pytest.raises(StoreError, match="at most 1"):
+        load(tmp_path, earlier=2)
+
+
+@pytest.mark.parametrize("read", [load, store_status])
+def test_a_folder_that_may_not_be_read_is_named(read, tmp_path, monkeypatch):
+    def refuse(path, **options):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    # The tests may run as root, who can read any folder.
+    with monkeypatch.context() as patch, pytest.raises(StoreError, match="Permission denied"):
+        patch.setattr(Path, "stat", refuse)
+        patch.setattr(Path, "read_bytes", refuse)
+        read(tmp_path)
