@@ -123,10 +123,3 @@ def test_one_edition_that_meant_two_things_is_not_reused(run_at, tmp_path):
     merge(tmp_path / "b", tmp_path / "a")
     assert (run_at("a", "ONE", 0.3, [256, 512])["threshold"] == 0.3).all()
     assert (km.load(tmp_path / "a")["threshold"] == 0.3).all()
-
-
-def test_editions_in_a_single_file_are_read(run_at, tmp_path):
-    for level in (0.1, 0.2):
-        run_at("a", "ONE", level)
-    next(tmp_path.glob("a/editions/*")).rename(tmp_path / "a/editions.json")
-    assert (run_at("a", "ONE", 0.2, recheck=False)["threshold"] == 0.2).all()

@@ -8,7 +8,6 @@ import pytest
 
 import karmic_sim as km
 from karmic_sim.cli import study_files
-from karmic_sim.results.summaries import at_the_cap
 from karmic_sim.store.loading import store_status
 
 ROUNDS = [70, 90, 120, 150, 190, 240, 300]
@@ -24,7 +23,7 @@ def test_each_cell_stops_at_the_first_round_that_is_enough(declare):
         assert row.n_used == next(enough) and row.mean == pytest.approx(values[: row.n_used].mean())
     assert table["n_used"].nunique() > 1 and not table["n_failed"].any()
     assert ((results["status"] == 8) == results["excess"].isnull()).all()
-    assert km.failures(results).empty and at_the_cap(results).empty
+    assert km.failures(results).empty and not table["at_cap"].any()
     by_size = table.groupby("n")["n_used"]
     assert km.summarize(results, "l1")["n_used"].tolist() == by_size.max().tolist()
     paired = km.compare(results, "threshold_rule", "bisection")
@@ -35,8 +34,8 @@ def test_each_cell_stops_at_the_first_round_that_is_enough(declare):
 
 def test_a_cell_at_the_cap_is_named_with_the_seeds_that_would_do(declare):
     study = declare(n=512, seeds=80, threshold_rules=["bisection", 0.9], precision=0.05)
-    (row,) = at_the_cap(study.run()).itertuples()
-    assert (row.threshold_rule, row.variable) == ("bisection", "excess") and row.reached > 0.05
+    (row,) = km.summarize(study.run()).query("at_cap").itertuples()
+    assert row.threshold_rule == "bisection" and row.se > 0.05 * row.mean
     more = km.summarize(study.replace(seeds=int(row.seeds_needed), precision=None).run()).iloc[0]
     assert more["se"] / more["mean"] == pytest.approx(0.05, rel=0.25)
 
@@ -44,7 +43,7 @@ def test_a_cell_at_the_cap_is_named_with_the_seeds_that_would_do(declare):
 def test_a_few_seeds_that_meet_the_precision_have_not_missed_it(declare):
     results = declare(seeds=25, precision=0.5).run()
     table = km.summarize(results)
-    assert (table["se"] < 0.5 * table["mean"]).all() and at_the_cap(results).empty
+    assert (table["se"] < 0.5 * table["mean"]).all() and not table["at_cap"].any()
 
 
 def test_the_outcomes_and_the_measures_of_claims_are_watched(declare):
@@ -112,7 +111,7 @@ def test_workers_and_kills_change_no_bit(tmp_path, processes, until, monkeypatch
     file.write_text(STUDY.format(slow=str(slow)))
     study = study_files.load(file)
     undisturbed = study.run(workers=0)
-    assert {0, 4, 8} <= set(np.unique(undisturbed["status"]))
+    assert {-1, 0, 8} <= set(np.unique(undisturbed["status"]))
     assert study.run(workers=2).equals(undisturbed)
 
     slow.touch()

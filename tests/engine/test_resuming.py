@@ -59,7 +59,7 @@ def study(home):
 @pytest.fixture(scope="module")
 def undisturbed(study):
     results = study.run(workers=0)
-    assert {0, 4} <= set(np.unique(results.status))
+    assert {-1, 0} <= set(np.unique(results.status))
     return results
 
 

@@ -236,6 +236,8 @@ def test_a_store_written_in_format_1_computes_only_its_separated_results(tmp_pat
         n=[16, 256],
         seeds=4,
         measures=["l1"],
+        split=0.5,
+        threshold_rules=["bisection"],
     )
     stored = load(store)
     assert store_status(store).missing == 2 * (stored.status == 4).sum() == 8

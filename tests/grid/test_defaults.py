@@ -1,5 +1,7 @@
 """What a study does when it is told nothing: all the rows, the smooth rule, and no metric."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -7,6 +9,11 @@ from scipy.special import ndtr
 from sklearn.linear_model import LogisticRegression
 
 import karmic_sim as km
+
+
+@pytest.fixture
+def declare(declare):
+    return partial(declare, split=None, threshold_rules=None)
 
 
 def conclusion(study, folder):

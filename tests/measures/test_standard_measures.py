@@ -250,12 +250,11 @@ def test_a_measure_may_give_several_named_numbers(declare, several):
     assert (results["pair_other"] == results["n"]).all()
 
 
-def test_names_that_the_code_does_not_show_are_asked_for(declare, monkeypatch):
-    assert (
-        "names = ['one', 'other']" in km.failures(declare(measures=[indirect]).run())["message"][0]
-    )
+def test_a_measure_that_states_its_names_keeps_only_those(declare, monkeypatch):
+    assert "indirect_one" in declare(measures=[indirect]).run()
     monkeypatch.setattr(indirect, "names", ["other"], raising=False)
-    assert declare(measures=[indirect]).run()["indirect_other"].max() == 512
+    results = declare(measures=[indirect]).run()
+    assert results["indirect_other"].max() == 512 and "indirect_one" not in results
 
 
 def test_the_names_cover_every_estimator_and_the_measure_is_called_once(declare, tmp_path):
@@ -269,9 +268,9 @@ def test_the_names_cover_every_estimator_and_the_measure_is_called_once(declare,
     study = declare(
         estimators={"short": km.GLM("y ~ x1"), "full": GLM}, measures=[beta], n=[256], seeds=3
     )
-    log.write_text("")
+    assert not log.exists()
     results = study.run()
-    assert len(log.read_text()) == 2 * 3
+    assert len(log.read_text()) == 2 * (1 + 3)  # The first call for each fit shows the names.
     assert results["beta_x2"].sel(estimator="short").isnull().all()
     assert_allclose(
         results["beta_x2"].sel(estimator="full", seed=1),
@@ -294,11 +293,8 @@ undecided.better = "larger"
         ({"outcomes": []}, "outcomes is empty"),
         ({"outcomes": [3]}, "outcomes: a measure is"),
         ({"outcomes": [undecided]}, "'lower' or 'higher'"),
-        (
-            {"outcomes": ["auc"], "measures": {"auc_error": as_dict, "auc_error_one": indirect}},
-            "two of them",
-        ),
-        ({"outcomes": ["auc"], "measures": {"auc_error": indirect}}, "belongs to a built-in"),
+        ({"outcomes": ["a_other"], "measures": {"a": as_dict, "a_one": "l1"}}, "two of them"),
+        ({"outcomes": ["auc"], "measures": {"auc_error": "l1"}}, "belongs to a built-in"),
     ],
 )
 def test_a_bad_outcome_is_refused_at_declaration(declare, changes, message):

@@ -58,7 +58,7 @@ def test_values_are_identical_on_two_workers(whole):
 def test_values_do_not_depend_on_what_else_the_study_holds(whole, cut):
     study, results = whole
     part = study.replace(**cut).run()
-    assert part[VALUES].equals(results[VALUES].sel(part.coords))
+    assert part[VALUES].equals(results[VALUES].sel(part.indexes))
 
 
 def test_mcc_alone_is_recorded_as_not_quasi_concave(declare):
@@ -127,14 +127,14 @@ def test_one_class_and_separation_are_recorded_and_not_redrawn(declare):
         data = study.replay(seed=seed).data
         train, tune = data[:30], data[30:]
         negative, positive = (train["x1"][train["y"] == label] for label in (0, 1))
-        if positive.empty:
+        if positive.empty or not tune["y"].any():
             expected = 3
         elif negative.max() < positive.min() or positive.max() < negative.min():
-            expected = 4
+            expected = -1
         else:
-            expected = 0 if tune["y"].any() else 3
+            expected = 0
         assert status == expected
-    assert set(results["status"].values) == {0, 3, 4}
+    assert set(results["status"].values) == {-1, 0, 3}
     assert (results["excess"].isnull() == (results["status"] >= 2)).all()
 
 

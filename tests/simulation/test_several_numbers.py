@@ -33,7 +33,7 @@ def declarations(store):
     [
         {"vary": {"dim": [1, 3]}},
         {"distributions": [km.by_n(lambda n: km.Gaussian(dim=n // 160))]},
-        {"estimators": [km.GLM("y ~ x1"), km.GLM("y ~ x1 + x3")], "distributions": km.Gaussian()},
+        {"estimators": [km.GLM("y ~ x1"), GLM], "distributions": km.Gaussian(dim=3)},
     ],
 )
 def test_numbers_that_only_some_cells_have_are_kept(declare, design):
