@@ -26,7 +26,11 @@ class Parameters(dict[str, Any]):
     """What is known of a cell, to read by key or by attribute."""
 
     def __init__(
-        self, facts: Mapping[str, Any], items: Mapping[str, Item], labels: Mapping[str, Any]
+        self,
+        facts: Mapping[str, Any],
+        items: Mapping[str, Item],
+        labels: Mapping[str, Any],
+        has_one_alpha: bool = False,
     ) -> None:
         """An item's parameter hides a fact of the same name, and a label hides both."""
         meanings: dict[str, dict[str, Any]] = {}
@@ -37,6 +41,9 @@ class Parameters(dict[str, Any]):
                 for spelling in (name, f"{owner}_{name}"):
                     meanings.setdefault(spelling, {}).update(values)
         stated = {dim.replace(".", "_"): value for dim, value in labels.items()}
+        if has_one_alpha and "alpha" in meanings:
+            # Either may be meant: an item's own alpha, or that of a study which does not vary it.
+            meanings["alpha"]["margin_exponent"] = stated.pop("alpha")
         self._ambiguous = {
             name: list(values)
             for name, values in meanings.items()

@@ -191,7 +191,8 @@ class Plan:
         for field in fields(EstimatorFacts) if tuple(at.values()) in self._points else ():
             fact = self.facts[field.name]
             known[field.name] = float(fact.values[tuple(at[str(dim)] for dim in fact.dims)])
-        return Parameters(known, {"distribution": setting.law, **items}, self._labels(at))
+        items = {"distribution": setting.law, **items}
+        return Parameters(known, items, self._labels(at), len(self.design.alpha) == 1)
 
     def _add_contender(self, setting: Setting, contender: Contender) -> None:
         for row in [contender.at["n"]] if "n" in contender.at else range(len(self.design.n)):

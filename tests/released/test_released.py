@@ -90,9 +90,14 @@ def test_the_store_opens_whole_and_computes_only_the_corrected_results(
     assert (released["status"] != 2).all()
     copy = shutil.copytree(HERE / release / "store" / "studies" / name, tmp_path / "store")
     computed, record = [], Ledger.record
-    monkeypatch.setattr(
-        Ledger, "record", lambda *given: computed.append(given[1].size) or record(*given)
-    )
+
+    def counting(ledger, batch, records):
+        # A batch that shows the names of a measure's numbers is a trial, and is not kept.
+        if not records.new_shapes:
+            computed.append(batch.size)
+        record(ledger, batch, records)
+
+    monkeypatch.setattr(Ledger, "record", counting)
     resumed, outdated = studies(release)[name].run(store=copy), corrected(released)
     if (release, name) in CORRECTED:
         assert computed
