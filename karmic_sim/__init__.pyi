@@ -23,6 +23,7 @@ from .estimators.glm.model import GLM as GLM
 from .estimators.kernel.models import LocalPolynomial as LocalPolynomial
 from .estimators.kernel.models import NadarayaWatson as NadarayaWatson
 from .measures.user_measure import Measure as Measure
+from .measures.validation import Validation as Validation
 from .metrics.checks import check_metric as check_metric
 from .metrics.registry import metric as metric
 from .reporting.plots import plot as plot

@@ -27,7 +27,7 @@ def test_the_public_names():
         *("GLM", "NadarayaWatson", "LocalPolynomial", "TwoStep"),
         *("metric", "check_metric", "claim", "RateClaim", "BoundClaim", "BeatsClaim", "Outcome"),
         *("summarize", "compare", "performance", "plot", "plot_threshold"),
-        *("Law", "Family", "Estimator", "ThresholdRule", "Measure"),
+        *("Law", "Family", "Estimator", "ThresholdRule", "Measure", "Validation"),
     }
 
 

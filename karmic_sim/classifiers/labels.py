@@ -15,7 +15,7 @@ from karmic_sim.base.errors import DataError
 from karmic_sim.base.links import LINKS, LinearIndex
 from karmic_sim.estimators.scores import Scores
 from karmic_sim.estimators.user_fit import TRIAL_ROWS, UserFit
-from karmic_sim.formulas.array_frame import ArrayFrame
+from karmic_sim.formulas.array_frame import RESPONSE, ArrayFrame, as_frame
 
 _NEAR = 1e-7
 
@@ -72,7 +72,7 @@ class Labels(UserFit):
             readings = [stated, -stated]
         if getattr(self.declared, "pos_label", None) == 0:
             readings = readings[1::2]
-        rows = ArrayFrame(self._data.features[: 4 * TRIAL_ROWS], self._data.names)
+        rows = as_frame(self._data).drop(columns=RESPONSE)[: 4 * TRIAL_ROWS]
         labels, scores = self.predict(rows), self.scores.predict(rows)
         for reading in readings:
             cut = special.expit(reading) if self._reads == "decision_function" else reading

@@ -154,6 +154,11 @@ class LawBase(FamilyBase):
         return self
 
     @property
+    def unchanged(self) -> LawBase:
+        """A scoring law without any change to the rows that a fit is shown."""
+        return self
+
+    @property
     def is_clustered(self) -> bool:
         """Whether the rows of one sample share something random, such as their centres' effects."""
         return False

@@ -267,6 +267,10 @@ class _Shown(LawBase):
         return self.law.columns
 
     @property
+    def unchanged(self) -> LawBase:
+        return self.law.unchanged
+
+    @property
     def is_clustered(self) -> bool:
         return self.law.is_clustered
 

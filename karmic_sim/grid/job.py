@@ -89,7 +89,8 @@ class SampleJob:
         learner = self.learners[cell.learner]
         draw = Draw(self.law, self.root_seed, self.n, seed)
         fitted = cache(partial(keeping_separated()(learner.fit), draw, self.points))
-        return Replication(draw, fitted, learner.n_train, cell.target, cell.rule, labels)
+        n_train = draw.scaled(learner.n_train)
+        return Replication(draw, fitted, n_train, cell.target, cell.rule, labels)
 
     def run(
         self,

@@ -16,7 +16,7 @@ from karmic_sim.distributions.integrals.comparison import Comparison, Points
 from karmic_sim.distributions.integrals.linear import LinearComparison
 from karmic_sim.distributions.integrals.normal import NormalComparison
 from karmic_sim.distributions.integrals.points import DEFAULT_POINTS
-from karmic_sim.distributions.integrals.population import Population
+from karmic_sim.distributions.integrals.population import Population, population_of
 from karmic_sim.measures import cutpoint
 from karmic_sim.measures.base import MeasureBase
 from karmic_sim.results.variables import Variable
@@ -66,6 +66,8 @@ def _wald_level(fitted: Fitted, target: Target) -> float:
 @shared
 def _true_curve(population: Population, name: str, points: tuple[float, ...]) -> np.ndarray:
     """The curve of η itself, on enough points that it has less error than a fit's."""
+    if population.forms.observe:
+        population = population_of(population.law.unchanged)
     where = Points(population, partial(np.random.default_rng, 0), 4 * DEFAULT_POINTS, 1)
     forms, eta = population.forms, population.law.eta
     truth = Comparison(where, eta)

@@ -52,7 +52,7 @@ class _FittedPart(Fitted):
     """The same fit and decisions, scored on one part."""
 
     def __init__(self, whole: Fitted, target: Target, part: int) -> None:
-        super().__init__(whole.draw, whole.n_train, whole._points, whole.fit, whole._scores)
+        super().__init__(whole.draw, whole.learner, whole._points, whole.fit, whole._scores)
         self._whole, self._target, self._part = whole, target, part
 
     def decide(self, target: Target, rule: RuleBase) -> Labeller:

@@ -13,8 +13,9 @@ import numpy as np
 from karmic_sim.base.errors import DataError
 from karmic_sim.base.streams import Purpose
 from karmic_sim.classifiers.rules import RuleBase
+from karmic_sim.distributions.law import is_frame
 from karmic_sim.estimators.glm.separation import keeping_separated
-from karmic_sim.formulas.array_frame import as_frame
+from karmic_sim.formulas.array_frame import RESPONSE, as_frame
 from karmic_sim.metrics.base import Confusion
 from karmic_sim.simulation.draw import Draw
 from karmic_sim.simulation.fitted import Fitted, Score, Target
@@ -40,7 +41,7 @@ class Replication:
     ) -> None:
         self._labels = labels
         self._draw, self._fitted, self._target, self._rule = draw, fitted, target, rule
-        self.n, self.n_train, self.seed = draw.n, n_train, draw.seed
+        self.n, self.n_train, self.seed = len(draw.labels), n_train, draw.seed
         self.metric = target.metric
         self.bayes_threshold = target.bayes.threshold if target.has_metric else math.nan
         self.bayes_utility = target.bayes.utility if target.has_metric else math.nan
@@ -89,7 +90,7 @@ class Replication:
         return self._fitted().confusion(self._target, self._own_rule)
 
     def expect(self, function: Callable[..., Any]) -> float:
-        """E function(η(X), η̂(X)) over the law. A function of three arguments gets X too, as a frame."""
+        """E function(η(X), η̂(X)) over the law. A third argument gets X, as a frame."""
         wanted = (
             []
             if isinstance(function, np.ufunc)
@@ -103,6 +104,31 @@ class Replication:
             return function(eta, estimate)
 
         return self._fitted().comparison().expect(integrand)
+
+    @keeping_separated()
+    def refit(self, rows: Any) -> Replication:
+        """The replication of the whole method on other rows, with its threshold tuned again.
+
+        `rows` are positions in `data`, which may repeat, or a mask, or a frame like `data`.
+        """
+        draw, columns = self._draw, list(self._draw.population.columns)
+        try:
+            if not is_frame(rows):
+                draw = draw.part(np.arange(self.n)[rows].reshape(-1))
+            elif rows[RESPONSE].isin([0, 1]).all():
+                X = rows[columns].reset_index(drop=True)
+                is_plain = not is_frame(draw.X) and X.notna().all(axis=None)
+                labels = rows[RESPONSE].to_numpy(dtype=bool)
+                draw = draw.with_rows(X.to_numpy(dtype=float) if is_plain else X, labels)
+            else:
+                raise ValueError(f"{RESPONSE} must be 0 or 1")
+        except (LookupError, ValueError) as error:
+            raise DataError(
+                f"refit takes positions among the {self.n:,} rows, a mask, or a frame like data: "
+                f"{error}"
+            ) from None
+        fit = self._fitted().refit(draw)
+        return Replication(draw, lambda: fit, fit.n_train, self._target, self._rule, self._labels)
 
     def __repr__(self) -> str:
         return f"<Replication n={self.n}, seed={self.seed}, metric={self.metric.name}>"

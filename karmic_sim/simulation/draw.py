@@ -35,6 +35,21 @@ class Draw:
         self.stream = partial(ReplicationStream, root_seed, n, seed)
         self.X, self.labels = law.draw(n, self.stream(Purpose.DATA))
 
+    def part(self, which: slice | np.ndarray) -> Draw:
+        return self.with_rows(take(self.X, which), self.labels[which])
+
+    def with_rows(self, X: Any, labels: np.ndarray) -> Draw:
+        """Other rows, with the same random streams."""
+        other = Draw.__new__(Draw)  # A copy would keep what was computed from these rows.
+        other.law, other.n, other.seed = self.law, self.n, self.seed
+        other.population, other.stream = self.population, self.stream
+        other.X, other.labels = X, labels
+        return other
+
+    def scaled(self, count: int) -> int:
+        """The same share of the rows that it holds as `count` is of n."""
+        return count * len(self.labels) // self.n
+
     @shared
     def points(self, count: int) -> Points:
         return Points(self.population, self.stream(Purpose.INTEGRATION).generator, count, self.n)

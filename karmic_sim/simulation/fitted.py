@@ -64,16 +64,21 @@ class Labeller(NamedTuple):
 
 
 class Fitted(ABC):
-    """One fit, which serves every metric, rule and measure."""
+    """One fit of a `Learner`, which serves every metric, rule and measure."""
 
     def __init__(
-        self, draw: Draw, n_train: int, points: int, fit: Item, scores: FitBase | None
+        self, draw: Draw, learner: Any, points: int, fit: Item, scores: FitBase | None
     ) -> None:
-        self.draw, self.n_train, self.fit = draw, n_train, fit
+        self.draw, self.learner, self.fit = draw, learner, fit
+        self.n_train = draw.scaled(learner.n_train)
         self._points, self._scores = points, scores
 
     @abstractmethod
     def decide(self, target: Target, rule: RuleBase) -> Labeller: ...
+
+    def refit(self, draw: Draw) -> "Fitted":
+        """The same learner's fit to other rows."""
+        return self.learner.fit(draw, self._points)
 
     @property
     def scores(self) -> FitBase:
@@ -137,8 +142,8 @@ class Fitted(ABC):
 class FittedSteps(Fitted):
     """An estimate of η, whose threshold a rule chooses."""
 
-    def __init__(self, draw: Draw, n_train: int, points: int, procedure: Procedure) -> None:
-        super().__init__(draw, n_train, points, procedure.fit, procedure.fit)
+    def __init__(self, draw: Draw, learner: Any, points: int, procedure: Procedure) -> None:
+        super().__init__(draw, learner, points, procedure.fit, procedure.fit)
         self._procedure, self._rule_stream = procedure, draw.stream(Purpose.RULE)
 
     def decide(self, target: Target, rule: RuleBase) -> Labeller:

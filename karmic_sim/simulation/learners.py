@@ -54,12 +54,11 @@ class EstimatorLearner(Learner):
         stream = draw.stream(Purpose.ESTIMATOR)
         procedure: Procedure
         if self.cv is None:
-            # A sample that has lost rows is split in the same proportion.
-            split = leading_split(self.n_train * len(draw.labels) // draw.n)
+            split = leading_split(draw.scaled(self.n_train))
             procedure = HeldOut(self.estimator, draw, split, stream)
         else:
             procedure = CrossFitted(self.estimator, draw, partial(self._folds, draw), stream)
-        return FittedSteps(draw, self.n_train, points, procedure)
+        return FittedSteps(draw, self, points, procedure)
 
     def _folds(self, draw: Draw) -> list[Split]:
         return make_folds(self.cv, draw.labels, draw.stream(Purpose.FOLDS).generator())

@@ -46,7 +46,7 @@ class MethodLearner(Learner):
         return Own.kind, self.method, self.metric
 
     def fit(self, draw: Draw, points: int) -> Fitted:
-        if not 0 < np.count_nonzero(draw.labels) < draw.n:
+        if not 0 < np.count_nonzero(draw.labels) < len(draw.labels):
             raise OneClassError("the training rows hold a single class")
         data, stream = draw.labelled(slice(None)), draw.stream(Purpose.ESTIMATOR)
         with stream.seeded():
@@ -55,7 +55,7 @@ class MethodLearner(Learner):
             raise DataError(f"a method's fit must return an object with predict, not {model!r}")
         # A measure finds a scikit-learn model in `fit.model`, as it does an estimator's.
         shown = Scores(model) if isinstance(self.method, ScikitMethod) else model
-        return FittedMethod(draw, points, Labels(model, data, stream), Adapter(shown))
+        return FittedMethod(draw, self, points, Labels(model, data, stream), Adapter(shown))
 
     def load_libraries(self) -> None:
         if hasattr(self.method.declared, "load_libraries"):
@@ -65,10 +65,12 @@ class MethodLearner(Learner):
 class FittedMethod(Fitted):
     """A classifier of all the rows, whose own `predict` decides."""
 
-    def __init__(self, draw: Draw, points: int, labels: Labels, fit: Adapter) -> None:
+    def __init__(
+        self, draw: Draw, learner: Learner, points: int, labels: Labels, fit: Adapter
+    ) -> None:
         self._labels = labels
         probabilities = None if only_ranks(labels.declared) else labels.scores
-        super().__init__(draw, draw.n, points, fit, probabilities)
+        super().__init__(draw, learner, points, fit, probabilities)
 
     def decide(self, target: Target, rule: RuleBase) -> Labeller:
         return self._own_decision()

@@ -5,7 +5,9 @@ from numpy.testing import assert_allclose
 from scipy.special import ndtr
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
 
 import karmic_sim as km
 
@@ -13,7 +15,9 @@ GAUSSIAN = km.Gaussian(separation=2, prior=0.3)
 
 
 def study(law, **changes):
-    given = {"estimators": [km.GLM(engine="newton")], "outcomes": ["auc"], "n": [400], "seeds": 2}
+    given = {"outcomes": ["auc"], "n": [400], "seeds": 2}
+    if "methods" not in changes:
+        given["estimators"] = [km.GLM(engine="newton")]
     return km.Study("s", distributions=[law], **given | changes)
 
 
@@ -85,6 +89,26 @@ def test_no_control_assumes_that_eta_is_known_for_changed_rows():
     controls = [name for name in results.data_vars if name.startswith("control__")]
     assert all(results[name].isnull().all() for name in controls)
     assert results["auc"].notnull().all()
+
+
+def test_the_true_curve_is_that_of_the_unchanged_law():
+    noisy, clean = (
+        study(law, outcomes=["roc_curve"], seeds=1).run()
+        for law in (km.Observed(GAUSSIAN, test=add_noise), GAUSSIAN)
+    )
+    [true] = (name for name in clean.data_vars if "true" in name)
+    assert_allclose(noisy[true], clean[true])
+
+
+@pytest.mark.parametrize(
+    "method",
+    [LinearSVC(), FixedThresholdClassifier(LogisticRegression(), threshold=0.3)],
+)
+def test_a_method_may_learn_from_a_frame_and_be_scored_on_normal_features(method):
+    rows = pd.DataFrame({"x1": np.linspace(-3, 3, 50)})
+    law = km.Shifted(km.FormulaLaw("y ~ .", [2], rows), km.Gaussian())
+    results = study(law, methods=[method], metrics=["f1"], outcomes=["utility"]).run()
+    assert_allclose(results["utility"], results["bayes_utility"].item(), atol=0.02)
 
 
 def test_a_wrapped_law_needs_no_metric():
