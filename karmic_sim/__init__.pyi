@@ -25,6 +25,7 @@ from .estimators.kernel.models import NadarayaWatson as NadarayaWatson
 from .measures.user_measure import Measure as Measure
 from .measures.validation import Validation as Validation
 from .metrics.checks import check_metric as check_metric
+from .metrics.registry import constrained as constrained
 from .metrics.registry import metric as metric
 from .reporting.plots import plot as plot
 from .reporting.threshold_plot import plot_threshold as plot_threshold

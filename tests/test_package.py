@@ -25,6 +25,7 @@ def test_the_public_names():
         *("Gaussian", "GaussianMargin", "HolderMargin", "EmpiricalLaw"),
         *("FormulaLaw", "Shifted", "LabelNoise", "Observed", "TwoGroups", "by_n"),
         *("GLM", "NadarayaWatson", "LocalPolynomial", "TwoStep"),
+        "constrained",
         *("metric", "check_metric", "claim", "RateClaim", "BoundClaim", "BeatsClaim", "Outcome"),
         *("summarize", "compare", "performance", "plot", "plot_threshold"),
         *("Law", "Family", "Estimator", "ThresholdRule", "Measure", "Validation"),

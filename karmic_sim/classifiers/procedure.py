@@ -80,7 +80,7 @@ class Procedure:
 
     def threshold(self, rule: RuleBase, metric: Metric, stream: Stream) -> float:
         sample: Any = self.sample(rule, stream) if rule.reads_sample else None
-        if rule.reads_sample and not 0 < sample.positives < sample.size:
+        if rule.reads_labels and not 0 < sample.positives < sample.size:
             raise OneClassError("the tuning rows hold a single class")
         return rule.choose(sample, metric)
 

@@ -14,14 +14,17 @@ from karmic_sim.base.items import Adapter, Item, default_label, implements, is_b
 from karmic_sim.base.text import Words
 from karmic_sim.base.truth import Truth
 from karmic_sim.base.validation import number_between
+from karmic_sim.classifiers.confidence import allowed_cuts, confident_cut
 from karmic_sim.classifiers.scored_sample import ScoredSample
-from karmic_sim.metrics.base import Metric
+from karmic_sim.metrics.base import Confusion, Metric
+from karmic_sim.metrics.constraints import Constrained
 
 
 class ThresholdRule(Protocol):
     """Chooses δ for the classifier η̂ > δ. Inheriting from it is optional.
 
     In a study an optional `bind(truth)` is called first, and returns the rule to use on that law.
+    A rule that says `reads_labels = False` also gets tuning rows of a single class.
 
     Examples
     --------
@@ -55,6 +58,10 @@ class RuleBase(Item, ABC):
     aligns_folds: ClassVar[bool] = False
     """Whether out-of-fold scores are first moved to the scale of the final model."""
 
+    @property
+    def reads_labels(self) -> bool:
+        return self.reads_sample
+
     @abstractmethod
     def choose(self, sample: ScoredSample, metric: Metric) -> float: ...
 
@@ -78,6 +85,11 @@ class Bisection(RuleBase):
         return Words("bisection for the point at which the metric's slope changes sign")
 
     def choose(self, sample: ScoredSample, metric: Metric) -> float:
+        if isinstance(metric, Constrained):
+            free, scores = self.choose(sample, metric.objective), np.unique(sample.scores)
+            at, allowed = scores.searchsorted(free, "right"), allowed_cuts(sample, metric)
+            nearness = -np.abs(np.arange(len(allowed)) - at)
+            return free if allowed[at] else confident_cut(sample, metric, nearness)
         size = max(sample.size, 2)
         tolerance = math.log(size) / size
         # The slope of MCC is so noisy on a handful of points that the search would stick there.
@@ -111,6 +123,8 @@ class Empirical(RuleBase):
 
     def choose(self, sample: ScoredSample, metric: Metric) -> float:
         thresholds, confusions = sample.cuts
+        if isinstance(metric, Constrained):
+            return _best_allowed(sample, metric, confusions)
         return _best(thresholds, metric(confusions))
 
 
@@ -134,12 +148,20 @@ class Smooth(RuleBase):
         )
 
     def choose(self, sample: ScoredSample, metric: Metric) -> float:
+        if isinstance(metric, Constrained):
+            return _best_allowed(sample, metric, sample.expected_confusions)
         thresholds, observed = sample.cuts
         values = metric(sample.expected_confusions)
         if not metric.has_gradient:
             # A constraint has to hold on the rows themselves, and not only in expectation.
             values = np.minimum(values, metric(observed))
         return _best(thresholds, values)
+
+
+def _best_allowed(sample: ScoredSample, goal: Constrained, confusions: Confusion) -> float:
+    # Each row counts a little for the other class, so that a tie goes the objective's way.
+    cells = np.array(confusions)
+    return confident_cut(sample, goal, goal.objective(*(cells + 1e-6 * cells[[1, 0, 3, 2]])))
 
 
 def _best(thresholds: np.ndarray, values: np.ndarray) -> float:
@@ -198,6 +220,10 @@ class Fixed(RuleBase):
 
 class UserRule(Adapter, RuleBase):
     """A user's rule, which gets a sample of its own to change."""
+
+    @property
+    def reads_labels(self) -> bool:
+        return bool(getattr(self.declared, "reads_labels", True))
 
     def choose(self, sample: ScoredSample, metric: Metric) -> float:
         with sample.stream.seeded():

@@ -25,6 +25,9 @@ class ScoredSample:
     first use, since few rules read them.
     """
 
+    design_effect = 1.0
+    """How many rows make one independent trial of a constraint."""
+
     def __init__(
         self,
         scores: np.ndarray,

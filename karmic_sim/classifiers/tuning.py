@@ -14,6 +14,7 @@ from karmic_sim.base.items import default_label
 from karmic_sim.base.positive_class import is_symmetric
 from karmic_sim.base.streams import Stream
 from karmic_sim.classifiers.calibration import Calibration, check_calibration
+from karmic_sim.classifiers.confidence import Guarantee, design_effect
 from karmic_sim.classifiers.limits import Estimate, auc_draws, confusion_draws, with_limits
 from karmic_sim.classifiers.procedure import CrossFitted, Procedure
 from karmic_sim.classifiers.rules import (
@@ -27,6 +28,7 @@ from karmic_sim.classifiers.rules import (
 )
 from karmic_sim.classifiers.scored_sample import ScoredSample
 from karmic_sim.estimators.scores import only_ranks
+from karmic_sim.metrics.constraints import Constrained, objective_of
 
 if TYPE_CHECKING:
     from karmic_sim.metrics.base import Metric
@@ -48,7 +50,7 @@ def checked_rule(specification: Any, metric: Metric, model: Any) -> RuleBase:
     rule = threshold_rule("smooth" if specification is None else specification)
     if isinstance(rule, Oracle):
         raise SpecificationError("the 'oracle' rule needs the true law, so it is for studies only.")
-    if isinstance(rule, Bisection) and not metric.has_gradient:
+    if isinstance(rule, Bisection) and not objective_of(metric).has_gradient:
         metric.gradient((0.25, 0.25, 0.25, 0.25))  # It raises the error, which gives the remedy.
     if rule.needs_probabilities and only_ranks(model):
         raise SpecificationError(
@@ -81,35 +83,50 @@ class Tuning:
     ) -> None:
         rule_seed, self._bootstrap_seed = rng.integers(2**63, size=2).tolist()
         self._stream = Stream(partial(np.random.default_rng, rule_seed))
+        self.groups, self._design_effect = None, 1.0
+        if groups is not None:
+            self.groups = np.unique(groups[procedure.tuning], return_inverse=True)[1]
         with warnings.catch_warnings():
             # A fold's model lends only its scores, and the user's own fit is not separated.
             warnings.simplefilter("ignore", SeparationWarning)
             sample = procedure.sample(rule, self._stream)
+            if isinstance(metric, Constrained) and not (groups is sample.weights is None):
+                self._design_effect = design_effect(sample, metric, self.groups)
+            sample.design_effect = self._design_effect
             self.threshold = procedure.threshold(rule, metric, self._stream)
         self.scores, self.labels, self.weights = sample.scores, sample.labels, sample.weights
         # Only a user's rule reads the features, and a saved classifier should not carry the data.
         self._features = sample.features if isinstance(rule, UserRule) else None
-        self.groups = None
-        if groups is not None:
-            self.groups = np.unique(groups[procedure.tuning], return_inverse=True)[1]
         self.rule, self.metric, self.probabilities = rule, metric, probabilities
         self.n_fitted = procedure.n_fitted
         self.n_folds = len(procedure.folds) if isinstance(procedure, CrossFitted) else 0
-        if not metric.has_gradient and len(np.unique(metric(sample.cuts[1]))) == 1:
-            raise DataError(
-                f"{metric.name!r} is the same at every threshold: on the tuning rows, no cut "
-                "meets its constraint."
-            )
+        if self.guarantee:
+            is_hopeless = math.isnan(self.guarantee.plain_cut[0])
+        else:
+            is_hopeless = not metric.has_gradient and len(np.unique(metric(sample.cuts[1]))) == 1
+        if is_hopeless:
+            raise DataError(f"on the tuning rows, no cut meets the constraint of {metric.name!r}.")
 
     def sample(self, rows: Any = slice(None)) -> ScoredSample:
         """The tuning rows, or a selection of them."""
         features = self._features
-        return ScoredSample(
+        sample = ScoredSample(
             self.scores[rows],
             self.labels[rows],
             weights=None if self.weights is None else self.weights[rows],
             features=None if features is None else lambda: features.iloc[rows].copy(),
             stream=self._stream,
+        )
+        sample.design_effect = self._design_effect
+        return sample
+
+    @property
+    def guarantee(self) -> Guarantee | None:
+        goal = self.metric
+        return (
+            Guarantee(self.sample(), goal, self.threshold)
+            if isinstance(goal, Constrained)
+            else None
         )
 
     def utility(self, threshold: float) -> float:
@@ -147,10 +164,11 @@ class Tuning:
         weights = np.ones(len(units)) if self.weights is None else self.weights
         called, observed = self.scores > self.threshold, self.sample().confusion_at(self.threshold)
         shares = confusion_draws(called, self.labels, weights, units, rng)
-        drawn = np.array(self.metric(*shares))
+        objective = objective_of(self.metric)
+        drawn = np.array(objective(*shares))
         # A function with an `if` may be −inf where its constraint is missed: it then has no limits.
         drawn[np.isneginf(drawn)] = np.nan
-        found = {self.metric.name: (self.metric(observed), drawn)}
+        found = {self.metric.name: (objective(observed), drawn)}
         for name, (part, rest) in _RATES.items():
             total = observed[part] + observed[rest]
             rate = observed[part] / total if total > 0 else math.nan
@@ -181,7 +199,9 @@ class Tuning:
         return with_limits(value, draws, units)
 
     def diagnosis(self) -> str | None:
-        """The loss from miscalibration, and the remedy, if that is over 1% of the metric."""
+        """A constraint's lack of confidence, or a loss of over 1% from miscalibration."""
+        if guarantee := self.guarantee:
+            return guarantee.shortfall()
         if not (isinstance(self.rule, Bisection) and self.calibration.rejected):
             return None
         reached, best = self.utility(self.threshold), self.utility(self.best_cut)

@@ -115,10 +115,12 @@ class TwoStepFit:
             )
         if isinstance(tuning.rule, Empirical):
             notes.append("The bootstrap is only a rough guide to the error of a best cut.")
-        if tuning.rule.reads_sample and not tuning.metric.has_gradient:
+        if guarantee := tuning.guarantee:
+            facts |= guarantee.facts()
+        elif tuning.rule.reads_sample and not tuning.metric.has_gradient:
             notes.append(
-                "The constraint holds on the tuning rows. New rows will miss it narrowly about "
-                "half of the time, as resamples do: for a margin of safety, tighten it."
+                "A constraint in this metric has no guarantee: new rows will miss it about half of "
+                "the time. For one that holds with some confidence, use km.constrained."
             )
         if diagnosis := tuning.diagnosis():
             notes.insert(0, diagnosis)

@@ -1,8 +1,10 @@
 """The Bayes rule η > δ* of a metric, and the centring of a margin family on it."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,6 +12,7 @@ from scipy import special
 
 from karmic_sim.base.errors import SpecificationError
 from karmic_sim.metrics.base import Confusion, Metric
+from karmic_sim.metrics.constraints import Constrained, Lagrangian, objective_of
 
 THRESHOLD_GRID = special.expit(
     np.concatenate([np.arange(-24, -8, 0.5), np.linspace(-8, 8, 321), np.arange(8.5, 24.1, 0.5)])
@@ -32,6 +35,15 @@ class BayesRule:
     """The probability of calling a row positive when its η is exactly δ*."""
     parts: tuple[Confusion, ...] = ()
     """The rule's matrix on each part of a reference sample, if it comes from one."""
+    multiplier: float = math.nan
+    """λ of a constrained goal, which is 0 if the constraint does not bind."""
+
+    def maximised(self, metric: Metric) -> Metric:
+        """The metric, or a goal's Lagrangian: this rule has the most of it."""
+        if not isinstance(metric, Constrained):
+            return metric
+        prices = self.multiplier * metric.coefficients(self.confusion)
+        return Lagrangian(metric, tuple(prices.tolist()))
 
     def on_part(self, part: int, metric: Metric) -> "BayesRule":
         """The same rule, were that part of the reference sample the whole law."""
@@ -74,21 +86,66 @@ def bayes_rule(
     """
     grid = THRESHOLD_GRID if centre is None else _refined_near(centre)
     matrices = confusion(grid)
-    slope = metric.slope(grid, matrices)
-    rising = np.where(np.isfinite(slope) & (slope != 0), slope > 0, matrices[0] > matrices[3])
-    rules = []
-    for at in np.flatnonzero(rising[:-1] & ~rising[1:]):
-        root = _root(lambda t: _signed_slope(metric, t, confusion(t)), grid[at], grid[at + 1])
-        if centre is not None and abs(root - centre) < SAME_THRESHOLD:
+    # For α > 1 the slack is so flat at the centre that its root has few right digits.
+    binds_at_centre = (
+        isinstance(metric, Constrained) and centre and abs(metric.slack(confusion(centre))) < 1e-11
+    )
+
+    def rule_at(function: Callable[[Confusion, float], float], at: int) -> BayesRule:
+        root = _root(lambda t: function(confusion(t), t), grid[at], grid[at + 1])
+        if centre is not None and (abs(root - centre) < SAME_THRESHOLD or binds_at_centre):
             root = centre
         matrix: Confusion = tuple(float(share) for share in confusion(root))  # type: ignore[assignment]
-        rules.append(BayesRule(root, float(metric(matrix)), matrix))
+        return BayesRule(root, float(objective_of(metric)(matrix)), matrix)
+
+    if isinstance(metric, Constrained):
+        slack = metric.slack(matrices)
+        edges = (rule_at(lambda matrix, _: metric.slack(matrix), at) for at in crossings(slack))
+        return constrained_rule(metric, partial(bayes_rule, confusion, centre=centre), edges, slack)
+    slope = metric.slope(grid, matrices)
+    rising = np.where(np.isfinite(slope) & (slope != 0), slope > 0, matrices[0] > matrices[3])
+    peaks = np.flatnonzero(rising[:-1] & ~rising[1:])
+    rules = [rule_at(lambda matrix, t: _signed_slope(metric, t, matrix), at) for at in peaks]
     best = max(rules, key=lambda rule: rule.utility, default=None)
     if best is None or not best.utility >= np.nanmax(metric(matrices)) - 1e-9 * max(
         abs(best.utility), 1
     ):
         raise no_interior_optimum(metric)
     return best
+
+
+def crossings(slack: np.ndarray) -> np.ndarray:
+    """The cuts after which a constraint begins or ceases to be met."""
+    return np.flatnonzero(np.diff(slack >= 0) & ~np.isnan(np.diff(slack)))
+
+
+def constrained_rule(
+    goal: Constrained,
+    best_for: Callable[[Metric], BayesRule],
+    edges: Iterable[BayesRule],
+    slack: np.ndarray,
+) -> BayesRule:
+    """The objective's own Bayes rule if it meets the constraint, or else the best of the `edges`.
+
+    Those are the rules that just meet it. At such a rule, λ makes the Lagrangian's H vanish.
+    """
+    if not (slack >= 0).any():
+        nearest = np.nanmax(slack) * (1 if goal.relation == ">=" else -1) + goal.bound
+        raise SpecificationError(
+            f"no threshold on η meets {goal.constraint} on this law: the nearest is {nearest:.3g}."
+        )
+    with suppress(SpecificationError):
+        if goal.slack((free := best_for(goal.objective)).confusion) >= 0:
+            return replace(free, multiplier=0.0)
+    rules = []
+    for edge in edges:
+        at = edge.threshold
+        of_g = goal.coefficients(edge.confusion) @ [-at, at - 1, at, 1 - at]
+        if of_g and (multiplier := -goal.objective.slope(at, edge.confusion) / of_g) >= 0:
+            rules.append(replace(edge, multiplier=float(multiplier)))
+    if not rules:
+        raise no_interior_optimum(goal)
+    return max(rules, key=lambda rule: rule.utility)
 
 
 def no_interior_optimum(metric: Metric) -> SpecificationError:
@@ -104,10 +161,16 @@ def centred(
 
     def slope(centre: float) -> float:
         law: Any = law_at(centre)
-        return _signed_slope(metric, centre, law.confusion(centre))
+        return _signed_slope(objective_of(metric), centre, law.confusion(centre))
 
-    rising = np.array([slope(centre) > 0 for centre in centres])
-    roots = [_root(slope, centres[at], centres[at + 1]) for at in np.flatnonzero(np.diff(rising))]
+    def slack(centre: float) -> float:
+        law: Any = law_at(centre)
+        return metric.slack(law.confusion(centre))  # type: ignore[attr-defined]
+
+    roots = []
+    for function in (slope, slack) if isinstance(metric, Constrained) else (slope,):
+        changes = np.flatnonzero(np.diff([function(centre) > 0 for centre in centres]))
+        roots += [_root(function, centres[at], centres[at + 1]) for at in changes]
     if not roots:
         raise no_interior_optimum(metric)
     # Rounding lets metrics with one centre, such as F1 and Jaccard, share a law and its samples.

@@ -17,7 +17,7 @@ from karmic_sim.metrics.base import Confusion, Metric
 from karmic_sim.metrics.dual import differentiate
 
 _SHARES = ("tp", "fp", "fn", "tn")
-_RATES = {
+RATES = {
     "tpr": "tp / (tp + fn)",
     "tnr": "tn / (tn + fp)",
     "fpr": "fp / (tn + fp)",
@@ -26,6 +26,9 @@ _RATES = {
     "recall": "tp / (tp + fn)",
     "sensitivity": "tp / (tp + fn)",
     "specificity": "tn / (tn + fp)",
+    "ppv": "tp / (tp + fp)",
+    "npv": "tn / (tn + fn)",
+    "positive_rate": "tp + fp",
 }
 _FUNCTIONS: dict[str, np.ufunc] = {
     "sqrt": np.sqrt,
@@ -115,7 +118,7 @@ class FunctionMetric(Differentiated):
 
 @dataclass(frozen=True)
 class JumpingMetric(Metric):
-    """A user's metric that jumps, such as the sensitivity where the specificity is 0.9 or more."""
+    """A user's metric that jumps, such as a function with an `if` that imposes a constraint."""
 
     revision: ClassVar[int] = 1
     has_gradient: ClassVar[bool] = False
@@ -131,7 +134,8 @@ class JumpingMetric(Metric):
     def partials(self, tp: Any, fp: Any, fn: Any, tn: Any) -> Confusion:
         raise SpecificationError(
             f"the metric {self.name!r} jumps, so it has no gradient, which bisection and a study "
-            "need. Use it on real data, with threshold_rule='smooth' or 'empirical'."
+            "need. Use it on real data, with threshold_rule='smooth' or 'empirical', or write it "
+            "with km.constrained."
         )
 
 
@@ -153,14 +157,21 @@ def _on_arrays(function: Callable[..., Any], leading: tuple[int, ...], *shares: 
 
 @lru_cache(maxsize=256)
 def _parse(expression: str) -> Callable[..., Any]:
-    if len(expression) > _MAX_LENGTH:
-        raise SpecificationError(f"a metric's expression may have {_MAX_LENGTH:,} characters.")
     try:
-        text = " ".join(expression.lower().replace("^", "**").split())
-        evaluate = _compile(ast.parse(text, mode="eval").body)
-    except (SyntaxError, RecursionError, UnicodeError, MemoryError) as error:
+        evaluate = _compile(tree_of(expression))
+    except (SyntaxError, RecursionError) as error:
         raise SpecificationError(f"cannot read the metric {expression!r}: {error}.") from None
     return lambda *shares: evaluate(shares)
+
+
+def tree_of(expression: str) -> ast.expr:
+    if len(expression) > _MAX_LENGTH:
+        raise SpecificationError(f"a metric's expression may have {_MAX_LENGTH:,} characters.")
+    text = expression.lower().replace("^", "**").replace("≥", ">=").replace("≤", "<=")
+    try:
+        return ast.parse(" ".join(text.split()), mode="eval").body
+    except (SyntaxError, RecursionError, UnicodeError, MemoryError) as error:
+        raise SpecificationError(f"cannot read the metric {expression!r}: {error}.") from None
 
 
 def _compile(node: ast.expr) -> Callable[[Any], Any]:
@@ -169,10 +180,10 @@ def _compile(node: ast.expr) -> Callable[[Any], Any]:
             return lambda shares: float(number)
         case ast.Name(id=name) if name in _SHARES:
             return lambda shares: shares[_SHARES.index(name)]
-        case ast.Name(id=name) if name in _RATES:
-            return _compile(ast.parse(_RATES[name], mode="eval").body)
+        case ast.Name(id=name) if name in RATES:
+            return _compile(ast.parse(RATES[name], mode="eval").body)
         case ast.Name(id=name):
-            raise unknown("name in a metric:", name, [*_SHARES, *_RATES])
+            raise unknown("name in a metric:", name, [*_SHARES, *RATES])
         case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
             function, operands = _OPERATORS[type(operator)], [left, right]
         case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:

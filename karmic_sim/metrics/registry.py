@@ -1,5 +1,6 @@
 """From a name, an expression or a function to a metric."""
 
+import ast
 import re
 import warnings
 from collections.abc import Callable
@@ -10,7 +11,14 @@ import numpy as np
 from karmic_sim.base.errors import SpecificationError, unknown
 from karmic_sim.metrics import builtin
 from karmic_sim.metrics.base import Metric
-from karmic_sim.metrics.custom import ExpressionMetric, FunctionMetric, JumpingMetric
+from karmic_sim.metrics.constraints import PROPORTIONS, Constrained
+from karmic_sim.metrics.custom import (
+    RATES,
+    ExpressionMetric,
+    FunctionMetric,
+    JumpingMetric,
+    tree_of,
+)
 from karmic_sim.metrics.trial_laws import THRESHOLDS, BetaMixture
 
 MetricLike = str | Metric | Callable[..., Any]
@@ -48,8 +56,7 @@ def metric(specification: MetricLike) -> Metric:
     specification
         A name such as "f1", "f0.5", "mcc" or "accuracy"; an unknown one gets an error that lists
         them all. Or an expression or a function of the four shares, which sum to 1. Larger values
-        are better. One that jumps, such as "sensitivity * (specificity >= 0.9)", is a constrained
-        goal: it works on real data, with the rules "smooth" and "empirical".
+        are better. A product such as "sensitivity * (specificity >= 0.9)" is a `constrained` goal.
 
     Returns
     -------
@@ -92,13 +99,79 @@ def read_metric(specification: MetricLike) -> Metric:
     if name in _ONE_SIDED:
         raise SpecificationError(
             f"{name} has no interior optimum: it is largest when {_ONE_SIDED[name]} is predicted "
-            "positive, so there is no threshold to find. Use an F score, such as 'f0.5' or 'f2'."
+            "positive, so there is no threshold to find. Use an F score, such as 'f0.5' or 'f2', "
+            "or bound the other error with km.constrained."
         )
     if beta := re.fullmatch(r"f_?(\d+\.?\d*|\.\d+)", name):
         return builtin.FBeta(float(beta[1]))
     if re.fullmatch(r"\w*", name):
         raise unknown("metric", specification, METRICS)
+    factors = _factors(tree_of(specification))
+    constraints = [ast.unparse(it) for it in factors if isinstance(it, ast.Compare)]
+    if constraints and len(factors) > len(constraints):
+        rest = [ast.unparse(it) for it in factors if not isinstance(it, ast.Compare)]
+        objective = rest[0] if len(rest) == 1 else " * ".join(f"({it})" for it in rest)
+        return constrained(objective, " and ".join(constraints))
     return _tried(ExpressionMetric(specification))
+
+
+def constrained(objective: MetricLike, constraint: str, *, confidence: float = 0.9) -> Constrained:
+    """The goal of the best objective among the classifiers that meet a constraint.
+
+    It goes wherever a metric does. The built-in rules choose a threshold that meets the constraint
+    on new rows with that confidence. In a study, `vary` reaches `bound` and `confidence`.
+
+    Parameters
+    ----------
+    objective
+        A metric, or a rate such as "sensitivity".
+    constraint
+        A bound on one proportion, such as "specificity >= 0.9": the sensitivity, specificity,
+        fnr, fpr, precision, npv or positive_rate, which is the share of positive calls.
+    confidence
+        At least 0.5, which is nearly the plain cut on the tuning rows, and below 1.
+
+    Examples
+    --------
+    >>> import karmic_sim as km
+    >>> goal = km.constrained("sensitivity", "specificity >= 0.9")
+    >>> goal == km.metric("sensitivity * (specificity >= 0.9)")
+    True
+    >>> round(km.Gaussian(separation=2.0).bayes_rule(goal).utility, 3)
+    0.764
+    """
+    rate = objective.strip().lower() if isinstance(objective, str) else None
+    aim = ExpressionMetric(rate) if rate and rate in RATES else read_metric(objective)
+    if not aim.has_gradient:
+        raise SpecificationError(f"a goal takes one constraint, and {aim.name!r} has one already.")
+    return Constrained(aim, *_read_constraint(constraint), confidence)
+
+
+def _factors(tree: ast.expr) -> list[ast.expr]:
+    factors = []
+    while isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.Mult):
+        factors, tree = [tree.right, *factors], tree.left
+    return [tree, *factors]
+
+
+def _read_constraint(text: Any) -> tuple[str, str, float]:
+    """Its proportion, relation and bound."""
+    if len(re.findall("[<>≤≥]", str(text))) > 1:
+        raise SpecificationError(f"a goal takes one constraint, and {text!r} has more.")
+    match tree_of(text) if isinstance(text, str) else None:
+        case ast.Compare(left, [ast.Gt() | ast.GtE() | ast.Lt() | ast.LtE() as sign], [right]):
+            is_least = isinstance(sign, ast.Gt | ast.GtE) != isinstance(left, ast.Constant)
+            sides = (right, left) if isinstance(left, ast.Constant) else (left, right)
+            name, bound = map(ast.unparse, sides)
+        case _:
+            raise SpecificationError(f"a constraint reads 'specificity >= 0.9', not {text!r}.")
+    name = next((it for it in PROPORTIONS if RATES[it] == name), name)
+    if name not in PROPORTIONS or not isinstance(sides[1], ast.Constant):
+        raise SpecificationError(
+            f"a constraint bounds one proportion by a number, and {text!r} does not. The "
+            f"proportions are: {', '.join(PROPORTIONS)}."
+        )
+    return name, ">=" if is_least else "<=", ast.literal_eval(bound)
 
 
 def _tried(candidate: Metric) -> Metric:
@@ -111,7 +184,8 @@ def _tried(candidate: Metric) -> Metric:
                 return JumpingMetric(candidate)
             warnings.warn(
                 f"the metric {candidate.name!r} jumps. Bisection and a study's Bayes rule follow "
-                "its gradient, which does not see the jump; 'smooth' and 'empirical' do.",
+                "its gradient, which does not see the jump; 'smooth' and 'empirical' do. No "
+                "constraint in it is guaranteed on new rows, unlike that of km.constrained.",
                 stacklevel=1,
             )
         gradient = candidate.gradient(confusion)

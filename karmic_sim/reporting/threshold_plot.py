@@ -13,11 +13,13 @@ from scipy import special
 from karmic_sim.base.errors import SpecificationError
 from karmic_sim.classifiers.rules import Smooth
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
+from karmic_sim.metrics.constraints import objective_of
 from karmic_sim.reporting.drawing.style import COLOURS, TWO_COLUMNS, PaperFigure, styled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from karmic_sim.classifiers.confidence import Guarantee
     from karmic_sim.classifiers.tuning import Tuning
 
 _BLUE, _ORANGE = COLOURS[0], COLOURS[4]
@@ -80,11 +82,18 @@ def _draw_metric(axes: Axes, tuning: Tuning, span: tuple[float, float]) -> None:
     marked = [tuning.threshold, tuning.best_cut]
     spread = np.quantile(tuning.scores, np.linspace(0, 1, _MAX_POINTS // 2))
     thresholds = np.unique([*np.linspace(*span, _MAX_POINTS // 2), *spread, *marked])
-    values = tuning.metric(tuple(np.transpose([sample.confusion_at(at) for at in thresholds])))
+    confusions = tuple(np.transpose([sample.confusion_at(at) for at in thresholds]))
+    metric, guarantee = objective_of(tuning.metric), tuning.guarantee
+    values = metric(confusions)
     sns.lineplot(x=thresholds, y=values, drawstyle="steps-post", color=_BLUE, ax=axes)
+    best, which = tuning.best_cut, "best"
+    if guarantee:
+        axes.lines[-1].set_label("objective")
+        _draw_constraint(axes, guarantee, thresholds, confusions)
+        best, which = guarantee.plain_cut[0], "plain"
 
     if isinstance(tuning.rule, Smooth):
-        cuts, expected = sample.cuts[0], tuning.metric(sample.expected_confusions)
+        cuts, expected = sample.cuts[0], metric(sample.expected_confusions)
         shown = np.unique(np.linspace(0, len(cuts) - 1, _MAX_POINTS).astype(int))
         axes.plot(cuts[shown], expected[shown], "k:", label="with smoothed labels")
 
@@ -92,10 +101,18 @@ def _draw_metric(axes: Axes, tuning: Tuning, span: tuple[float, float]) -> None:
     chosen = f"chosen threshold, {tuning.threshold:.3g}"
     axes.axvline(tuning.threshold, color=_ORANGE, label=chosen)
     axes.axvspan(low, high, color=_ORANGE, alpha=0.2, linewidth=0, label="its 95% limits")
-    best = f"best cut on these rows, {tuning.best_cut:.3g}"
-    axes.plot(tuning.best_cut, tuning.utility(tuning.best_cut), "kD", fillstyle="none", label=best)
+    label = f"{which} cut on these rows, {best:.3g}"
+    axes.plot(best, metric(sample.confusion_at(best)), "kD", fillstyle="none", label=label)
     axes.set(xlabel="threshold", title=f"Metric on {sample.size:,} tuning rows")
-    axes.set_ylabel(textwrap.fill(tuning.metric.name, 36, max_lines=2), parse_math=False)
+    axes.set_ylabel(textwrap.fill(metric.name, 36, max_lines=2), parse_math=False)
+
+
+def _draw_constraint(axes: Axes, guarantee: Guarantee, at: np.ndarray, confusions: Any) -> None:
+    goal, style = guarantee.goal, {"color": COLOURS[2], "drawstyle": "steps-post"}
+    axes.plot(at, guarantee.proportion(confusions), label=goal.proportion, **style)
+    limit = f"its one-sided {100 * goal.confidence:g}% limit"
+    axes.plot(at, guarantee.limit(confusions), linestyle="--", label=limit, **style)
+    axes.axhline(goal.bound, color="0.5", linewidth=0.7, label=f"its bound, {goal.bound:g}")
 
 
 def _draw_calibration(axes: Axes, tuning: Tuning, span: tuple[float, float]) -> None:

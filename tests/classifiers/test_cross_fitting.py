@@ -166,10 +166,8 @@ def the_same_or_minus_infinity(tp, fp, fn, tn):
 
 
 @pytest.mark.parametrize("rule", ["empirical", "smooth"])
-@pytest.mark.parametrize(
-    "goal", ["sensitivity * (specificity >= 0.9)", sensitivity_at_90, the_same_or_minus_infinity]
-)
-def test_a_constrained_goal_finds_its_point_on_the_roc_curve(goal, rule, monkeypatch):
+@pytest.mark.parametrize("goal", [sensitivity_at_90, the_same_or_minus_infinity])
+def test_a_function_with_a_constraint_finds_its_point_on_the_roc_curve(goal, rule, monkeypatch):
     monkeypatch.setattr(tuning, "RESAMPLES", 50)
     frame = simulate(1000)
     fit = km.TwoStep(GLM.fit(frame), goal, cv="prefit", threshold_rule=rule).fit(frame)
@@ -178,6 +176,7 @@ def test_a_constrained_goal_finds_its_point_on_the_roc_curve(goal, rule, monkeyp
     assert called[0] <= 0.1
     assert called[1] == pytest.approx(tpr[fpr <= 0.1].max(), abs=0.03 if rule == "smooth" else 0)
     assert fit.summary().table.estimate["specificity"] == pytest.approx(1 - called[0])
+    assert "no guarantee" in fit.summary().notes[-1]
     assert np.isfinite(fit.summary().table.loc["threshold"]).all()
     assert len(km.plot_threshold(fit).axes) == 2
 

@@ -37,8 +37,8 @@ def test_the_tuner_of_scikit_learn_takes_a_constrained_goal():
     assert 0.07 < tuner.predict(X)[Y == 0].mean() <= 0.1
 
 
-@pytest.mark.parametrize("goal", [GOAL, "2*tp / (2*tp + fp + fn) * (specificity >= 0.95)"])
-def test_a_study_refuses_a_metric_that_jumps(declare, goal):
+def test_a_study_refuses_a_metric_that_jumps(declare):
+    goal = "sensitivity - 2 * (specificity < 0.9)"
     with pytest.raises(km.KarmicError, match="no gradient"):
         declare(metrics=[goal], threshold_rules=["empirical"]).run()
 
