@@ -184,12 +184,11 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         model, levels = self.estimator, rows.response.levels
         if cv == PREFIT:
             require_fitted(model)
-            if not hasattr(model, "classes_"):
-                return Prefitted(scores_of(model, levels, named_frame), rows, weights)
             if hasattr(model, "feature_names_in_") and isinstance(rows.X, pd.DataFrame):
                 return Prefitted(prefit_scores(model, levels, rows.X), rows, weights)
-            return Prefitted(scores_of(model, levels), rows, weights)
-        estimator = OnArrays(as_estimator(model, may_rank=True))
+            inputs = None if hasattr(model, "classes_") else named_frame
+            return Prefitted(scores_of(model, levels, inputs), rows, weights)
+        estimator = OnArrays(as_estimator(model))
         categories = frame_groups(rows.X) if isinstance(rows.X, pd.DataFrame) else ()
         if share is not None:
             split = random_split(rows.labels, share, rng, categories)
@@ -200,8 +199,7 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return CrossFitted(estimator, rows, lambda: folds, stream, weights, self._map)
 
     def _map(self, function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
-        calls = (delayed(function)(*each) for each in zip(*arguments, strict=False))
-        return Parallel(self.n_jobs)(calls)
+        return Parallel(self.n_jobs)(map(delayed(function), *arguments))
 
     def _routed(self, cv: Any, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The metadata for the estimator's `fit`, and that for the splitter."""

@@ -21,7 +21,7 @@ from karmic_sim.estimators.scikit import ScikitLearn, fit_classifier, seeded_cop
 from karmic_sim.estimators.scores import Scores
 from karmic_sim.formulas.array_frame import RESPONSE
 from karmic_sim.formulas.columns import pandas_frame
-from karmic_sim.formulas.response import Response, read_response
+from karmic_sim.formulas.response import Response, case_weights, read_response
 
 
 class ArrayRows(NamedTuple):
@@ -82,13 +82,10 @@ class OnArrays(Adapter, EstimatorBase):
 
 
 def checked_weights(given: Any, labels: np.ndarray) -> np.ndarray | None:
-    if given is None:
+    if (weights := case_weights(given, labels)) is None:
         return None
-    weights = np.asarray(given, dtype=float)
-    if weights.shape != labels.shape:
-        raise DataError(f"sample_weight has the shape {weights.shape}, and y has {labels.shape}.")
-    if not (np.isfinite(weights).all() and weights.min() >= 0):
-        raise DataError("sample_weight must be finite, and not negative.")
+    if np.isnan(weights).any():
+        raise DataError("sample_weight is missing in some rows.")
     if not (weights[labels].any() and weights[~labels].any()):
         raise DataError("sample_weight is zero for every row of a class.")
     return weights

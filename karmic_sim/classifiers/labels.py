@@ -13,7 +13,7 @@ from scipy import special
 
 from karmic_sim.base.errors import DataError
 from karmic_sim.base.links import LINKS, LinearIndex
-from karmic_sim.estimators.scores import Scores
+from karmic_sim.estimators.scores import Scores, only_ranks
 from karmic_sim.estimators.user_fit import TRIAL_ROWS, UserFit
 from karmic_sim.formulas.array_frame import RESPONSE, ArrayFrame, as_frame
 
@@ -32,15 +32,12 @@ class MethodScores(Scores):
 class Labels(UserFit):
     """The method's labels, as scores of 0 and 1. What else it states, they must bear out."""
 
-    @property
-    def _reads(self) -> str | None:
-        offered = ("predict_proba", "decision_function")
-        return next((name for name in offered if hasattr(self.declared, name)), None)
-
     @cached_property
     def scores(self) -> UserFit | None:
-        reader = MethodScores(self.declared, self._reads or "")
-        return UserFit(reader, self._data, self._stream) if self._reads else None
+        for reads in ("predict_proba", "decision_function"):
+            if hasattr(self.declared, reads):
+                return UserFit(MethodScores(self.declared, reads), self._data, self._stream)
+        return None
 
     def _checked(self, labels: np.ndarray, rows: int) -> np.ndarray:
         if labels.shape not in ((rows,), (rows, 1)):
@@ -68,14 +65,14 @@ class Labels(UserFit):
         if self.scores is None or math.isnan(stated):
             return stated
         readings = [stated, 1 - stated, special.expit(stated), special.expit(-stated)]
-        if self._reads == "decision_function":
+        if only_ranks(self.declared):
             readings = [stated, -stated]
         if getattr(self.declared, "pos_label", None) == 0:
             readings = readings[1::2]
         rows = as_frame(self._data).drop(columns=RESPONSE)[: 4 * TRIAL_ROWS]
         labels, scores = self.predict(rows), self.scores.predict(rows)
         for reading in readings:
-            cut = special.expit(reading) if self._reads == "decision_function" else reading
+            cut = special.expit(reading) if only_ranks(self.declared) else reading
             if 0 <= cut <= 1 and ((labels == (scores > cut)) | (abs(scores - cut) < 1e-6)).all():
                 return float(reading)
         return math.nan

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
@@ -16,7 +15,7 @@ from karmic_sim.base.words import words_of
 from karmic_sim.classifiers.rules import RuleBase, threshold_rule
 from karmic_sim.classifiers.two_step import TwoStep
 from karmic_sim.estimators.base import EstimatorBase
-from karmic_sim.estimators.scikit import seeded_copy
+from karmic_sim.estimators.scikit import seeded_copy, with_params
 from karmic_sim.estimators.user_estimator import as_estimator
 from karmic_sim.formulas.array_frame import RESPONSE
 from karmic_sim.metrics.base import Metric
@@ -48,10 +47,8 @@ class Own(RuleBase):
 class MethodBase(Adapter):
     """What the grid asks of a method."""
 
-    @property
-    def reads_metric(self) -> bool:
-        """Whether its fit depends on the metric."""
-        return False
+    reads_metric = False
+    """Whether its fit depends on the metric."""
 
     def for_metric(self, metric: Metric) -> MethodBase:
         return self
@@ -111,7 +108,7 @@ class UserMethod(MethodBase):
     """An object with `fit(frame, *, metric, rng)`. Without `metric` one fit serves them all."""
 
     @property
-    def reads_metric(self) -> bool:
+    def reads_metric(self) -> bool:  # type: ignore[override]
         return self._takes("metric")
 
     def train(self, frame: pd.DataFrame, metric: Metric | None, stream: Stream) -> Any:
@@ -140,9 +137,7 @@ class ScikitMethod(UserMethod):
     def with_parameters(self, changes: Mapping[str, Any]) -> Any:
         if not hasattr(self.declared, "set_params"):
             return super().with_parameters(changes)
-        model = copy.deepcopy(self.declared)
-        model.set_params(**changes)
-        return ScikitMethod(model)
+        return ScikitMethod(with_params(self.declared, changes))
 
 
 class MethodOfMetric(MethodBase):

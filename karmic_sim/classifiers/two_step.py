@@ -206,7 +206,7 @@ def _declared(given: Any, response: str | None) -> Any:
     """The estimator, once it is known to be one and to agree with `response`."""
     if is_fitted(given) and not hasattr(given, "fit"):
         raise SpecificationError(f"{type(given).__name__} is already fitted: say cv='prefit'.")
-    estimator = as_estimator(given, may_rank=True)
+    estimator = as_estimator(given)
     formula = estimator.parsed_formula()
     if formula is not None and response not in (None, formula.response):
         raise SpecificationError(

@@ -91,7 +91,7 @@ def bayes_rule(
         isinstance(metric, Constrained) and centre and abs(metric.slack(confusion(centre))) < 1e-11
     )
 
-    def rule_at(function: Callable[[Confusion, float], float], at: int) -> BayesRule:
+    def rule_at(function: Callable[[Confusion, float], float], at: Any) -> BayesRule:
         root = _root(lambda t: function(confusion(t), t), grid[at], grid[at + 1])
         if centre is not None and (abs(root - centre) < SAME_THRESHOLD or binds_at_centre):
             root = centre

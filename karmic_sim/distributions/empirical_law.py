@@ -15,7 +15,7 @@ from karmic_sim.classifiers.two_step import TwoStep
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
 from karmic_sim.distributions.features import complete_rows
 from karmic_sim.distributions.law import ClosedForms, LawBase
-from karmic_sim.estimators.scikit import ScikitLearn
+from karmic_sim.estimators.scikit import ScikitLearn, require_probabilities
 from karmic_sim.estimators.scores import Scores, is_fitted, only_ranks, own_response, prefit_scores
 from karmic_sim.estimators.user_estimator import as_estimator
 from karmic_sim.formulas.array_frame import RESPONSE
@@ -130,6 +130,8 @@ def _fitted(
         raise DataError(f"the model has {len(model.classes_)} classes, and it needs two.")
     if name is not None:
         positions([name], list(frame))
+    if only_ranks(model):
+        require_probabilities(model)
     named = Positive(positive)
     if not is_fitted(model):
         estimator = as_estimator(model)
@@ -143,8 +145,6 @@ def _fitted(
         elif (name or RESPONSE) in frame and (name in (None, RESPONSE) or positive is not None):
             data = as_in_a_study(plain_rows(name or RESPONSE, frame, named)).data
         model = estimator.declared.fit(data, rng=np.random.default_rng(0))
-    elif only_ranks(model):
-        raise DataError(f"{type(model).__name__} has no predict_proba, and a law needs that.")
 
     response, labels = own_response(model), None
     # The η of a model that does not know its classes is whatever it predicts.

@@ -13,15 +13,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from karmic_sim.base.errors import DataError, SpecificationError, unknown
+from karmic_sim.base.errors import DataError, SpecificationError
 from karmic_sim.base.items import Adapter
 from karmic_sim.base.names import snake_case
 from karmic_sim.base.streams import Stream
 from karmic_sim.base.text import Words
-from karmic_sim.base.truth import Truth
 from karmic_sim.base.words import words_of
 from karmic_sim.estimators.base import EstimatorBase, FitBase
-from karmic_sim.estimators.scores import Scores, by_name, scores_of
+from karmic_sim.estimators.scores import Scores, by_name, only_ranks, scores_of
 from karmic_sim.estimators.user_fit import UserFit
 from karmic_sim.formulas import columns
 from karmic_sim.formulas.array_frame import RESPONSE, as_frame
@@ -43,15 +42,6 @@ class ScikitLearn(EstimatorBase):
 
     revision: ClassVar[int] = 1
 
-    def __post_init__(self) -> None:
-        if not hasattr(self.model, "predict_proba"):
-            raise SpecificationError(
-                f"{type(self.model).__name__} has no predict_proba, and thresholds need "
-                "probabilities. Wrap a classifier in sklearn.calibration.CalibratedClassifierCV. "
-                "Or, if it has a decision_function, tune it on real data with "
-                "threshold_rule='smooth' or 'empirical'. In a study, list it under methods=."
-            )
-
     @property
     def name(self) -> str:
         """The class of the model, or of a pipeline's last step, in snake case."""
@@ -66,13 +56,7 @@ class ScikitLearn(EstimatorBase):
 
     def with_parameters(self, changes: Mapping[str, Any]) -> ScikitLearn:
         """A copy with some of those parameters changed."""
-        known = self.parameters()
-        for name in changes:
-            if name not in known:
-                raise unknown(f"parameter of {self.name}", name, known)
-        model = _clone(self.model)
-        model.set_params(**changes)
-        return replace(self, model=model)
+        return replace(self, model=with_params(self.model, changes))
 
     def words(self, varied: Collection[str]) -> Words:
         return words_of(self.model, varied)
@@ -81,6 +65,7 @@ class ScikitLearn(EstimatorBase):
         return Adapter(self.model).describe()
 
     def check(self, columns: Iterable[str]) -> None:
+        require_probabilities(self.model)
         parts = {type(part).__name__ for part in _parts(self.model)}
         for name in sorted(parts & _THRESHOLDED):
             warnings.warn(
@@ -91,7 +76,8 @@ class ScikitLearn(EstimatorBase):
 
     def train(self, data: Any, stream: Stream) -> FitBase:
         with stream.seeded():
-            return UserFit(self.fit(as_frame(data), rng=stream.generator()), data, stream)
+            fit = self.fit(as_frame(data), rng=stream.generator())
+        return fit if only_ranks(self.model) else UserFit(fit, data, stream)
 
     def fit(self, frame: pd.DataFrame, *, rng: Any = None) -> Scores:
         """Fit a copy. Missing features are the model's own affair."""
@@ -114,20 +100,13 @@ class ScikitLearn(EstimatorBase):
         return replace(fit, inputs=inputs, response=response)
 
 
-class Ranker(ScikitLearn):
-    """A classifier whose scores come from `decision_function`, and so are only a ranking."""
-
-    def __post_init__(self) -> None:
-        pass
-
-    def bind(self, truth: Truth) -> EstimatorBase:
+def require_probabilities(model: Any) -> None:
+    if not hasattr(model, "predict_proba"):
         raise SpecificationError(
-            f"{type(self.model).__name__} has no predict_proba, and a two-step method in a study "
-            "needs probabilities. Wrap it in CalibratedClassifierCV, or use TwoStepClassifier."
+            f"{type(model).__name__} has no predict_proba, and this needs probabilities. Wrap it "
+            "in scikit-learn's CalibratedClassifierCV. A decision_function is enough for TwoStep "
+            "on real data, and for a study's methods=."
         )
-
-    def train(self, data: Any, stream: Stream) -> FitBase:
-        return self.fit(as_frame(data), rng=stream.generator())
 
 
 def fit_classifier(
@@ -202,6 +181,12 @@ def _parts(value: Any) -> Iterator[Any]:
     if isinstance(value, Mapping | list | tuple):
         for part in value.values() if isinstance(value, Mapping) else value:
             yield from _parts(part)
+
+
+def with_params(model: Any, changes: Mapping[str, Any]) -> Any:
+    model = _clone(model)
+    model.set_params(**changes)
+    return model
 
 
 def _parameters(model: Any) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from karmic_sim.estimators.base import (
     FitBase,
     FormulaEstimator,
 )
-from karmic_sim.estimators.scikit import Ranker, ScikitLearn
+from karmic_sim.estimators.scikit import ScikitLearn, require_probabilities
 from karmic_sim.estimators.scores import only_ranks
 from karmic_sim.estimators.user_fit import UserFit
 from karmic_sim.formulas.array_frame import ArrayFrame, as_frame
@@ -30,11 +30,8 @@ if TYPE_CHECKING:
 EstimatorLike = Estimator | Classifier
 
 
-def as_estimator(candidate: Any, *, may_rank: bool = False) -> EstimatorBase:
-    """A built-in as it is; anything else, of either interface, in its adapter.
-
-    With `may_rank`, a classifier needs no probabilities if it has a `decision_function`.
-    """
+def as_estimator(candidate: Any) -> EstimatorBase:
+    """A built-in as it is; anything else, of either interface, in its adapter."""
     if is_built_in(candidate, EstimatorBase):
         return candidate
     if isinstance(candidate, type):
@@ -54,7 +51,9 @@ def as_estimator(candidate: Any, *, may_rank: bool = False) -> EstimatorBase:
         raise SpecificationError(
             f"{type(candidate).__name__}.fit must take (frame, *, rng=None), or (X, y)."
         )
-    return Ranker(candidate) if may_rank and only_ranks(candidate) else ScikitLearn(candidate)
+    if not only_ranks(candidate):
+        require_probabilities(candidate)
+    return ScikitLearn(candidate)
 
 
 def _can_call(function: Any, *arguments: Any, **options: Any) -> bool:

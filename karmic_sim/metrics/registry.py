@@ -148,7 +148,7 @@ def constrained(objective: MetricLike, constraint: str, *, confidence: float = 0
 
 
 def _factors(tree: ast.expr) -> list[ast.expr]:
-    factors = []
+    factors: list[ast.expr] = []
     while isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.Mult):
         factors, tree = [tree.right, *factors], tree.left
     return [tree, *factors]

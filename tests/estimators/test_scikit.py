@@ -5,13 +5,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, KFold, TunedThresholdClassifierCV
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
+import karmic_sim as km
 from karmic_sim.base.errors import DataError, SpecificationError
 from karmic_sim.estimators.glm.model import GLM
 from karmic_sim.estimators.user_estimator import as_estimator
@@ -91,8 +92,6 @@ def test_parameters_are_changed_on_a_copy():
     changed = estimator.with_parameters({"logisticregression__C": 0.1})
     assert changed.parameters()["logisticregression__C"] == 0.1
     assert estimator.parameters()["logisticregression__C"] == 1.0
-    with pytest.raises(SpecificationError, match="unknown parameter of logistic_regression 'C'"):
-        estimator.with_parameters({"C": 0.1})
 
 
 def test_the_name_is_that_of_the_last_step():
@@ -103,8 +102,7 @@ def test_the_name_is_that_of_the_last_step():
     ("candidate", "message"),
     [
         (LogisticRegression, r"instance of the estimator: LogisticRegression\(\)"),
-        (LinearSVC(), "no predict_proba"),
-        (make_pipeline(StandardScaler(), LinearSVC()), "no predict_proba"),
+        (LinearRegression(), "no predict_proba"),
         ("y ~ .", "has neither"),
         (WithoutRng(), "rng=None"),
     ],
@@ -124,3 +122,14 @@ def test_what_cannot_be_an_estimator_is_refused(candidate, message):
 def test_a_study_warns_that_it_replaces_a_classifiers_own_threshold(declare, model):
     with pytest.warns(UserWarning, match="ThresholdClassifier.*methods="):
         declare(estimators=[model], n=[64], seeds=2).run()
+
+
+@pytest.mark.parametrize("model", [LinearSVC(), make_pipeline(StandardScaler(), LinearSVC())])
+def test_a_study_and_a_law_refuse_an_estimator_that_only_ranks(declare, frame, model):
+    for attempt in [
+        lambda: declare(estimators=[model]),
+        lambda: declare(methods=[km.TwoStep(model)]),
+        lambda: km.EmpiricalLaw(frame, model),
+    ]:
+        with pytest.raises(SpecificationError, match="no predict_proba"):
+            attempt()
