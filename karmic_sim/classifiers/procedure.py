@@ -10,6 +10,7 @@ import numpy as np
 
 from karmic_sim.base.errors import DataError, OneClassError
 from karmic_sim.base.items import Item
+from karmic_sim.base.links import expit
 from karmic_sim.base.sharing import shared
 from karmic_sim.base.streams import Stream
 from karmic_sim.classifiers.rules import RuleBase
@@ -151,20 +152,31 @@ class CrossFitted(Procedure):
         train = partial(_train_fold, self._estimator, self.rows, self._stream)
         return list(self._each(train, range(1, len(self.folds) + 1), self.folds))
 
+    @shared
+    def _refitted(self) -> np.ndarray | None:
+        return self.fit.refitted([fold.fitting for fold in self.folds])
+
+    def _fold_scores(self, at: int, rows: np.ndarray) -> np.ndarray:
+        if (log_odds := self._refitted()) is not None:
+            return expit(log_odds[at].take(rows))
+        fit = self._fold_fits()[at]
+        with _in_fold(at + 1):
+            return fit.predict(self.rows.features(rows))
+
     def _scores(self, aligned: bool) -> np.ndarray:
-        everyone, features = np.arange(self.n_fitted), self.rows.features
+        everyone = np.arange(self.n_fitted)
         totals, final = np.zeros(self.n_fitted), np.full(self.n_fitted, np.nan)
         step = math.ceil(self.n_fitted / _ROWS_TO_ALIGN)
         if aligned:
-            final[::step] = self.fit.predict(features(everyone[::step]))
-        for number, (fold, fit) in enumerate(zip(self.folds, self._fold_fits(), strict=True), 1):
-            scored = everyone[fold.tuning]
-            seen = everyone[fold.fitting][~np.isnan(final[fold.fitting])]
+            final[::step] = self.fit.predict(self.rows.features(everyone[::step]))
+        is_known = ~np.isnan(final)
+        for at, fold in enumerate(self.folds):
+            scored, seen = everyone[fold.tuning], everyone[fold.fitting]
             if not len(scored):
                 continue
-            with _in_fold(number):
-                both = fit.predict(features(np.concatenate([scored, seen])))
-            scores, own = np.split(both, [len(scored)])
+            seen = seen.compress(is_known[fold.fitting])
+            both = self._fold_scores(at, np.concatenate([scored, seen]))
+            scores, own = both[: len(scored)], both[len(scored) :]
             np.add.at(totals, scored, _rescaled(scores, own, final[seen]) if len(seen) else scores)
         return totals[self.tuning] / self._times_scored[self.tuning]
 
@@ -175,10 +187,13 @@ def _rescaled(scores: np.ndarray, own: np.ndarray, final: np.ndarray) -> np.ndar
     `own` and `final` are the two models' scores of rows that both were fitted to, so that
     overfitting moves both alike.
     """
-    values, first, count = np.unique(np.sort(own), return_index=True, return_counts=True)
-    matched = np.interp(scores, values, np.sort(final)[first + count // 2])
-    matched = np.where(scores > values[-1], np.maximum(scores, matched), matched)
-    return np.where(scores < values[0], np.minimum(scores, matched), matched)
+    own, final, order = np.sort(own), np.sort(final), scores.argsort()
+    ends = np.concatenate([[0], np.flatnonzero(own[1:] != own[:-1]) + 1, [len(own)]])
+    matched = np.empty(len(scores))
+    # In order, the look-ups are several times quicker.
+    matched[order] = np.interp(scores[order], own[ends[:-1]], final[(ends[:-1] + ends[1:]) // 2])
+    np.maximum(scores, matched, out=matched, where=scores > own[-1])
+    return np.minimum(scores, matched, out=matched, where=scores < own[0])
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
@@ -85,6 +85,13 @@ class FitBase(Item, ABC):
 
     def log_odds(self, frame: ArrayFrame | pd.DataFrame) -> np.ndarray | None:
         """The logit of `predict`, if the fit knows it where that rounds to 0 or 1."""
+        return None
+
+    def refitted(self, subsets: Sequence[Any]) -> np.ndarray | None:
+        """For each subset of its own rows, the log odds at them all of the model fitted to it.
+
+        None if it has no quicker way than to fit each anew.
+        """
         return None
 
     def terms(self, frame: ArrayFrame | pd.DataFrame) -> np.ndarray:

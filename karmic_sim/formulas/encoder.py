@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import product
+from itertools import compress, product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -116,7 +116,9 @@ class TermEncoder:
         return matrix
 
     def offset(self, data: ArrayFrame | pd.DataFrame) -> np.ndarray:
-        """The sum of the offsets in each row, NaN where a value is missing."""
+        """The sum of the offsets in each row. If there are any, NaN where a value is missing."""
+        if not self.terms.offsets:
+            return np.zeros(len(data))
         known, values = self._values(data)
         total = np.full(len(known), np.nan)
         total[known] = self.sum_of_offsets(values)
@@ -246,7 +248,8 @@ def coding_of(variable: Variable, values: Any, steps: tuple[Step, ...]) -> Codin
     if kind == "logical":
         return Coding(steps, (False, True), 2)
     factor = as_categories(values)
-    levels = tuple(factor.remove_unused_categories().categories.tolist())
+    is_used = np.bincount(factor.codes.astype(int) + 1, minlength=len(factor.categories) + 1)[1:]
+    levels = tuple(compress(factor.categories.tolist(), is_used))
     polynomial = bool(factor.ordered) and variable.asks_for_order and len(levels) > 1
     if polynomial and len(levels) > _MAX_POLYNOMIAL:
         raise DataError(

@@ -64,6 +64,8 @@ def _converted(name: str, values: Any, was: Any) -> Any:
     before, now = kind_of(was), kind_of(values)
     if before == now != "factor":
         return values
+    if before == now and values.ordered == was.ordered and values.categories.equals(was.categories):
+        return values
     factor = as_categories(values).remove_unused_categories()
     levels = factor.categories.tolist()
     if before in ("number", "logical"):

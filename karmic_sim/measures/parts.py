@@ -36,6 +36,8 @@ class OnParts(MeasureBase):
         return self if of is self.of else replace(self, of=of)
 
     def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[float, ...]:
+        if isinstance(self.of, str) and not target.has_metric:
+            return ()
         values = []
         for part in range(self.first, self.first + WIDTH):
             view = _FittedPart(fitted, target, part)

@@ -96,14 +96,14 @@ class Replication:
             if isinstance(function, np.ufunc)
             else inspect.signature(function).parameters.values()
         )
-        takes_features = sum(each.default is each.empty for each in wanted) == 3
+        comparison = self._fitted().comparison()
+        if sum(each.default is each.empty for each in wanted) != 3:
+            return comparison.expect(function)
 
         def integrand(eta: np.ndarray, estimate: np.ndarray, features: Any) -> Any:
-            if takes_features:
-                return function(eta, estimate, as_frame(self._draw.named(features)).copy())
-            return function(eta, estimate)
+            return function(eta, estimate, as_frame(self._draw.named(features)))
 
-        return self._fitted().comparison().expect(integrand)
+        return comparison.expect(integrand, with_features=True)
 
     @keeping_separated()
     def refit(self, rows: Any) -> Replication:

@@ -121,16 +121,18 @@ class Comparison:
             return Integral(value, value * 0 + 0.0)
         return Integral(value, np.std(by_group, axis=0, ddof=1) / math.sqrt(len(by_group)))
 
-    def expect(self, function: Callable[[np.ndarray, np.ndarray, Any], Any]) -> float:
-        """E function(η(X), η̂(X), X), with X in the law's own form."""
-        nodes, estimate = self._even()
-        values = function(nodes.eta.copy(), estimate.copy(), nodes.features)
+    def expect(self, function: Callable[..., Any], with_features: bool = False) -> float:
+        """E function(η(X), η̂(X)). With features, X comes third, in the law's own form."""
+        nodes, estimate = self._rows() if with_features else self._even()
+        features = [nodes.features] if with_features else []
+        values = function(nodes.eta.copy(), estimate.copy(), *features)
         return float(np.sum(nodes.weights * np.asarray(values)))
 
     @shared
     def l1(self) -> float:
         """E|η̂ − η|."""
-        return self.expect(lambda eta, estimate, _: np.abs(estimate - eta))
+        nodes, estimate = self._even()
+        return float(nodes.weights @ np.abs(estimate - nodes.eta))
 
     @shared
     def ks(self) -> float:
@@ -166,8 +168,12 @@ class Comparison:
         nodes = self._points.focused(focus)
         return nodes, self.predict(nodes.features)
 
-    @shared
     def _even(self) -> tuple[Nodes, np.ndarray]:
+        """Evenly spread points and η̂ there. They need have no features."""
+        return self._rows()
+
+    @shared
+    def _rows(self) -> tuple[Nodes, np.ndarray]:
         nodes = self._points.even()
         return nodes, self.predict(nodes.features)
 
@@ -251,6 +257,11 @@ class PartComparison(Comparison):
     def _even(self) -> tuple[Nodes, np.ndarray]:
         return self._own(*self._whole._even())
 
+    def _rows(self) -> tuple[Nodes, np.ndarray]:
+        nodes, estimate = self._even()
+        rows = slice(self._part * len(estimate), (self._part + 1) * len(estimate))
+        return nodes._replace(features=take(self._whole._rows()[0].features, rows)), estimate
+
     def _by_group(self, statistic: str, *points: Any) -> list[Any]:
         return [self._whole._by_group(statistic, *points)[1 + self._part]]
 
@@ -259,5 +270,4 @@ class PartComparison(Comparison):
             array.reshape(nodes.groups, -1)[self._part]
             for array in (nodes.eta, nodes.weights, values)
         )
-        features = take(nodes.features, slice(self._part * len(eta), (self._part + 1) * len(eta)))
-        return Nodes(features, eta, weights * nodes.groups, 1), values
+        return Nodes(None, eta, weights * nodes.groups, 1), values

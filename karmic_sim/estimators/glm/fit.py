@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from scipy import special
@@ -13,6 +14,7 @@ from karmic_sim.base.links import LINKS, LinearIndex
 from karmic_sim.estimators.base import FitBase
 from karmic_sim.estimators.glm.cases import Cases
 from karmic_sim.estimators.glm.losses import expected_information
+from karmic_sim.estimators.glm.quick_logistic import on_subsets
 from karmic_sim.estimators.glm.scaling import rescale, standard_errors, triangular_factor
 from karmic_sim.estimators.summary import Summary
 from karmic_sim.formulas.columns import listing, pandas_frame
@@ -21,11 +23,23 @@ from karmic_sim.formulas.encoder import PlainEncoder
 if TYPE_CHECKING:
     import pandas as pd
 
-    from karmic_sim.estimators.glm.model import GLM
     from karmic_sim.formulas.array_frame import ArrayFrame
     from karmic_sim.formulas.formula import ModelData
 
 STATSMODELS = "karmic_sim.estimators.glm.statsmodels_engine"
+
+
+class Specification(Protocol):
+    """What a fit reads of its `GLM`."""
+
+    @property
+    def formula(self) -> str: ...
+    @property
+    def link(self) -> str: ...
+    @property
+    def penalty(self) -> str | None: ...
+    @property
+    def strength(self) -> float | None: ...
 
 
 class GLMFit(FitBase):
@@ -44,7 +58,7 @@ class GLMFit(FitBase):
 
     def __init__(
         self,
-        model: GLM,
+        model: Specification,
         data: ModelData,
         params: np.ndarray,
         kept: np.ndarray | None = None,
@@ -100,6 +114,16 @@ class GLMFit(FitBase):
         return LinearIndex(
             intercept, dict(zip(encoder.plain, slopes, strict=True)), self._model.link
         )
+
+    def refitted(self, subsets: Sequence[Any]) -> np.ndarray | None:
+        """An ordinary logistic fit has a quick way, unless a term learns from its rows."""
+        data, model = self._data, self._model
+        special_parts = (model.penalty, data.weights, data.offset, data.kept, self._kept)
+        if model.link != "logit" or any(part is not None for part in special_parts):
+            return None
+        if any(coding.steps for coding in getattr(data.encoder, "codings", {}).values()):
+            return None
+        return on_subsets(data.matrix, data.labels, self._params, subsets)
 
     def terms(self, frame: pd.DataFrame | ArrayFrame) -> np.ndarray:
         """The model matrix of some rows, with 0 for what is missing."""

@@ -1,24 +1,28 @@
 """Newton's method for an ordinary logistic fit, in as few array operations as it takes.
 
-With signs s = ±1, half the coefficients γ and t = tanh(Xγ), the score is Xᵀ(s − t) and the
-information Xᵀ diag(1 − t²) X, up to factors that cancel in the step.
+With the coefficients β and q = 1 / (1 + exp(Xβ)), the chance of a negative, the score is
+Xᵀ(q − 1 + y) and the information Xᵀ diag(q − q²) X.
 """
 
 import math
+from collections.abc import Sequence
 from operator import truediv
+from typing import Any
 
 import numpy as np
 from scipy.linalg.blas import ddot, dsymv, idamax
-from scipy.linalg.lapack import dposv, dpotrs
+from scipy.linalg.lapack import dposv, dpotrf, dpotrs
 
-_TOLERANCE = 2e-9
-"""The bound on the root mean square error of half the linear predictor."""
-_REUSE = 0.01
-"""The information is reused until some row's value of Xγ has moved this far."""
+_TOLERANCE = 4e-9
+"""The bound on the root mean square error of the linear predictor."""
+_REUSE = 0.02
+"""The information is reused until some row's linear predictor has moved this far."""
+_MOST_SUBSET_NUMBERS = 2**23
 _MAX_STEPS = 14
 _BLOCK = 16_384
 
 
+@np.errstate(all="ignore")
 def quick_logistic(matrix: np.ndarray, labels: np.ndarray, intercept: bool) -> np.ndarray | None:
     """The maximum likelihood estimate, or None if the data call for more care.
 
@@ -26,24 +30,24 @@ def quick_logistic(matrix: np.ndarray, labels: np.ndarray, intercept: bool) -> n
     moves some row's linear predictor by at least 1, so the steps never become small.
     """
     rows, columns = len(matrix), matrix.T
-    with np.errstate(all="ignore"):
-        target = columns.dot(np.where(labels, 1.0, -1.0))
-        gram = upper_gram(matrix, None)
-    factor, half, failed = dposv(gram, target)
+    signed, negatives = columns.dot(np.where(labels, 1.0, -1.0)), columns.dot(1.0 - labels)
+    gram = upper_gram(matrix, None)
+    factor, half, failed = dposv(gram, signed)
     pivots, squares = factor.diagonal().tolist(), gram.diagonal().tolist()
     if failed or not (min(squares) > 1e-100 and sum(squares) < 1e100):
         return None
     if min(map(truediv, pivots, map(math.sqrt, squares))) < 1e-2:
         return None
-    if intercept:
-        half = _discriminant(half, target, rows)
+    params = 2 * (_discriminant(half, signed, rows) if intercept else half)
 
     enough, root_rows = _TOLERANCE * math.sqrt(rows), math.sqrt(rows)
-    anchor, size = target, math.inf
+    anchor, size = signed, math.inf
     for _ in range(_MAX_STEPS):
-        index = matrix.dot(half)
-        fitted = np.tanh(index)
-        score = target - columns.dot(fitted)
+        index = matrix.dot(params)
+        against = np.exp(index)
+        against += 1.0
+        np.reciprocal(against, against)
+        score = columns.dot(against) - negatives
         drift = math.inf
         if size < _REUSE * root_rows:
             moved = index - anchor
@@ -51,19 +55,62 @@ def quick_logistic(matrix: np.ndarray, labels: np.ndarray, intercept: bool) -> n
         if drift < _REUSE:
             step, _ = dpotrs(factor, score)
         else:
-            fitted *= fitted
-            factor, step, failed = dposv(upper_gram(matrix, 1.0 - fitted), score)
+            against -= against * against
+            factor, step, failed = dposv(upper_gram(matrix, against), score)
             if failed:
                 return None
             anchor, drift = index, 0.0
-        half += step
+        params += step
         # The step's length ‖X·step‖ bounds each row's move. On the way no weight is off by more
-        # than a share of about 2·drift + size on average, and so neither is the step.
+        # than a share of about drift + size / 2 on average, and so neither is the step.
         size = math.sqrt(abs(ddot(step, dsymv(1.0, gram, step))))
-        if (2 * drift + size) * size < enough:
+        if (drift + size / 2) * size < enough:
             # Weights that have rounded to zero could hide a separating direction.
-            sound = min(map(truediv, factor.diagonal().tolist(), pivots)) > 1e-2
-            return half + half if sound else None
+            sound = min(map(truediv, factor.diagonal().tolist(), pivots)) > 5e-3
+            return params if sound else None
+    return None
+
+
+@np.errstate(all="ignore")
+def on_subsets(
+    matrix: np.ndarray, labels: np.ndarray, params: np.ndarray, subsets: Sequence[Any]
+) -> np.ndarray | None:
+    """The log odds of every row under the fit to each subset, or None if one calls for more care.
+
+    All start from the fit to every row, `params`, and keep the information that they have there.
+    """
+    rows, columns = len(matrix), matrix.T
+    if rows * len(subsets) > _MOST_SUBSET_NUMBERS:
+        return None
+    everyone = np.arange(rows)
+    counts = np.array([np.bincount(everyone[it], minlength=rows) for it in subsets], dtype=float)
+    against = 1 / (1 + np.exp(matrix.dot(params)))
+    weights = against - against * against
+    whole, inverses = upper_gram(matrix, weights), []
+    pivots = dpotrf(whole)[0].diagonal()
+    for own in counts:
+        out = np.flatnonzero(own != 1)
+        lost = upper_gram(columns.take(out, axis=1).T, (1 - own[out]) * weights[out])
+        factor, inverse, failed = dposv(whole - lost, np.eye(len(params)))
+        if failed or not (factor.diagonal() > 0.1 * pivots).all():
+            return None
+        inverses.append(inverse)
+
+    negatives, stacked = (counts * ~labels).dot(matrix), np.array(inverses)
+    found, counted, last = np.tile(params, (len(counts), 1)), counts * against, math.nan
+    for _ in range(2 * _MAX_STEPS):
+        scores = counted.dot(matrix) - negatives
+        steps = np.vecdot(stacked, scores[:, None])
+        found += steps
+        index = np.dot(found, columns, counted)
+        size = math.sqrt(abs(np.vdot(steps, scores)) / (len(counts) * weights.sum()))
+        # The steps shrink geometrically, so the next is about size² / last.
+        if size < _TOLERANCE or (size < 1e-5 and size * size < _TOLERANCE * last):
+            return index
+        np.exp(index, counted)
+        counted += 1.0
+        np.divide(counts, counted, counted)
+        last = size
     return None
 
 
