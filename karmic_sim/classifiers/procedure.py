@@ -114,7 +114,8 @@ class CrossFitted(Procedure):
     """A model of all the rows, and each fold's scores by a model of the other rows.
 
     The folds are made and fitted when a rule first reads the sample. A row that is in several
-    folds gets the mean of its scores, so that it still counts once.
+    folds gets the mean of its scores, so that it still counts once. Without `copies` the model
+    gets the rows themselves, which it must not change.
     """
 
     def __init__(
@@ -125,12 +126,14 @@ class CrossFitted(Procedure):
         stream: Stream,
         weights: np.ndarray | None = None,
         each: Callable[..., Iterable[FitBase]] = map,
+        copies: bool = True,
     ) -> None:
         super().__init__(rows, weights)
         self._each = each
         self._make_folds, self._estimator, self._stream = make_folds, estimator, _Copying(stream)
         self.n_fitted = len(rows.labels)
-        self.fit = _train(estimator, rows, np.arange(self.n_fitted), self._stream)
+        everyone = np.arange(self.n_fitted) if copies else slice(None)
+        self.fit = _train(estimator, rows, everyone, self._stream)
 
     @cached_property
     def folds(self) -> Sequence[Split]:

@@ -26,8 +26,8 @@ def smoothed_rates(rows: np.ndarray, positives: np.ndarray) -> np.ndarray:
     quantiles, guess = _binormal_quantiles(rows, positives)
     places = (quantiles - quantiles[0]) / (quantiles[-1] - quantiles[0])
 
-    edges = np.arange(splines * _BINS_A_SPLINE + 1)
-    firsts = np.unique((places * splines * _BINS_A_SPLINE).searchsorted(edges))
+    bins = (places * splines * _BINS_A_SPLINE).astype(int)
+    firsts = np.flatnonzero(np.concatenate([[True], bins[1:] != bins[:-1]]))
     trials, successes, moments = (
         np.add.reduceat(x, firsts) for x in (rows, positives, rows * places)
     )
@@ -88,7 +88,8 @@ def _fit(
         logits = coefficients @ columns
         rates = special.expit(logits)
         expected = trials * rates
-        curvature = columns * (expected * (1 - rates))[:, None] @ basis + precision
+        weighted = (columns * (expected * (1 - rates))[:, None]).reshape(-1, len(places))
+        curvature = (weighted @ basis).reshape(precision.shape) + precision
         pull = np.vecdot(precision, coefficients[:, None])
         gradient = (successes - expected) @ basis - pull
         step = np.linalg.solve(curvature, gradient[..., None])[..., 0]

@@ -163,8 +163,9 @@ class LogisticLaw(GaussianParameters, LawBase):
             positive, negative = normal_density(z - half), normal_density(z + half)
             return np.array([self.prior * positive, (1 - self.prior) * negative])
 
-        turns = np.clip((LINK_EDGES - self.intercept) / (2 * half or 1e-100), -reach, reach)
-        return IndexLaw(densities, np.append(np.linspace(-reach, reach, int(reach) + 2), turns))
+        turns = (LINK_EDGES - self.intercept) / (2 * half or 1e-100)
+        even = np.linspace(-reach, reach, int(reach) + 2)
+        return IndexLaw(densities, np.concatenate([even, turns[np.abs(turns) < reach]]))
 
     def density(self, threshold: Any) -> Any:
         """That of η(X)."""

@@ -119,12 +119,16 @@ class NormalIndex:
         alignment, rest = slope / spread, (noise / spread + 1e-50 if slope else 1.0)
 
         def boundaries(log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            level = expit(log_odds)
-            return self._boundary(level) + 1e-100, (link.to_index(level) - offset) / spread + 1e-100
+            true, fitted = (
+                log_odds if it is LINKS["logit"] else it.to_index(expit(log_odds))
+                for it in (self._link, link)
+            )
+            return (true - self.centre) / self.spread + 1e-100, (fitted - offset) / spread + 1e-100
 
         own = self._link.to_log_odds(self.centre + self.spread * _STEP_EDGES[::2] * 0.75)
         fitted = link.to_log_odds(offset + spread * _STEP_EDGES[::2] * 0.75)
-        edges = np.unique(np.concatenate([LINK_EDGES, own, fitted]).clip(-30, 30))
+        edges = np.concatenate([LINK_EDGES, own, fitted])
+        edges = np.sort(edges[np.abs(edges) <= 36])
         # Where the two boundaries cross, the chance has a kink, which the noise rounds off.
         grid = gauss_panels(edges, 2 * ORDER)[0]
         first, second = boundaries(grid)
@@ -132,7 +136,7 @@ class NormalIndex:
         for at in np.flatnonzero(gap[:-1] * gap[1:] < 0):
             run = (grid[at + 1] - grid[at]) / (gap[at + 1] - gap[at])
             turns = grid[at] + run * (rest * _STEP_EDGES[::2] - gap[at])
-            edges = np.concatenate([edges, turns[np.abs(turns) < 30]])
+            edges = np.concatenate([edges, turns[np.abs(turns) < 36]])
         log_odds, weights = gauss_panels(np.sort(edges), ORDER)
         first, second = boundaries(log_odds)
         halves = special.owens_t(first, (second / first - alignment) / rest)

@@ -23,7 +23,7 @@ def _legendre(order: int) -> tuple[np.ndarray, np.ndarray]:
 def gauss_panels(edges: np.ndarray, order: int) -> tuple[np.ndarray, np.ndarray]:
     """Gauss-Legendre nodes and weights on the panels between sorted edges (the last axis)."""
     nodes, weights = _legendre(order)
-    widths = np.diff(edges)[..., None]
+    widths = (edges[..., 1:] - edges[..., :-1])[..., None]
     shape = (*edges.shape[:-1], -1)
     return (edges[..., :-1, None] + widths * nodes).reshape(shape), (widths * weights).reshape(
         shape

@@ -87,9 +87,9 @@ def read_noting_dates(
         return dict(zip(wanted, found, strict=True)), frozenset()
     from pandas.api.types import infer_dtype
 
-    source, dates = {}, set()
+    source, dates, labels = {}, set(), data.columns.tolist()
     for name, at in zip(wanted, positions(wanted, names_of(data)), strict=True):
-        series = data.iloc[:, at]
+        series = data[labels[at]]
         if series.dtype == float:
             source[name] = series.to_numpy()
             continue

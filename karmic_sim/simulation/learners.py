@@ -57,7 +57,8 @@ class EstimatorLearner(Learner):
             split = leading_split(draw.scaled(self.n_train))
             procedure = HeldOut(self.estimator, draw, split, stream)
         else:
-            procedure = CrossFitted(self.estimator, draw, partial(self._folds, draw), stream)
+            folds = partial(self._folds, draw)
+            procedure = CrossFitted(self.estimator, draw, folds, stream, copies=False)
         return FittedSteps(draw, self, points, procedure)
 
     def _folds(self, draw: Draw) -> list[Split]:

@@ -14,6 +14,7 @@ from karmic_sim.distributions.integrals.points import Nodes
 from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.distributions.law import take
 from karmic_sim.metrics.base import Confusion, Metric
+from karmic_sim.metrics.builtin import NoMetric
 
 _ROUNDED = 20.0
 """Beyond these log odds, a probability near 1 has lost half of their digits."""
@@ -72,8 +73,7 @@ class Comparison:
         Only the difference from the Bayes rule is integrated. It lives where the two disagree, so
         its error shrinks with the excess, unlike that of a test set.
         """
-        nodes, _ = self._focused(bayes.negative_calls)
-        called, tp, fp, moved = self._changes(threshold, bayes)
+        nodes, called, tp, fp, moved = self._changes(threshold, bayes, metric)
         confusion = bayes.shifted(tp.sum(), fp.sum())
         # A rule that predicts one class has a known matrix, where a square root is very steep.
         if called.all() or not called.any():
@@ -99,12 +99,11 @@ class Comparison:
         value = confusion[part] / total
         if self.is_exact:
             return Integral(value, 0.0)
-        nodes, _ = self._focused(bayes.negative_calls)
+        nodes, called, tp, fp, _ = self._changes(threshold, bayes, metric)
         if nodes.groups == 1:
             return Integral(value, 0.0)
         gradient = np.zeros(4)
         gradient[[part, rest]] = (1 - value) / total, -value / total
-        called, tp, fp, _ = self._changes(threshold, bayes)
         by_group = gradient @ [tp, fp, -tp, -fp] * nodes.groups
         # Unlike an excess, a share also carries the error of a law that is known by a sample.
         classes = np.array([nodes.eta, 1 - nodes.eta])
@@ -115,10 +114,8 @@ class Comparison:
     def integral(self, statistic: str, *points: Any) -> Integral:
         """A method of `Scores`, with its standard error from the spread over the groups."""
         value, *by_group = self._by_group(statistic, *points)
-        if not np.isfinite(value).any():
-            return Integral(value, value * math.nan)
-        if not by_group:
-            return Integral(value, value * 0 + 0.0)
+        if not (by_group and np.isfinite(value).any()):
+            return Integral(value, value - value)  # It is NaN for an infinite value.
         return Integral(value, np.std(by_group, axis=0, ddof=1) / math.sqrt(len(by_group)))
 
     def expect(self, function: Callable[..., Any], with_features: bool = False) -> float:
@@ -228,9 +225,13 @@ class Comparison:
         ]
 
     @shared
-    def _changes(self, threshold: float, bayes: BayesRule) -> tuple[np.ndarray, Any, Any, float]:
-        """A rule's calls, its TP and FP less the Bayes rule's by group, and its added mass."""
-        nodes, estimate = self._focused(bayes.negative_calls)
+    def _changes(self, threshold: float, bayes: BayesRule, metric: Metric) -> tuple[Any, ...]:
+        """Points, a rule's calls, its TP and FP less the Bayes rule's by group, and its added mass.
+
+        With no Bayes boundary to crowd at, or no choice of points, one prediction serves for all.
+        """
+        is_even = isinstance(metric, NoMetric) or self.population.forms.support is not None
+        nodes, estimate = self._even() if is_even else self._focused(bayes.negative_calls)
         called = estimate > threshold
         may_differ = called != (nodes.eta > bayes.threshold)
         differ = np.flatnonzero(may_differ | (nodes.eta == bayes.threshold))
@@ -238,7 +239,7 @@ class Comparison:
         mass = (called[differ] - bayes.calls(eta)) * nodes.weights[differ]
         group = differ // (len(called) // nodes.groups)
         tp = np.bincount(group, mass * eta, nodes.groups)
-        return called, tp, np.bincount(group, mass, nodes.groups) - tp, mass.sum()
+        return nodes, called, tp, np.bincount(group, mass, nodes.groups) - tp, mass.sum()
 
 
 class PartComparison(Comparison):

@@ -4,6 +4,7 @@
 """
 
 import math
+import sys
 from functools import cached_property
 from typing import Any
 
@@ -14,8 +15,6 @@ from karmic_sim.base.links import expit
 from karmic_sim.distributions.integrals.points import Nodes
 
 _NEWTON_STEPS = 500
-_OF_THE_WHOLE, _OF_A_GROUP = 1e-6, 3e-3
-"""The last step of Newton's method is shorter than this, and leaves an error of its square."""
 NEAR = (-0.25, 0.25)
 """A prediction is near a risk if the difference of their log odds lies between these."""
 RARE = 1e-3
@@ -31,16 +30,18 @@ class Scores:
     """
 
     def __init__(
-        self, log_odds: np.ndarray, masses: np.ndarray, points: Any = math.inf, whole: Any = None
+        self, log_odds: np.ndarray, masses: np.ndarray, points: Any = None, whole: Any = None
     ) -> None:
         self.log_odds, self.masses = log_odds, masses / masses.sum()
         self._points, self._whole = points, whole
         self.positive, self.negative = self.masses
+        # Newton's last step is shorter than this, and leaves an error of about its square.
+        self._tolerance = 1e-6 if points is None else 3e-3
 
     def auc(self) -> float:
         """The chance that a positive has a higher score than a negative; a tie counts half."""
-        pairs = self.negative @ self._above_middles()[0]
-        return float(pairs / (self.positive.sum() * self.negative.sum()))
+        ones, zeros = self._above[:, 0]
+        return float(self.negative @ self._above_middles()[0] / (ones * zeros))
 
     def average_precision(self) -> float:
         """The mean, over the positives, of the precision when the cut is just below their score."""
@@ -113,35 +114,36 @@ class Scores:
 
     def _called(self) -> np.ndarray:
         """The mass of each class at or above each score. A point lies amid those it stands for."""
-        return self._above[:, :-1] - self.masses / (2 * self._points)
+        below = 0.0 if self._points is None else self.masses / (2 * self._points)
+        return self._above[:, :-1] - below
 
     @cached_property
     def _uncertain(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The finite log odds, with their positive and negative masses."""
-        kept = slice(*self.log_odds.searchsorted([np.finfo(float).min, np.inf]))
+        kept = slice(*self.log_odds.searchsorted([-sys.float_info.max, math.inf]))
         return self.log_odds[kept], self.positive[kept], self.negative[kept]
 
     @cached_property
     def _line(self) -> tuple[float, float]:
         index, positive, negative = self._uncertain
-        if not (positive.any() and negative.any() and index[0] < index[-1]):
+        ones, zeros = positive.sum(), negative.sum()
+        if not (ones and zeros and index[0] < index[-1]):
             return math.nan, math.nan
         if self._whole and math.isfinite(self._whole._line[1]):
-            return _logistic(index, positive, negative, self._whole._line, _OF_A_GROUP)
+            return _logistic(index, positive, negative, self._whole._line, self._tolerance)
         # Discriminant analysis gives a start that is exact if the classes are equally normal.
-        ones, zeros = positive.sum(), negative.sum()
         high, low = positive @ index / ones, negative @ index / zeros
         scatter = positive @ (index - high) ** 2 + negative @ (index - low) ** 2
         slope = (high - low) / (scatter / (ones + zeros) + 1e-3 * (high - low) ** 2 + 1e-300)
         intercept = math.log(ones / zeros) - slope * (high + low) / 2
-        return _logistic(index, positive, negative, (intercept, slope), _OF_THE_WHOLE)
+        return _logistic(index, positive, negative, (intercept, slope), self._tolerance)
 
     @cached_property
     def _shift(self) -> float:
         index, positive, negative = self._uncertain
-        if not (positive.any() and negative.any()):
+        mass, rate, rest = positive + negative, positive.sum(), negative.sum()
+        if not (rate and rest):
             return math.nan
-        mass, rate = positive + negative, positive.sum()
         shift = self._whole._shift if self._whole else 0.0
         for _ in range(8):
             fitted = expit(shift + index)
@@ -150,12 +152,12 @@ class Scores:
             if not abs(gap) < 3 * rise:  # Newton's method could overshoot.
                 break
             shift += gap / rise
-            if abs(gap) < (_OF_A_GROUP if self._whole else _OF_THE_WHOLE) * rise:
+            if abs(gap) < self._tolerance * rise:
                 return float(shift)
         from scipy import optimize
 
         # At these ends every point has a probability on one side of the mean of η.
-        level = math.log(rate / negative.sum())
+        level = math.log(rate / rest)
         ends = level - 2 * abs(index[-1]) - 1, level + 2 * abs(index[0]) + 1
         return optimize.brentq(lambda a: mass @ expit(a + index) - rate, *ends, maxiter=2000)
 

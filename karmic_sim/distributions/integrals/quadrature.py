@@ -31,8 +31,9 @@ class SmoothScores(Scores):
 
     def __init__(self, law: IndexLaw, link: Link, offset: float, spread: float) -> None:
         self._law, self._link, self._offset, self._spread = law, link, offset, spread
-        turns = np.clip((LINK_EDGES - offset) / spread, law.edges.min(), law.edges.max())
-        self._edges = np.unique(np.concatenate([law.edges, turns]))
+        turns = (LINK_EDGES - offset) / spread
+        self._edges = np.concatenate([law.edges, turns[np.abs(turns) < law.edges.max()]])
+        self._edges.sort()
         self._z, weights = gauss_panels(self._edges, ORDER)
         super().__init__(
             link.to_log_odds(offset + spread * self._z), law.densities(self._z) * weights
@@ -87,7 +88,7 @@ class SmoothScores(Scores):
     _called = _above_middles
 
     def _split_at(self, cuts: np.ndarray) -> "SmoothScores":
-        law = self._law._replace(edges=np.concatenate([self._edges, cuts]))
+        law = self._law._replace(edges=np.concatenate([self._law.edges, cuts]))
         return SmoothScores(law, self._link, self._offset, self._spread)
 
 

@@ -1,6 +1,7 @@
 """The fit by statsmodels. Importing this module imports that library."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -56,24 +57,43 @@ class _LeanGLM(GLM):
         return self._once(super().predict, params)
 
     def loglike(self, params: np.ndarray) -> float:
-        return self._once(super().loglike, params)
+        return self._once(self._height, params)
+
+    def _height(self, params: np.ndarray) -> float:
+        return self.family.loglike(self.endog, self.predict(params), self.var_weights)
 
     def score_factor(self, params: np.ndarray, scale: Any = None) -> np.ndarray:
-        if type(self.family.link) is not families.links.Logit:
+        if not self._is_canonical:
             return super().score_factor(params, scale)
-        # For the canonical link, the link's derivative and the variance cancel.
         return (self.endog - self.predict(params)) * self.iweights
+
+    def hessian_factor(self, params: np.ndarray, scale: Any, observed: bool) -> np.ndarray:
+        if not self._is_canonical:
+            return super().hessian_factor(params, scale, observed)
+        mean = self.predict(params)
+        return (mean - mean * mean) * self.iweights
+
+    @property
+    def _is_canonical(self) -> bool:
+        """Whether the link's derivative and the variance cancel."""
+        return type(self.family.link) is families.links.Logit
 
     def hessian(self, params: np.ndarray, observed: bool = False) -> np.ndarray:
         """The last one serves again after a step of rounding size, as that from a good start is."""
         if self._curvature is None or not _are_close(params, self._curvature[0]):
-            upper = np.triu(upper_gram(self.exog, self.hessian_factor(params, 1.0, observed=False)))
-            self._curvature = params.copy(), -(upper + np.triu(upper, 1).T)
+            upper = upper_gram(self.exog, self.hessian_factor(params, 1.0, observed=False))
+            self._curvature = params.copy(), -np.where(_lower(len(upper)), upper.T, upper)
         return self._curvature[1]
 
 
+@lru_cache(maxsize=16)
+def _lower(size: int) -> np.ndarray:
+    return np.tri(size, dtype=bool)
+
+
 def _are_close(params: np.ndarray, others: np.ndarray) -> bool:
-    return bool((np.abs(params - others) <= 1e-8 * (1 + np.abs(others))).all())
+    pairs = zip(params.tolist(), others.tolist(), strict=True)
+    return all(abs(one - other) <= 1e-8 * (1 + abs(other)) for one, other in pairs)
 
 
 def fit_from(start: np.ndarray, cases: Cases) -> np.ndarray:
