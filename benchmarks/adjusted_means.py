@@ -18,8 +18,8 @@ from karmic_sim.claims.decisions import judge_slope
 from karmic_sim.claims.log_means import LogMeans
 from karmic_sim.claims.view import cells
 from karmic_sim.results.means import estimate, moments
-from karmic_sim.results.rounds import FIRST_ROUND, is_precise, next_round
-from karmic_sim.results.selection import control_names
+from karmic_sim.results.rounds import FIRST_ROUND, next_round
+from karmic_sim.results.view import Results
 
 NEWTON = km.GLM(engine="newton")
 
@@ -71,13 +71,13 @@ def simulated(name, seeds, root_seed, store):
         root_seed=root_seed,
         variance_reduction=True,
     )
-    return study.run(store=store and store / name.replace("'", "").replace(" ", "_"))
+    return Results(study.run(store=store and store / name.replace("'", "").replace(" ", "_")))
 
 
 def arrays(cell):
     """The excess by size and seed, and its controls."""
-    controls = [cell.values(name) for name in control_names(cell.results)]
-    return cell.values("excess"), [control for control in controls if np.isfinite(control).any()]
+    own = cell.replications("excess")
+    return own.values, [control for control in own.controls if np.isfinite(control).any()]
 
 
 def bias(name, cell):
@@ -104,9 +104,9 @@ def stopped(values, controls, precision):
     planned = np.ones(values.shape, dtype=bool)
     for at in range(len(values)):
         seeds, cap = FIRST_ROUND, values.shape[1]
-        while seeds < cap and not is_precise(
-            estimate(values[at, :seeds], [control[at, :seeds] for control in controls]), precision
-        ):
+        while seeds < cap and not estimate(
+            values[at, :seeds], [control[at, :seeds] for control in controls]
+        ).meets(precision):
             seeds = next_round(seeds)
         planned[at, seeds:] = False
     return planned

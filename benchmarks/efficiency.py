@@ -119,7 +119,7 @@ def main():
     parser.add_argument("--store", type=Path)
     parser.add_argument("--turns", type=int, default=5)
     given = parser.parse_args()
-    pool = simulated("margin", given.seeds, given.store)
+    pool = simulated("margin", given.seeds, 1, given.store)
     relative = against_the_baseline(pool, given.baseline, given.turns)
     print()
     against_the_peers(relative, given.turns)

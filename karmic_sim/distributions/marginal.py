@@ -103,7 +103,8 @@ class Marginal:
             codes = np.cumsum(list(self.parameters.values()))[:-1].searchsorted(levels)
             return pd.Categorical.from_codes(codes, list(self.parameters))
         if self.is_discrete:
-            return _discrete_quantiles(self._family(**self.parameters), levels) + self.shift
+            law = _frozen(self._family, **self.parameters)
+            return _discrete_quantiles(law, levels) + self.shift
         return _quantile_function(self._family, **self.parameters)(levels)
 
     def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
@@ -138,6 +139,11 @@ def _shares(what: str, given: Mapping[Any, Any]) -> dict[Any, float]:
     if pd.Index(list(given)).hasnans:
         raise SpecificationError(f"{what} has a missing category. For missing values use Observed.")
     return {level: float(share) for level, share in given.items()}
+
+
+@lru_cache(maxsize=256)
+def _frozen(family: Any, **parameters: float) -> Any:
+    return family(**parameters)
 
 
 def _discrete_quantiles(law: Any, levels: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -35,10 +36,20 @@ class ArrayFrame:
         """A copy as a DataFrame, with the response as 0 and 1."""
         import pandas as pd
 
-        frame = pd.DataFrame(self.features, columns=list(self.names), copy=True)
+        # Names come last, since making an index of text costs more than all the rest.
+        frame, names = pd.DataFrame(self.features, copy=True), self.names
         if self.labels is not None:
-            frame.insert(0, RESPONSE, self.labels.astype(np.int64))
+            frame.insert(0, -1, self.labels.astype(np.int64))
+            names = (RESPONSE, *names)
+        frame.columns = _index(tuple(names)).copy(deep=True)
         return frame
+
+
+@lru_cache(maxsize=64)
+def _index(names: tuple[str, ...]) -> pd.Index:
+    import pandas as pd
+
+    return pd.Index(names)
 
 
 def as_frame(data: ArrayFrame | pd.DataFrame) -> pd.DataFrame:

@@ -7,10 +7,13 @@ from scipy import special
 
 import karmic_sim as km
 from karmic_sim.results import means
-from karmic_sim.results.selection import control_names
 from karmic_sim.store.loading import store_status
 
 NEWTON = km.GLM(engine="newton")
+
+
+def control_names(results):
+    return [name for name in results if name.startswith("control__")]
 
 
 class Groups:
@@ -167,3 +170,23 @@ def test_it_can_be_turned_on_for_a_stored_study(declare, tmp_path, capsys):
 def test_the_option_is_true_or_false(declare):
     with pytest.raises(km.KarmicError, match="True or False"):
         declare(variance_reduction="no")
+
+
+def test_they_pay_under_the_defaults_and_for_the_standard_outcomes():
+    slope = km.Outcome("calibration_slope", summary="mean")
+    least = {"excess": 3, "auc": 10, "brier": 10, slope: 10, "calibration_intercept": 10, "l1": 5}
+    results = km.Study(
+        "defaults",
+        distributions=[km.FormulaLaw("y ~ .", [0.5] * 10, 10, prevalence=0.2)],
+        estimators=[NEWTON],
+        metrics=["f1"],
+        outcomes=list(least),
+        n=1000,
+        seeds=150,
+        variance_reduction=True,
+    ).run()
+    plain = results.drop_vars(control_names(results))
+    for outcome, gain in least.items():
+        adjusted, unadjusted = (km.summarize(it, outcome).iloc[0] for it in (results, plain))
+        assert adjusted["gain"] > gain, outcome
+        assert abs(adjusted["mean"] - unadjusted["mean"]) < 4 * unadjusted["se"], outcome

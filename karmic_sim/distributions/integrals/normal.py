@@ -32,11 +32,15 @@ class NormalComparison(Comparison):
         self._link = LINKS[index.link]
 
     def assess(self, threshold: float, bayes: BayesRule, metric: Metric) -> tuple[Confusion, float]:
+        return self._confusion(threshold), 0.0
+
+    @shared
+    def _confusion(self, threshold: float) -> Confusion:
         if 0 < threshold < 1:
             offset = self._offset - float(self._link.to_index(threshold))
         else:
             offset = math.copysign(1e30, 0.5 - threshold)
-        return self._law.linear_confusion(offset, self._slope, self._noise), 0.0
+        return self._law.linear_confusion(offset, self._slope, self._noise)
 
     def l1(self) -> float:
         return self._law.l1(self._link, self._offset, self._slope, self._noise)
