@@ -124,7 +124,9 @@ def test_a_separated_fold_does_not_stop_a_fit_to_a_users_data(overlapping):
 
 def test_a_separated_fold_marks_only_the_rules_that_read_it(declare):
     folds = {"folds": km.TwoStep(km.GLM(), cv=5)}
-    study = declare(**SMALL | {"n": [20], "seeds": 20}, estimators=[], methods=folds)
+    study = declare(
+        distributions=SMALL["distributions"], n=20, seeds=20, estimators=[], methods=folds
+    )
     results = study.run(workers=0).squeeze()
     whole = np.array([is_separated(study.replay(seed=seed).data) for seed in range(20)])
     marked = results["status"].values == -1

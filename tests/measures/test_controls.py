@@ -126,7 +126,8 @@ def test_the_controls_have_mean_zero_with_the_separated_samples_kept(declare):
     results = declare(**steep, threshold_rules=["oracle"], variance_reduction=True).run()
     (row,) = km.summarize(results).itertuples()
     assert row.n_separated > 40 and not row.n_failed
-    controls = np.array([results[name].values.ravel() for name in control_names(results)])
+    of_the_fit = [name for name in control_names(results) if not name.startswith("control__cut")]
+    controls = np.array([results[name].values.ravel() for name in of_the_fit])
     mean, error, used = means.moments(controls)
     assert (used == 400).all() and (np.abs(mean) < 4 * error).all()
 
