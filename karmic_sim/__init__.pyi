@@ -22,6 +22,7 @@ from .estimators.base import Estimator as Estimator
 from .estimators.glm.model import GLM as GLM
 from .estimators.kernel.models import LocalPolynomial as LocalPolynomial
 from .estimators.kernel.models import NadarayaWatson as NadarayaWatson
+from .grid.solve import Solve as Solve
 from .measures.user_measure import Measure as Measure
 from .measures.validation import Validation as Validation
 from .metrics.checks import check_metric as check_metric

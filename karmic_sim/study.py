@@ -10,10 +10,12 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
-from itertools import chain
+from itertools import chain, count
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -37,11 +39,15 @@ from karmic_sim.grid.design import (
 )
 from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.recorded import Recorded
+from karmic_sim.grid.search import first_round, next_round, with_search
 from karmic_sim.grid.skeleton import layout_of
+from karmic_sim.grid.solve import Solve, goal_of
 from karmic_sim.identity.fingerprint import fingerprint
 from karmic_sim.measures.replication import Replication
 from karmic_sim.measures.user_measure import UserMeasure
+from karmic_sim.reporting.solutions import solution_table
 from karmic_sim.reporting.subject import Part, Subject
+from karmic_sim.results.goal import Goal
 from karmic_sim.results.mismatch import as_declared, differences
 from karmic_sim.results.names import Names, read_names
 from karmic_sim.results.outcome import Outcome, to_json
@@ -105,6 +111,8 @@ class Study(Declaration, Runnable[xr.Dataset]):
     precision
         Stop a cell once the standard error of its mean is below this share of the mean, such as
         0.02. That must hold for each outcome, and for each measure that a claim reads.
+    solve
+        A `Solve`: find the n, or the varied number, at which an outcome meets a target.
     claims
         What to test: ids, `claim(...)`, `RateClaim`, `BoundClaim` or `BeatsClaim`. The first leads.
     title, description
@@ -127,6 +135,7 @@ class Study(Declaration, Runnable[xr.Dataset]):
 
     name: str
     _: KW_ONLY
+    solve: Solve | None = None
     claims: str | Claim | Iterable[str | Claim] = ()
     title: str = ""
     description: str = ""
@@ -135,6 +144,7 @@ class Study(Declaration, Runnable[xr.Dataset]):
     _plan: Plan = field(init=False)
     _claims: tuple[Claim, ...] = field(init=False)
     _names: Names = field(init=False)
+    _goal: Goal | None = field(init=False, default=None)
     _own_measures: dict[str, UserMeasure] = field(init=False)
     source: str = field(default_factory=declaring_source, init=False)
 
@@ -157,7 +167,7 @@ class Study(Declaration, Runnable[xr.Dataset]):
 
     def _declare(self, recorded: Recorded) -> None:
         recorded.add(self.measures)
-        outcomes, claims = recorded.outcomes(self.outcomes), read_claims(self.claims, recorded)
+        outcomes, claims = self._outcomes(recorded), read_claims(self.claims, recorded)
         design = read_design(
             self,
             recorded.complete(),
@@ -172,10 +182,38 @@ class Study(Declaration, Runnable[xr.Dataset]):
                 design.require_metric(f"the claim {claim.id!r}")
         own_claims = [claim.id for claim in claims if isinstance(claim, OwnClaim)]
         labels = chain(*design.items.values(), design.coordinates, design.measures, own_claims)
+        if self.solve and not self._goal:
+            self._set("_goal", goal_of(self.solve, design))
         self._set("_own_measures", recorded.own)
         self._set("_names", read_names(self.names, [self.name, *labels, *recorded.own]))
         self._set("_plan", Plan(design))
         self._set("_claims", tuple(claim.on(self._plan) for claim in claims))
+
+    def _outcomes(self, recorded: Recorded) -> tuple[Outcome, ...]:
+        """The one to solve for comes first, and takes the place of the default."""
+        if self.solve is None:
+            return recorded.outcomes(self.outcomes)
+        if not isinstance(self.solve, Solve):
+            raise SpecificationError(f"solve must be a Solve, not {type(self.solve).__name__}.")
+        sought, *more = recorded.outcomes([self.solve.outcome])
+        if more:
+            raise SpecificationError(
+                f"solve: name one of the numbers, such as {sought.variable!r}."
+            )
+        others = () if self.outcomes is Declaration.outcomes else recorded.outcomes(self.outcomes)
+        return tuple(dict.fromkeys([sought, *others]))
+
+    def solution(self, results: xr.Dataset) -> pd.DataFrame:
+        """The answer to `solve` in each setting: its labels, `value`, and 95% `low` and `high`.
+
+        Where there is no answer these are NaN, `reason` says why, and so does a warning.
+        """
+        if self._goal is None:
+            raise SpecificationError("this study solves for nothing. Give it solve=km.Solve(...).")
+        table = solution_table(Results(results), self._goal)
+        for reason in table.loc[table["value"].isna(), "reason"].unique()[:_MOST_DIFFERENCES]:
+            warnings.warn(reason, stacklevel=2)
+        return table
 
     def judge(self, results: xr.Dataset) -> pd.DataFrame:
         """A verdict for each claim and cell. Nothing is simulated."""
@@ -198,7 +236,10 @@ class Study(Declaration, Runnable[xr.Dataset]):
 
         Give a label on each dimension that has several, as for `Dataset.sel`.
         """
-        return self.plan().replay(seed, coordinates)
+        study = self
+        if self._goal and isinstance(value := coordinates.get(self._goal.along), Real):
+            study = self._trying([np.asarray(value).item()])
+        return study.plan().replay(seed, coordinates)
 
     # The methods from here on are internal to the package.
 
@@ -221,16 +262,31 @@ class Study(Declaration, Runnable[xr.Dataset]):
             shapes = updated(shapes, [(label, shape) for label in keys if keys[label] == key])
         while True:
             try:
-                return self._shaped(updated(shapes, found))._run(store, computer, keys)
+                return self._shaped(updated(shapes, found))._search(store, computer, keys)
             except NewShapes as new:
                 # One function may have two labels, and their cells are the same.
                 found |= {
                     (it, shape) for by, shape in new.found for it in keys if keys[it] == keys[by]
                 }
 
-    def _run(
+    def _search(
         self, store: str | Path | None, computer: Computer, keys: dict[str, str]
     ) -> xr.Dataset:
+        """One run; or with `solve`, one for each round."""
+        if (goal := self._goal) is None:
+            plan, layout = self._laid_out(keys)
+            return run(plan.jobs, layout, plan.sources, store, computer)
+        quota, rounds = first_round(goal), count(1)
+        while True:
+            study = self._trying(quota[goal.along].values.tolist(), int(quota.max()))
+            plan, layout = study._laid_out(keys)
+            layout = with_search(layout, plan, goal, quota)
+            results = run(plan.jobs, layout, plan.sources, store, computer, next(rounds))
+            if (more := next_round(goal, Results(results))) is None:
+                return results
+            quota = more
+
+    def _laid_out(self, keys: dict[str, str]) -> tuple[Plan, xr.Dataset]:
         # A user's own code may have changed in a way that its key does not show.
         plan = self.plan(afresh=bool(self._plan.sources))
         cells = sum(len(job.keys) for job in plan.jobs)
@@ -246,7 +302,7 @@ class Study(Declaration, Runnable[xr.Dataset]):
                 "precision": plan.design.precision,
                 "watched": to_json(dict.fromkeys(watched)),
             }
-        return run(plan.jobs, layout, plan.sources, store, computer)
+        return plan, layout
 
     def evidence(self, results: xr.Dataset) -> tuple[tuple[Claim, ...], Results]:
         """The claims, and the results on which to judge them."""
@@ -263,7 +319,7 @@ class Study(Declaration, Runnable[xr.Dataset]):
         view = Results(results)
         study = self._as_in(view)
         layout = layout_of(study._plan)
-        found, curves = list(differences(view, layout)), utility_curves(self._plan, view.data)
+        found, curves = list(differences(view, layout)), utility_curves(study._plan, view.data)
         if not found and curves is None:
             found = ["they are of other laws or metrics"]
         mismatch = "; ".join(found[:_MOST_DIFFERENCES])
@@ -299,7 +355,23 @@ class Study(Declaration, Runnable[xr.Dataset]):
 
     def _as_in(self, results: Results) -> Study:
         found = recorded_shapes(results.data.attrs)
-        return self._shaped(updated(self._shapes, [(label, shape) for label, _, shape in found]))
+        study = self._shaped(updated(self._shapes, [(label, shape) for label, _, shape in found]))
+        if self._goal and self._goal.along in results.dims:
+            return study._trying(results.labels(self._goal.along))
+        return study
+
+    def _trying(self, values: list[float], seeds: int | None = None) -> Study:
+        """The study with these values of what it solves along."""
+        assert self._goal is not None
+        other, along = copy.copy(self), self._goal.along
+        if along in ("n", "alpha"):
+            other._set(along, values)
+        else:
+            other._set("vary", {**(self.vary or {}), along: values})
+        other._set("seeds", seeds or self.seeds)
+        with warnings.catch_warnings(action="ignore"):  # The declaration has given them.
+            other._declare(Recorded(self._shapes))
+        return other
 
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
@@ -343,6 +415,7 @@ class Study(Declaration, Runnable[xr.Dataset]):
                 it.variable if it == Outcome(it.variable) else it for it in design.outcomes
             ]
         axes["precision"] = [] if design.precision is None else [design.precision]
+        axes["solve"] = [self.solve] if self.solve else []
         axes["means"] = ["adjusted by control variates"] if design.variance_reduction else []
         axes["claims"] = [claim.id for claim in self._claims]
         return {name: ", ".join(map(str, labels)) for name, labels in axes.items() if labels}

@@ -21,7 +21,7 @@ PACKAGE = Path(km.__file__).parent
 
 def test_the_public_names():
     assert set(km.__all__) == {
-        *("Study", "Suite", "load", "failures", "KarmicError"),
+        *("Study", "Suite", "Solve", "load", "failures", "KarmicError"),
         *("Gaussian", "GaussianMargin", "HolderMargin", "EmpiricalLaw"),
         *("FormulaLaw", "Shifted", "LabelNoise", "Observed", "TwoGroups", "by_n"),
         *("GLM", "NadarayaWatson", "LocalPolynomial", "TwoStep"),

@@ -12,7 +12,7 @@ from karmic_sim.base.errors import RunError
 from karmic_sim.engine.messages import Job
 from karmic_sim.engine.schedule import Batch
 from karmic_sim.results.records import Records, Status
-from karmic_sim.results.rounds import Rounds
+from karmic_sim.results.rounds import Quotas, Rounds
 from karmic_sim.results.shapes import NewShapes
 from karmic_sim.store.folder import StoreWriter
 from karmic_sim.store.provenance import this_run
@@ -30,7 +30,7 @@ class Ledger:
         seeds: int,
         store: StoreWriter | None,
         retry: bool,
-        rounds: Rounds | None,
+        rounds: Rounds | Quotas | None,
     ) -> None:
         self.jobs, self.keys, self.store, self._rounds = jobs, keys, store, rounds
         self._starts = np.cumsum([0, *(len(job.keys) for job in jobs)])

@@ -17,7 +17,7 @@ from karmic_sim.engine.recheck import in_current_editions
 from karmic_sim.engine.schedule import Schedule
 from karmic_sim.identity.editions import Source
 from karmic_sim.results.layout import assemble, cell_keys
-from karmic_sim.results.rounds import Rounds
+from karmic_sim.results.rounds import rounds_of
 from karmic_sim.results.shapes import NewShapes
 from karmic_sim.store.folder import open_for_run
 from karmic_sim.store.provenance import with_provenance
@@ -34,22 +34,27 @@ def run(
     sources: Mapping[str, list[Source]],
     store: str | Path | None,
     computer: Computer,
+    search_round: int = 0,
 ) -> xr.Dataset:
     """The results of `jobs`, whose keys are in turn those of `layout`.
 
-    `sources` has, by key, the user's own code in each cell that has any.
+    `sources` has, by key, the user's own code in each cell that has any. The rounds of a search
+    count from 1, and each one's declaration takes the place of the one before.
     """
     with nullcontext() if store is None else open_for_run(store) as writer:
         if writer:
             layout = in_current_editions(jobs, layout, sources, writer, computer)
-        rounds = Rounds(layout) if "precision" in layout.attrs else None
+        rounds = rounds_of(layout)
         keys, seeds = cell_keys(layout), layout.sizes["seed"]
         ledger = Ledger(jobs, keys, seeds, writer, computer.options.retry, rounds)
+        outdated = writer.declarations.paths()[-1:] if writer and search_round > 1 else []
         declaration = writer.declare(layout) if writer else []
+        discard(outdated)
+        name = layout.attrs.get("name", "study") + f", round {search_round}" * bool(search_round)
         schedule = Schedule(jobs, [ledger.missing(job) for job in range(len(jobs))])
         try:
             if schedule.left:
-                _fill(ledger, schedule, computer, str(layout.attrs.get("name", "study")))
+                _fill(ledger, schedule, computer, name)
         except NewShapes:
             discard(declaration)  # A fuller one follows.
             raise

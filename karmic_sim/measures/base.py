@@ -1,5 +1,6 @@
 """What a replication asks of a measure."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -39,6 +40,10 @@ class MeasureBase(Item, ABC):
     def references(self, population: Population, positive_rate: float) -> dict[str, Any]:
         """A curve's reference lines on a law, by their keys in `REFERENCES`."""
         return {}
+
+    def best(self, population: Population) -> float:
+        """A value that no model can better on a law, if one is known."""
+        return math.nan
 
     @abstractmethod
     def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[Any, ...]:

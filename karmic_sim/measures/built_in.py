@@ -64,8 +64,8 @@ def _wald_level(fitted: Fitted, target: Target) -> float:
 
 
 @shared
-def _true_curve(population: Population, name: str, points: tuple[float, ...]) -> np.ndarray:
-    """The curve of η itself, on enough points that it has less error than a fit's."""
+def _of_the_truth(population: Population, name: str, *points: tuple[float, ...]) -> np.ndarray:
+    """A measure of η itself, on enough points that it has less error than a fit's."""
     if population.forms.observe:
         population = population_of(population.law.unchanged)
     where = Points(population, partial(np.random.default_rng, 0), 4 * DEFAULT_POINTS, 1)
@@ -74,7 +74,7 @@ def _true_curve(population: Population, name: str, points: tuple[float, ...]) ->
     if forms.integrates_lines and forms.linear_index:
         kind = LinearComparison if forms.linear_rules else NormalComparison
         truth = kind(where, eta, forms.linear_index)
-    return np.asarray(truth.integral(name, points).value)
+    return np.asarray(truth.integral(name, *points).value)
 
 
 def _distance(
@@ -313,10 +313,15 @@ class NamedMeasure(MeasureBase):
     def references(self, population: Population, positive_rate: float) -> dict[str, Any]:
         found = {}
         for points in self.variable.axes.values():
-            found["true"] = _true_curve(population, self.name, points)
+            found["true"] = _of_the_truth(population, self.name, points)
             if self.name == "net_benefit":
                 found["all"] = (positive_rate - np.array(points)) / (1 - np.array(points))
         return found
+
+    def best(self, population: Population) -> float:
+        if self.name in ("auc", "average_precision", "brier", "log_loss"):
+            return float(_of_the_truth(population, self.name))
+        return 0.0 if self.variable.positive and self.variable.better == "lower" else math.nan
 
     def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[Any, ...]:
         definition = MEASURES[self.name]

@@ -20,11 +20,14 @@ from karmic_sim.reporting.answers import (
     settings_of,
 )
 from karmic_sim.reporting.numbers import format_for, numbers, with_errors
+from karmic_sim.reporting.solutions import digits, solution_table, target_text
 from karmic_sim.reporting.tables import Table, labelled_table
-from karmic_sim.results.names import levels, shown, telling, varying
+from karmic_sim.results.goal import Goal
+from karmic_sim.results.names import dimension_name, levels, outcome_name, shown, telling, varying
 from karmic_sim.results.outcome import Outcome
 from karmic_sim.results.performance import performance_table
 from karmic_sim.results.replications import MOST_MISSING, p_value
+from karmic_sim.results.solution import solutions
 from karmic_sim.results.summaries import flat, summary_table
 from karmic_sim.results.view import Labels, Results
 
@@ -53,7 +56,8 @@ def estimates_table(name: str, answers: Sequence[Answer], level: float, most: in
         frame, texts = _entries(answer)
         frames.append(flat(frame).assign(outcome=answer.outcome.variable))
         columns.append(pd.DataFrame(texts))
-        is_ranked = answer.has_rivals and bool(aim_of(answer))
+        is_searched = "solve" in answer.results.data.attrs
+        is_ranked = answer.has_rivals and bool(aim_of(answer)) and not is_searched
         leads += (np.isin(range(len(own)), answer.not_behind(level)) & is_ranked).tolist()
     texts, rows = pd.concat(columns).fillna(ABSENT), list(range(len(cells)))
     names = [it for answer in answers for it in contender_names(labels_of(answer))]
@@ -152,6 +156,20 @@ def paired_table(name: str, answer: Answer) -> Table:
     )
 
 
+def solutions_table(results: Results, goal: Goal) -> Table:
+    found, data = list(solutions(results, goal)), solution_table(results, goal)
+    values, lows, highs = zip(*map(digits, found), strict=True)
+    columns = {dimension_name(goal.along): values, "lower limit": lows, "upper limit": highs}
+    for name in [name for name in ("events", "replications") if name in data]:
+        columns[name] = tuple(ABSENT if np.isnan(it) else f"{it:,.0f}" for it in data[name])
+    caption = (
+        f"Where the {outcome_name(goal.outcome, results.about(goal.outcome))} is "
+        f"{target_text(goal)}, with 95% Monte Carlo limits."
+    )
+    cells = [telling(results, it.labels) for it in found]
+    return labelled_table("solution", caption, cells, columns, data)
+
+
 def spread_table(results: Results, variable: str) -> Table | None:
     """A variable's mean and quantiles, whatever its own summary. None if it applies nowhere."""
     outcome = Outcome(variable)
@@ -172,7 +190,7 @@ def spread_table(results: Results, variable: str) -> Table | None:
     if "gain" in summary:
         columns["gain"] = numbers(summary["gain"], 1)
         caption += " The gain is the factor by which control variates cut the mean's variance."
-    if results.data.attrs.get("precision"):
+    if results.data.attrs.keys() & {"precision", "solve"}:
         columns["seeds"] = [f"{count:,}" for count in summary["n_used"]]
     columns |= left_out_column(summary["n_failed"])
     labels: list[Labels] = [telling(results, cells[row]) for row in np.flatnonzero(applies)]

@@ -16,6 +16,7 @@ from karmic_sim.claims.statements import Answer
 from karmic_sim.reporting.charts import claims, distances, outcomes, rates, replications, thresholds
 from karmic_sim.reporting.charts.model import MAX_PANELS, Chart
 from karmic_sim.reporting.charts.nested_loop import nested_loop
+from karmic_sim.reporting.charts.solutions import solution
 from karmic_sim.reporting.drawing.panels import draw
 from karmic_sim.reporting.page.claims import short_name, with_telling_labels
 from karmic_sim.reporting.subject import Part
@@ -69,6 +70,7 @@ KINDS = {
     "vary": Kind(outcomes.vary, "a `vary` parameter with two values"),
     "comparison": Kind(outcomes.comparison, "two threshold rules or two estimators"),
     "outcome": Kind(outcomes.against, "a variable with values", ("variable", "x", "hue")),
+    "solution": Kind(lambda part: solution(part.results), "a study with solve=", ()),
     "nested_loop": Kind(nested_loop, "two scenarios with values"),
     "zipper": Kind(
         replications.zipper,
@@ -89,17 +91,17 @@ def plot(
         What a study's or a suite's `run` returned.
     kind
         "rates", "local_slopes", "exponents", "forest", "distribution", "decomposition", "utility",
-        "ks", "vary", "comparison", "outcome", "nested_loop", "zipper", or a claim's id. Where the
-        report has several figures of a kind this gives the first, and "kind:2" the second.
+        "ks", "vary", "comparison", "outcome", "nested_loop", "zipper", "solution", or a claim's id.
+        Where the report has several figures of a kind this gives the first, and "kind:2" the next.
     study
         The study that gave the results. It is needed for "utility", for verdicts in "forest", and
         for claims with options or of one's own. It also picks from a suite's results.
     selection
         A label or a list of labels for any dimension, such as `metric="f1"`.
 
-        Every kind but "decomposition", "utility", "ks" and the claims takes `variable`, a name or
-        an `Outcome`. The default is the study's first outcome. "outcome" takes the dimensions `x`
-        and `hue` too, and "zipper" takes `truth`, `low` and `high`, as `performance` does.
+        Every kind but "decomposition", "utility", "ks", "solution" and the claims takes `variable`,
+        a name or an `Outcome`. The default is the study's first outcome. "outcome" takes the
+        dimensions `x` and `hue` too, and "zipper" takes `truth`, `low` and `high`.
 
     Returns
     -------

@@ -21,7 +21,7 @@ import numpy as np
 
 from karmic_sim.results.outcome import from_json
 from karmic_sim.results.records import Records, Status, is_lost
-from karmic_sim.results.rounds import Rounds
+from karmic_sim.results.rounds import Quotas, Rounds, rounds_of
 from karmic_sim.results.variables import FACTS, LABELLED, STATUS
 
 if TYPE_CHECKING:
@@ -36,13 +36,9 @@ def cell_keys(layout: xr.Dataset) -> list[str]:
     return [str(key) for key in layout["cell_key"].values]
 
 
-def drop_unneeded(layout: xr.Dataset, records: Records, rounds: Rounds | None = None) -> None:
-    """Take out of the design the seeds that the layout's `precision` does not need."""
-    if "precision" in layout.attrs:
-        (rounds or Rounds(layout)).drop_unneeded(records)
-
-
-def assemble(layout: xr.Dataset, records: Records, rounds: Rounds | None = None) -> xr.Dataset:
+def assemble(
+    layout: xr.Dataset, records: Records, rounds: Rounds | Quotas | None = None
+) -> xr.Dataset:
     """The results, from records with a row a cell and a column for each seed of the layout.
 
     A run gives its `rounds`, which spares going through them again.
@@ -54,7 +50,8 @@ def assemble(layout: xr.Dataset, records: Records, rounds: Rounds | None = None)
         values[index.values < 0] = absent
         return xr.Variable((*index.dims, "seed"), values)
 
-    drop_unneeded(layout, records, rounds)
+    if rounds := rounds or rounds_of(layout):
+        rounds.drop_unneeded(records)
     simulated = {str(name): it for name, it in layout.variables.items() if "column" in it.attrs}
     status = gather(records.status, simulated["excess"], Status.NOT_RUN)
     status.values[simulated["excess"].values == OUTSIDE] = Status.NOT_IN_DESIGN

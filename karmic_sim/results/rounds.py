@@ -1,8 +1,8 @@
-"""The rounds of `precision`: how many seeds each cell needs.
+"""How many seeds each cell gets: in the rounds of `precision`, or in one round of a search.
 
-A cell is looked at only when it has all the seeds of a round, and only those seeds are read. So the
-answer depends on the values alone, and not on the workers, on interruptions, or on what else a
-store holds. Reading a store finds the same answer again.
+With `precision`, a cell is looked at only when it has all the seeds of a round, and only those are
+read. So the answer depends on the values alone, and not on the workers, on interruptions, or on
+what else a store holds. Reading a store finds the same answer again.
 """
 
 from __future__ import annotations
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 FIRST_ROUND = 70
 """Fewer seeds would too often stop a cell on an error that is small by chance."""
 _GROWTH = 1.25
+QUOTA, BEST = "solve__seeds", "solve__best"
+"""Facts of a search: the seeds of each point, and the outcome's value for the true model."""
 
 
 def next_round(seeds: int) -> int:
@@ -94,10 +96,7 @@ class Rounds:
         """Give the status NOT_IN_DESIGN to the seeds past each row's last round."""
         rows = slice(0, len(records.status))
         self.advance(records, rows)
-        last = self._by_row(np.where(self._stopped, self._seeds, self._cap), rows)
-        unneeded = np.arange(self._cap) >= last[:, None]
-        records.values[unneeded], records.message[unneeded] = np.nan, 0
-        records.status[unneeded] = Status.NOT_IN_DESIGN
+        _drop_past(records, self._by_row(np.where(self._stopped, self._seeds, self._cap), rows))
 
     def _after(self, seeds: int) -> int:
         return min(next_round(seeds), self._cap)
@@ -153,3 +152,39 @@ class Rounds:
         planned, status = np.ones(values.shape, bool), records.status[rows[rows >= 0], :seeds]
         parts = np.zeros((1, *values.shape))
         return Replications(outcome.about(variable), values, planned, status, controls, parts)
+
+
+class Quotas:
+    """One round of a search, in which the layout's `QUOTA` gives each point its seeds."""
+
+    def __init__(self, layout: xr.Dataset) -> None:
+        self._seeds = np.zeros(layout.sizes["cell"], dtype=int)
+        for item in layout.variables.values():
+            if "column" in item.attrs:
+                sizes = {**layout[QUOTA].sizes, **item.sizes}
+                rows, seeds = (it.set_dims(sizes).values for it in (item, layout[QUOTA].variable))
+                np.maximum.at(self._seeds, rows[rows >= 0], seeds[rows >= 0])
+
+    def advance(self, records: Records, rows: slice) -> None:
+        """The next round is another layout."""
+
+    def seeds(self, rows: slice) -> np.ndarray:
+        return self._seeds[rows]
+
+    likely_seeds = seeds
+
+    def drop_unneeded(self, records: Records) -> None:
+        _drop_past(records, self._seeds)
+
+
+def rounds_of(layout: xr.Dataset) -> Rounds | Quotas | None:
+    """What says how many seeds each cell gets, unless each gets them all."""
+    if "solve" in layout.attrs:
+        return Quotas(layout)
+    return Rounds(layout) if "precision" in layout.attrs else None
+
+
+def _drop_past(records: Records, last: np.ndarray) -> None:
+    unneeded = np.arange(records.status.shape[1]) >= last[:, None]
+    records.values[unneeded], records.message[unneeded] = np.nan, 0
+    records.status[unneeded] = Status.NOT_IN_DESIGN

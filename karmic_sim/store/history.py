@@ -35,8 +35,10 @@ def join_layouts(layouts: Sequence[xr.Dataset]) -> xr.Dataset:
         return layouts[0]
     keys = {key: None for layout in layouts for key in cell_keys(layout)}
     rows = {key: row for row, key in enumerate(keys)}
-    # One declaration's precision must not hide the seeds of another.
-    attrs = {k: v for k, v in layouts[0].attrs.items() if k not in ("precision", "watched")}
+    # One declaration's precision or search must not hide the seeds of another.
+    attrs = {
+        k: v for k, v in layouts[0].attrs.items() if k not in ("precision", "watched", "solve")
+    }
     grid = list(dict.fromkeys(str(dim) for layout in layouts for dim in layout["excess"].dims))
     for name in _SETTINGS:
         if name not in grid and len({layout.attrs.get(name) for layout in layouts}) > 1:

@@ -14,8 +14,9 @@ from karmic_sim.base.errors import SpecificationError, StoreError
 from karmic_sim.base.memory import require_memory
 from karmic_sim.base.validation import whole_number
 from karmic_sim.results import netcdf
-from karmic_sim.results.layout import assemble, cell_keys, drop_unneeded
+from karmic_sim.results.layout import assemble, cell_keys
 from karmic_sim.results.records import WIDTH, Records, Status
+from karmic_sim.results.rounds import rounds_of
 from karmic_sim.results.shapes import Shape, recorded_shapes
 from karmic_sim.store.folder import MARKER, Store
 from karmic_sim.store.history import join_layouts
@@ -120,7 +121,8 @@ def store_status(store: str | Path) -> StoreStatus:
         [layout] = _layouts(part, 1)
         records, _ = _read(part, layout)
         records.forget_outdated()
-        drop_unneeded(layout, records)
+        if rounds := rounds_of(layout):
+            rounds.drop_unneeded(records)
         status = records.status[records.status != Status.NOT_IN_DESIGN]
         done += int((status < Status.NOT_RUN).sum())
         missing += int((status == Status.NOT_RUN).sum())

@@ -111,7 +111,7 @@ def plotted(
 
     def traces(rows: list[int]) -> Iterator[Trace]:
         at = np.array([places.get(cells[row].get(x), 0) for row in rows], dtype=float)
-        yield from _marks(at, frame.iloc[rows], "measured" if x in numeric else "points")
+        yield from marks(at, frame.iloc[rows], "measured" if x in numeric else "points")
         ends = at if x in numeric else np.array([-0.3, len(values) - 0.7])
         yield from (Trace(name, ends, np.full(len(ends), y), "bound") for name, y in lines.items())
 
@@ -132,7 +132,7 @@ def plotted(
     return faceted(chart, items, traces, among=among, x_log=x_log, y_log=log, **hues)
 
 
-def _marks(at: np.ndarray, frame: pd.DataFrame, role: Role) -> Iterator[Trace]:
+def marks(at: np.ndarray, frame: pd.DataFrame, role: Role) -> Iterator[Trace]:
     """The estimates that lack many replications are hollow, and are not joined to the rest."""
     value, low, high = frame[["estimate", "low", "high"]].to_numpy(dtype=float).T
     lacks = (frame["n_failed"] > MOST_MISSING * (frame["n_used"] + frame["n_failed"])).to_numpy()
@@ -164,7 +164,7 @@ def _listed(
         groups.setdefault(tuple(setting.items()), []).append(row)
 
     def traces(own: list[int]) -> Iterator[Trace]:
-        yield from _marks(
+        yield from marks(
             np.array([order.index(names[row]) for row in own]), frame.iloc[own], "interval"
         )
         yield from (

@@ -11,12 +11,19 @@ from karmic_sim.base.text import capitalized, literal
 from karmic_sim.claims.findings import Finding
 from karmic_sim.claims.registry import judged
 from karmic_sim.claims.statements import MOST_NAMED, Answer, shared_level
+from karmic_sim.reporting import solutions
 from karmic_sim.reporting.answers import is_about_bias, name_of
 from karmic_sim.reporting.charts import claims as claim_charts
 from karmic_sim.reporting.charts import distances, outcomes, rates, replications, thresholds
 from karmic_sim.reporting.charts.model import MAX_PANELS, STYLES, Chart, first_panels
+from karmic_sim.reporting.charts.solutions import solution
 from karmic_sim.reporting.drawing.panels import pages
-from karmic_sim.reporting.estimates import estimates_table, paired_table, spread_table
+from karmic_sim.reporting.estimates import (
+    estimates_table,
+    paired_table,
+    solutions_table,
+    spread_table,
+)
 from karmic_sim.reporting.page import conclusions, opening, reliability
 from karmic_sim.reporting.page.claims import (
     JudgedClaim,
@@ -31,6 +38,7 @@ from karmic_sim.reporting.page.notation import definitions
 from karmic_sim.reporting.page.sections import Section, Sentence
 from karmic_sim.reporting.subject import Part, Subject
 from karmic_sim.reporting.tables import Table
+from karmic_sim.results.goal import Goal
 from karmic_sim.results.names import N_LABEL, shown, using_names
 
 Float = TypeVar("Float", Chart, Table)
@@ -47,6 +55,7 @@ class _Study:
         self.part, self.results, self.fits = part, part.results, Fits(part.results)
         self.findings = with_telling_labels(part.results, findings)
         self.answers = [Answer(part.results, outcome) for outcome in part.results.outcomes]
+        self.goal = Goal.recorded(part.results.data.attrs)
         self.heading = ""
         if in_suite:
             self.heading = literal(part.title) or capitalized(shown("study", part.name))
@@ -57,8 +66,12 @@ class _Study:
 
     def chart_of(self, answer: Answer) -> Iterator[Chart]:
         """An outcome's main chart. A positive one along n gets its slopes."""
-        for chart in outcomes.against(answer):
-            if answer.about.positive and chart.x_label == N_LABEL and answer.is_stated.all():
+        if self.goal and answer is self.answers[0]:
+            yield from solution(self.results)
+            return
+        for chart in outcomes.against(answer, self.goal and self.goal.along):
+            is_whole = answer.is_stated.all() and not self.goal
+            if answer.about.positive and chart.x_label == N_LABEL and is_whole:
                 chart = replace(next(rates.rates(answer)), name=self.file_name("rates", answer))
             yield chart
 
@@ -145,7 +158,14 @@ class Contents:
         for study, section in zip(self.studies, self.reliability, strict=True):
             grave = (it for it in section.sentences if it.tone == "inconclusive")
             alerts += [self._in(study, it._replace(anchor="reliability")) for it in grave]
-        if self.lemmas:
+        if first.goal:
+            sentences = [it for study in self.studies for it in self._findings(study)]
+            sentences += conclusions.on_claims(self.lemmas) if self.lemmas else []
+            figure = opening.outcome_figure(
+                [(first.answers[0], it) for it in solution(first.results) if it.panels]
+            )
+            owner, table = first, solutions_table(first.results, first.goal)
+        elif self.lemmas:
             sentences, shown_lemmas = (
                 conclusions.on_claims(self.lemmas),
                 self.lemmas[: opening.MOST_ROWS],
@@ -184,6 +204,14 @@ class Contents:
 
     def _findings(self, study: _Study) -> Iterator[str]:
         """The main statements on a study's first outcome, and the first on each of its others."""
+        if study.goal:
+            said = list(solutions.sentences(study.results, study.goal))
+            yield from (
+                f"{study.heading}: {it}" if study.heading else it for it in said[:MOST_NAMED]
+            )
+            if said[MOST_NAMED:]:
+                yield f"The table has all {len(said)} settings."
+            return
         for answer in study.answers[:1] if study.heading else study.answers:
             statements, wording = answer.statements(self._level), conclusions.Wording(answer)
             most = MOST_NAMED if answer is study.answers[0] and not study.heading else 1
@@ -210,10 +238,18 @@ class Contents:
         if not len(answer.frame):
             return
         heading, wording = capitalized(name_of(answer)), conclusions.Wording(answer)
-        statements = answer.statements(self._level)
+        # In a search each setting has its own values, chosen by the outcome, so none are compared.
+        statements = [] if study.goal else answer.statements(self._level)
         said = [
-            it for at, it in enumerate(statements) if at < _MOST_SENTENCES or it.kind == "missing"
+            wording.sentence(it)
+            for at, it in enumerate(statements)
+            if at < _MOST_SENTENCES or it.kind == "missing"
         ]
+        solved = []
+        if study.goal and answer is study.answers[0]:
+            said = list(solutions.sentences(study.results, study.goal))
+            if study is not self.studies[0]:
+                solved.append(self._add(solutions_table(study.results, study.goal), study))
         zippers = (
             replace(it, name=study.file_name(it.name, answer)) for it in replications.zipper(answer)
         )
@@ -222,11 +258,12 @@ class Contents:
         charts = [] if study.heading and study.findings else [*study.chart_of(answer), *zippers]
         yield Section(
             f"{study.heading}: {heading}" if study.heading else heading,
-            [Sentence("", wording.sentence(statement)) for statement in said],
-            [*self._figures(study, charts), self._add(table, study)],
+            [Sentence("", sentence) for sentence in said],
+            [*self._figures(study, charts), *solved, self._add(table, study)],
         )
         if (
             answer.has_rivals
+            and not study.goal
             and (paired := paired_table(study.file_name("paired", answer), answer)).rows
         ):
             name = study.file_name("comparison", answer)
@@ -256,7 +293,7 @@ class Contents:
         results, first = study.results, study.answers[0]
         titles = {claim.id: short_name(claim.text) for claim in study.part.claims}
         kinds = [claim_charts.forest(study.findings, titles)]
-        if not study.heading:
+        if not study.heading and not study.goal:
             kinds += [
                 claim_charts.exponents(study.findings, titles),
                 distances.ks_against_l1(results),

@@ -17,7 +17,9 @@ from karmic_sim.reporting.answers import aim_of, name_of
 from karmic_sim.reporting.page.claims import PAPER
 from karmic_sim.reporting.page.fits import Fits
 from karmic_sim.reporting.page.sections import Sentence
+from karmic_sim.reporting.solutions import method, target_text
 from karmic_sim.reporting.subject import Part
+from karmic_sim.results.goal import Goal
 from karmic_sim.results.names import dimension_name, label, shown
 from karmic_sim.results.summaries import summary_table
 from karmic_sim.results.variables import CONTENDER, OWN
@@ -46,6 +48,9 @@ def ademp(
 
 
 def _aims(part: Part, answers: Sequence[Answer]) -> str:
+    if goal := Goal.recorded(part.results.data.attrs):
+        what = "sample size" if goal.along == "n" else dimension_name(goal.along)
+        return f"We find the {what} at which the {name_of(answers[0])} is {target_text(goal)}."
     if not part.claims:
         variables = dict.fromkeys(shown("variable", it.outcome.variable) for it in answers)
         return f"We study the {listed(variables)} of each classifier."
@@ -84,7 +89,8 @@ def _data(part: Part) -> str:
     cells = results.cells("excess")
     contenders = cells.groups(*cells.positions.keys() - {*CONTENDER}).max() + 1
     settings = math.prod(len(results.labels(dim)) for dim in results.dims if dim not in CONTENDER)
-    if excluded := contenders * settings - len(cells.index):
+    excluded = contenders * settings - len(cells.index)
+    if excluded and "solve" not in results.data.attrs:
         sentences.append(
             f"The design leaves out {counted(excluded, 'pairing')} of a setting with a contender."
         )
@@ -184,7 +190,7 @@ def _performance(part: Part, answers: Sequence[Answer], slopes: list[Finding]) -
             f"The {listed(exact)} {verb} integrated under the true law, with no test set."
         )
     sentences.append("Estimates are given with their Monte Carlo standard errors.")
-    if any(answer.has_rivals for answer in answers):
+    if any(it.has_rivals for it in answers) and "solve" not in part.results.data.attrs:
         sentences.append(
             "All contenders see the same samples, and are compared in pairs. A difference "
             "is called "
@@ -216,7 +222,9 @@ def _replications(answer: Answer, slopes: list[Finding], fits: Fits) -> str:
     attrs, seeds = answer.results.data.attrs, answer.results.data.sizes["seed"]
     summary = summary_table(answer.results, answer.outcome, None)
     root = f", from root seed {attrs['root_seed']}" if "root_seed" in attrs else ""
-    if precision := attrs.get("precision"):
+    if goal := Goal.recorded(attrs):
+        sentences = [method(answer.results, goal)]
+    elif precision := attrs.get("precision"):
         sentences = [
             f"Seeds were added in fixed rounds{root}, until the standard error of each "
             "estimate was "
@@ -232,7 +240,7 @@ def _replications(answer: Answer, slopes: list[Finding], fits: Fits) -> str:
     errors, text = answer.frame["se"], partial(number, digits=2)
     if answer.about.positive:
         errors, text = errors / answer.frame["estimate"].abs(), partial(percent, digits=2)
-    if len(errors := errors[np.isfinite(errors)]):
+    if len(errors := errors[np.isfinite(errors)]) and not goal:
         sentences.append(
             f"This brings the standard error of the {name_of(answer)} to "
             f"{text(errors.median())} in "
@@ -272,7 +280,9 @@ def _gains(summary: Any) -> list[str]:
 
 
 def _values(results: Results, dim: str, word: str = "and") -> str:
-    values = results.labels(dim)
+    values, goal = results.labels(dim), Goal.recorded(results.data.attrs)
+    if goal and goal.along == dim:
+        return f"{label(min(values))} to {label(max(values))}"
     labels = [str(value) if dim == "n" else label(value, dim) for value in values]
     steps = {b / a for a, b in pairwise(values)} if dim == "n" else ()
     if len(values) > 4 and len(steps) == 1:
