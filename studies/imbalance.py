@@ -25,6 +25,7 @@ corrections = {
     "class weights": "It weights each row inversely to the size of its class.",
 }
 calibration = ["calibration_intercept", "calibration_slope"]
+curves = ["calibration_curve", km.Outcome("net_benefit", at=[0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5])]
 study = km.Study(
     name="imbalance",
     title="Do corrections for class imbalance improve a logistic risk model?",
@@ -32,7 +33,7 @@ study = km.Study(
     distributions=[km.FormulaLaw("y ~ .", [0.6, 0.5, 0.4, 0.3, 0.2, 0.1], 6, correlation=0.2)],
     estimators={how: Logistic(how) for how in corrections},
     threshold_rules=[0.5],
-    outcomes=["auc", "brier", *calibration, "sensitivity", "specificity"],
+    outcomes=["auc", "brier", *calibration, "sensitivity", "specificity", *curves],
     n=[2500, 10_000],
     vary={"prevalence": [0.3, 0.1, 0.01]},
     seeds=200,

@@ -13,6 +13,7 @@ import karmic_sim as km
 from karmic_sim.claims.view import cells
 from karmic_sim.distributions.integrals import population
 from karmic_sim.distributions.user_law import UserLaw
+from karmic_sim.results.view import Results
 
 EXACT = km.Gaussian(2.0, 0.3, 2)
 FIXED = {"split": 0.5, "threshold_rules": [0.4], "integration_points": 2048}
@@ -123,7 +124,7 @@ def test_a_claim_has_the_error_in_a_level_and_not_in_a_slope_that_shares_it(
 ):
     study = declare(distributions=[Sampled()], estimators=[Tilted(1.0)], seeds=30, **FIXED)
     results = study.run(workers=0)
-    (cell,), row = cells(results, "utility"), km.summarize(results, "utility").iloc[0]
+    (cell,), row = cells(Results(results), "utility"), km.summarize(results, "utility").iloc[0]
     series = cell.series("utility")
     level, slope = series.combine(np.array([1.0, 0])), series.combine(np.array([1.0, -1]))
     assert level.margin() == pytest.approx(1.96 * row["se"] / row["mean"], rel=0.05)
