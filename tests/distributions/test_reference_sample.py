@@ -77,15 +77,17 @@ def small_reference():
 
 @pytest.fixture(scope="module")
 def many_references(declare, small_reference):
-    return declare(
-        distributions=[Sampled()],
-        vary={"salt": list(range(60))},
-        estimators={"near": Tilted(0.8), "far": Tilted(1.0)},
-        measures=["auc", "sensitivity", "calibration_slope", f1],
-        n=[64],
-        seeds=6,
-        **FIXED,
-    ).run(workers=0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(UserLaw, "is_clustered", False)  # The trial is slow, and is tested below.
+        return declare(
+            distributions=[Sampled()],
+            vary={"salt": list(range(60))},
+            estimators={"near": Tilted(0.8), "far": Tilted(1.0)},
+            measures=["auc", "sensitivity", "calibration_slope", f1],
+            n=[64],
+            seeds=6,
+            **FIXED,
+        ).run(workers=0)
 
 
 def assert_calibrated(errors, stated):
@@ -95,8 +97,8 @@ def assert_calibrated(errors, stated):
 
 
 @pytest.mark.parametrize("name", [*Tilted(0).exact(), "excess"])
-def test_means_and_differences_cover_their_closed_forms(declare, many_references, name):
-    best = declare().run()["bayes_utility"].item()
+def test_means_and_differences_cover_their_closed_forms(many_references, name):
+    best = EXACT.bayes_rule("f1").utility
     near, far = (
         exact.get(name, best - exact["utility"])
         for exact in (Tilted(0.8).exact(), Tilted(1).exact())
@@ -111,9 +113,9 @@ def test_means_and_differences_cover_their_closed_forms(declare, many_references
     assert_calibrated(bias["bias"], bias["bias_se"])
 
 
-def test_a_truth_from_the_reference_brings_its_error(declare, many_references):
+def test_a_truth_from_the_reference_brings_its_error(many_references):
     table = km.performance(many_references, "threshold", truth="bayes_threshold")[:60]
-    exact = 0.4 - declare().run()["bayes_threshold"].item()
+    exact = 0.4 - EXACT.bayes_rule("f1").threshold
     assert_calibrated(table["bias"] - exact, table["bias_se"])
     shortfall = km.performance(many_references, "utility", truth="bayes_utility")
     assert_allclose(shortfall["bias_se"], km.summarize(many_references)["se"])
@@ -178,11 +180,17 @@ class Centres:
     def sample(self, n, rng):
         centre = np.arange(n) // self.size if self.size else rng.integers(10, size=n)
         effect = self.spread * rng.normal(size=centre.max() + 1)[centre]
-        X = pd.DataFrame({"x": rng.normal(size=n), "effect": effect})
+        X = np.column_stack([rng.normal(size=n), effect])
         return X, rng.random(n) < self.eta(X)
 
     def eta(self, X):
-        return expit(X["x"] + X["effect"] - 1.5).to_numpy()
+        return expit(np.asarray(X).sum(axis=1) - 1.5)
+
+
+class NamedCentres(Centres):
+    def sample(self, n, rng):
+        X, y = super().sample(n, rng)
+        return pd.DataFrame(X, columns=["x", "effect"]), y
 
 
 class EqualClasses:
@@ -222,8 +230,8 @@ def test_a_law_with_centre_effects_is_scored_on_the_population_of_centres(declar
     risk = expit(grid[:, None] + grid - 1.5) @ mass
     cases, controls = mass * risk / (mass @ risk), mass * (1 - risk) / (mass @ (1 - risk))
     study = declare(
-        distributions=[Centres()],
-        estimators=[km.GLM("y ~ x")],
+        distributions=[NamedCentres()],
+        estimators=[km.GLM("y ~ x", engine="newton")],
         outcomes=["auc"],
         n=[1000],
         seeds=10,
