@@ -19,13 +19,13 @@ class Logistic:
 
 
 corrections = {
-    "no correction": "It fits a logistic regression by maximum likelihood.",
+    "the uncorrected fit": "It fits a logistic regression by maximum likelihood.",
     "undersampling": "It first drops random rows of the larger class, until the classes are equal.",
     "oversampling": "It first repeats random rows of the smaller class, until they are equal.",
     "class weights": "It weights each row inversely to the size of its class.",
 }
-calibration = ["calibration_intercept", "calibration_slope"]
-curves = ["calibration_curve", km.Outcome("net_benefit", at=[0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5])]
+decisions = km.Outcome("net_benefit", at=[0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5])
+calibration = ["calibration_intercept", "calibration_slope", "calibration_curve"]
 study = km.Study(
     name="imbalance",
     title="Do corrections for class imbalance improve a logistic risk model?",
@@ -33,7 +33,8 @@ study = km.Study(
     distributions=[km.FormulaLaw("y ~ .", [0.6, 0.5, 0.4, 0.3, 0.2, 0.1], 6, correlation=0.2)],
     estimators={how: Logistic(how) for how in corrections},
     threshold_rules=[0.5],
-    outcomes=["auc", "brier", *calibration, "sensitivity", "specificity", *curves],
+    outcomes=["brier", "auc", decisions, *calibration],
+    measures=["sensitivity", "specificity"],
     n=[2500, 10_000],
     vary={"prevalence": [0.3, 0.1, 0.01]},
     seeds=200,
