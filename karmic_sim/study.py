@@ -168,14 +168,9 @@ class Study(Declaration, Runnable[xr.Dataset]):
     def _declare(self, recorded: Recorded) -> None:
         recorded.add(self.measures)
         outcomes, claims = self._outcomes(recorded), read_claims(self.claims, recorded)
-        design = read_design(
-            self,
-            recorded.complete(),
-            outcomes,
-            self._defaults,
-            needed_rules=[rule for claim in claims for rule in claim.needed_rules],
-            needed_measures=[item for claim in claims for item in claim.measures],
-        )
+        measures = recorded.complete([name for claim in claims for name in claim.measures])
+        needed_rules = [rule for claim in claims for rule in claim.needed_rules]
+        design = read_design(self, measures, outcomes, self._defaults, needed_rules)
         check_metric_readers(design)
         for claim in claims:
             if claim.reads_metric:
@@ -256,43 +251,41 @@ class Study(Declaration, Runnable[xr.Dataset]):
     def compute(self, store: str | Path | None, computer: Computer) -> xr.Dataset:
         """The results. A run that meets numbers for which it has no cells is planned again."""
         keys = {label: fingerprint(item) for label, item in self._own_measures.items()}
-        shapes, found = self._shapes, set()
+        shapes = self._shapes
+        found: set[tuple[str, Shape]] = set()
         # A stored number is not computed again, so the store must say what came with it.
         for key, shape in stored_shapes(store) if store and keys else ():
             shapes = updated(shapes, [(label, shape) for label in keys if keys[label] == key])
+        # A user's own code may have changed in a way that its key does not show.
+        self.plan(afresh=bool(self._plan.sources))
         while True:
             try:
-                return self._shaped(updated(shapes, found))._search(store, computer, keys)
+                return self._shaped(updated(shapes, found))._search(store, computer)
             except NewShapes as new:
-                # One function may have two labels, and their cells are the same.
-                found |= {
-                    (it, shape) for by, shape in new.found for it in keys if keys[it] == keys[by]
-                }
+                for by, shape in new.found:  # Two labels of one function share their cells.
+                    found |= {(label, shape) for label in keys if keys[label] == keys[by]}
 
-    def _search(
-        self, store: str | Path | None, computer: Computer, keys: dict[str, str]
-    ) -> xr.Dataset:
+    def _search(self, store: str | Path | None, computer: Computer) -> xr.Dataset:
         """One run; or with `solve`, one for each round."""
         if (goal := self._goal) is None:
-            plan, layout = self._laid_out(keys)
+            plan, layout = self._laid_out()
             return run(plan.jobs, layout, plan.sources, store, computer)
         quota, rounds = first_round(goal), count(1)
         while True:
             study = self._trying(quota[goal.along].values.tolist(), int(quota.max()))
-            plan, layout = study._laid_out(keys)
+            plan, layout = study._laid_out()
             layout = with_search(layout, plan, goal, quota)
             results = run(plan.jobs, layout, plan.sources, store, computer, next(rounds))
             if (more := next_round(goal, Results(results))) is None:
                 return results
             quota = more
 
-    def _laid_out(self, keys: dict[str, str]) -> tuple[Plan, xr.Dataset]:
-        # A user's own code may have changed in a way that its key does not show.
-        plan = self.plan(afresh=bool(self._plan.sources))
+    def _laid_out(self) -> tuple[Plan, xr.Dataset]:
+        plan, own = self._plan, self._own_measures
         cells = sum(len(job.keys) for job in plan.jobs)
         require_room_for_results(max(cells, plan.keys["excess"].size), plan.design.seeds)
         layout = layout_of(plan).assign_attrs(name=self.name, source=self.source)
-        if shapes := [(label, keys[label], shape) for label, shape in self._shapes.items()]:
+        if shapes := [(it, fingerprint(own[it]), shape) for it, shape in self._shapes.items()]:
             layout.attrs["shapes"] = json.dumps(shapes)
         for claim in self._claims:
             layout = layout.assign(claim.curves(plan.settings))

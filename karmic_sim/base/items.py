@@ -33,7 +33,7 @@ class Item:
         return self
 
     def private_copy(self) -> Any:
-        """That object, for code that may change it. Built-ins cannot be changed."""
+        """The declared object, for code that may change it. Built-ins cannot be changed."""
         return self
 
     def at_size(self, n: int) -> Self:

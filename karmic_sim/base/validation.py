@@ -9,7 +9,7 @@ from typing import Any
 from karmic_sim.base.errors import SpecificationError
 
 MAX_CELLS = 1_000_000
-"""Of a study. The limit keeps its plan within memory."""
+"""The most cells of a study, which keeps its plan within memory."""
 
 
 def whole_number(name: str, value: object, *, least: int, most: int | None = None) -> int:

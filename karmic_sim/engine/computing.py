@@ -60,8 +60,7 @@ def compute(
             in_flight.add(batch)
             alone = batch.alone
         executor.expect(schedule.work_left() or 0, schedule.left)
-        executor.submit(batches)
-        for batch, reply in executor.collect():
+        for batch, reply in executor.exchange(batches):
             in_flight.remove(batch)
             _settle(batch, reply, schedule, record)
         yield

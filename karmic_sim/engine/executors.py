@@ -8,63 +8,49 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any, Protocol
+from typing import Any
 
 from karmic_sim.engine.child.supervisor import Supervisor
 from karmic_sim.engine.messages import Done, Job, Reply, Unfit
 from karmic_sim.engine.schedule import Batch
 
 
-class Executor(Protocol):
+class Executor(ABC):
     @property
-    def threads(self) -> int: ...
+    def threads(self) -> int:
+        return 1
 
     @property
     def capacity(self) -> int:
         """How many batches may be in flight."""
+        return 1
 
     def provenance(self) -> dict[str, Any]:
         """What there is to add to the run's provenance, so far."""
-
-    def expect(self, seconds: float, results: int) -> None:
-        """Take note of the work that is left: its time on one thread, and its size."""
-
-    def submit(self, batches: Sequence[Batch]) -> None: ...
-
-    def collect(self) -> list[tuple[Batch, Reply]]:
-        """The replies that are in, after a short wait for one."""
-
-    def close(self) -> None: ...
-
-
-class _Serial(ABC):
-    """Computes its one batch when it is asked for the reply."""
-
-    threads = capacity = 1
-
-    def provenance(self) -> dict[str, Any]:
         return {}
 
     def expect(self, seconds: float, results: int) -> None:
+        """Take note of the work that is left: its time on one thread, and its size."""
         return
 
-    def submit(self, batches: Sequence[Batch]) -> None:
-        self._batches = batches
-
-    def collect(self) -> list[tuple[Batch, Reply]]:
-        return [(batch, self.compute(batch)) for batch in self._batches]
+    @abstractmethod
+    def exchange(self, batches: Sequence[Batch]) -> list[tuple[Batch, Reply]]:
+        """Start these batches, and return the replies that are in after a short wait for one."""
 
     @abstractmethod
-    def compute(self, batch: Batch) -> Reply: ...
+    def close(self) -> None: ...
 
 
-class InProcess(_Serial):
+class InProcess(Executor):
     def __init__(self, jobs: Mapping[int, Job]) -> None:
         self._jobs = jobs
         self._limits = ExitStack()
         self._modules = 0
 
-    def compute(self, batch: Batch) -> Reply:
+    def exchange(self, batches: Sequence[Batch]) -> list[tuple[Batch, Reply]]:
+        return [(batch, self._compute(batch)) for batch in batches]
+
+    def _compute(self, batch: Batch) -> Reply:
         job, request = self._jobs[batch.job], batch.request()
         self._limit_threads()
         try:
@@ -77,7 +63,7 @@ class InProcess(_Serial):
         return Done(records, time.perf_counter() - start)
 
     def _limit_threads(self) -> None:
-        """To one, as on workers, for the same last bits. Any import may bring a new pool."""
+        """Keep to one thread, as workers do, for the same last bits. An import may add a pool."""
         from threadpoolctl import threadpool_limits
 
         if self._modules != len(sys.modules):
@@ -88,14 +74,15 @@ class InProcess(_Serial):
         self._limits.close()
 
 
-class InChild(_Serial):
-    """For a time limit, since only another process can be stopped at any point."""
+class InChild(Executor):
+    """Enforces a time limit, since only another process can be stopped at any point."""
 
     def __init__(self, payload: bytes, time_limit: float) -> None:
         self._supervisor = Supervisor(payload, time_limit, "a child process")
 
-    def compute(self, batch: Batch) -> Reply:
-        return pickle.loads(self._supervisor.run(pickle.dumps(batch.request())))
+    def exchange(self, batches: Sequence[Batch]) -> list[tuple[Batch, Reply]]:
+        run = self._supervisor.run
+        return [(batch, pickle.loads(run(pickle.dumps(batch.request())))) for batch in batches]
 
     def close(self) -> None:
         self._supervisor.close()

@@ -42,7 +42,7 @@ def pack(jobs: Mapping[int, Job]) -> bytes:
 
 
 def unpack(payload: bytes) -> dict[int, Job]:
-    """For a process of its own: it enters the user's modules in `sys.modules`."""
+    """The jobs. This enters the user's modules in `sys.modules`, so it needs its own process."""
     stream = io.BytesIO(payload)
     reader = pickle.Unpickler(stream)
     jobs, settings = reader.load()

@@ -36,7 +36,7 @@ class Progress:
                 bar_format="{desc}: {percentage:3.0f}%|{bar}| {n:,}/{total:,} [{elapsed}{postfix}]",
             )
         elif self._lines:
-            bound = "at most " * outlook.is_bound
+            bound = "at most " if outlook.is_bound else ""
             self._print(f"{bound}{outlook.results:,} results to compute, {stored:,} already stored")
 
     def update(self, done: int, failed: int, outlook: Outlook, threads: int) -> None:
@@ -52,7 +52,7 @@ class Progress:
         if left and not threads:
             notes.insert(0, "waiting for workers")
         elif left and outlook.seconds is not None:
-            bound = "at most " * outlook.is_bound
+            bound = "at most " if outlook.is_bound else ""
             notes.insert(0, f"{bound}{tqdm.format_interval(outlook.seconds)} left")
         if self._bar is not None:
             self._bar.n, self._bar.total = done, done + left

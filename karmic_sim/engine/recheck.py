@@ -11,9 +11,10 @@ import itertools
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 
 from karmic_sim.engine.computing import Computer, compute
 from karmic_sim.engine.messages import Job
@@ -25,9 +26,6 @@ from karmic_sim.results.variables import LABELLED
 from karmic_sim.store.folder import StoreWriter
 from karmic_sim.store.provenance import other_numpy
 from karmic_sim.store.shards import StoredResult, agree
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 NUMPY = Source("numpy", "NumPy", "numpy")
 """The source of each cell that has only built-ins. They change edition together, to stay paired."""
@@ -126,7 +124,7 @@ class _Recheck:
         return changed
 
     def _witnesses(self, editions: dict[str, int]) -> list[_Witness]:
-        """One for each cell and run of a user's code, and each cell and other NumPy of the rest."""
+        """A witness for each cell and run of a user's code, and each other cell and other NumPy."""
         cells = {}
         for position, job in enumerate(self._jobs):
             for cell, key in enumerate(job.keys):
@@ -157,7 +155,7 @@ class _Recheck:
         return [w for w in witnesses if w.place() not in self._random]
 
     def _compute(self, places: set[_Place]) -> dict[_Place, np.ndarray | None]:
-        """None where the process was killed or timed out, which says nothing of the value."""
+        """The values there; None after a kill or a time-out, which says nothing of the value."""
         found: dict[_Place, np.ndarray | None] = {}
 
         def record(batch: Batch, records: Records) -> None:

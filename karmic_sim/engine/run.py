@@ -6,7 +6,8 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import xarray as xr
 
 from karmic_sim.base.files import discard
 from karmic_sim.engine.computing import Computer, compute
@@ -21,9 +22,6 @@ from karmic_sim.results.rounds import rounds_of
 from karmic_sim.results.shapes import NewShapes
 from karmic_sim.store.folder import open_for_run
 from karmic_sim.store.provenance import with_provenance
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 SAVE_SECONDS = 1.5
 

@@ -35,7 +35,7 @@ class Batch:
     crashes: tuple[int, ...] = ()
     """The steps in which this replication has crashed."""
     alone: bool = False
-    """To be run with nothing else in flight, because it is suspected of killing workers."""
+    """Whether to run it with nothing else in flight, because it is suspected of killing workers."""
 
     @property
     def size(self) -> int:
@@ -53,7 +53,7 @@ class Outlook(NamedTuple):
 
     results: int
     seconds: float | None
-    """None until the time can be told without a guess."""
+    """The time left, or None until it can be told without a guess."""
     is_bound: bool
     """Whether some cells count up to the cap, because their first round has not ended."""
 
@@ -93,7 +93,7 @@ class Schedule:
         self._in_first_round = set(self.needed)
 
     def finished_jobs(self) -> list[int]:
-        """Those that have run out of work since the last call."""
+        """The jobs that have run out of work since the last call."""
         finished, self._finished = self._finished, []
         return finished
 

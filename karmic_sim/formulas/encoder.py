@@ -67,11 +67,11 @@ class PlainEncoder:
         return matrix
 
     def offset(self, data: ArrayFrame | pd.DataFrame) -> np.ndarray:
-        """There is none."""
+        """Zeros, since plain columns have no offset."""
         return np.zeros(len(data))
 
     def categories(self, data: ArrayFrame | pd.DataFrame) -> list[np.ndarray]:
-        """None of the variables is categorical."""
+        """No levels, since no variable is categorical."""
         return []
 
 
@@ -125,7 +125,7 @@ class TermEncoder:
         return total
 
     def sum_of_offsets(self, values: Mapping[Variable, Any]) -> Any:
-        """The same, from the variables' values."""
+        """The sum of the offsets, from the variables' values."""
         for offset in self.terms.offsets:
             if values[offset].ndim > 1:
                 raise DataError(f"{offset} must be one number for each row.")
@@ -223,7 +223,8 @@ class TermEncoder:
             return [f"{variable}[{_DEGREES.get(at, f'^{at}')}]" for at in range(1, width)]
         if levels is not None:
             whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in levels)
-            return [f"{variable}[{'T.' * first}{level}]" for level in whole][first:]
+            contrast = "T." if first else ""
+            return [f"{variable}[{contrast}{level}]" for level in whole][first:]
         if width > 1:
             return [f"{variable}[{at + 1}]" for at in range(width)]
         return [f"`{variable}`" if variable.label == INTERCEPT else variable.label]

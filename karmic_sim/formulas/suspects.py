@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _DRESSED_NUMBER = re.compile(r"\s*[-+−(]?[$€£]?\s?[-−]?\d[\d.,'’\s]*[%$€£)]?\s*")
-"""With a decimal comma, marks between thousands, a currency or a percent sign."""
+"""A number with a decimal comma, marks between thousands, a currency or a percent sign."""
 _CODE = re.compile(r"0\d+")
 _GAP = re.compile(r"\W*|n/?a|#n/a|nan|null|none|missing", re.IGNORECASE)
 _MANY = 10

@@ -61,7 +61,7 @@ class Dot(Node):
 class Literal(Node):
     value: float | bool | str | None
     kind: type
-    """It keeps TRUE apart from 1."""
+    """The type keeps TRUE apart from 1."""
 
 
 @dataclass(frozen=True)

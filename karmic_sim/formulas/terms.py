@@ -12,7 +12,7 @@ from karmic_sim.formulas.syntax import BACKTICKS, Call, Chain, Dot, Literal, Nam
 
 MAX_COLUMNS = 5_000
 _MAX_PRODUCTS = 400 * MAX_COLUMNS
-"""Of two terms, in the whole formula. Many of them may be the same term."""
+"""The products of two terms in the whole formula. Many of them may be the same term."""
 _OPERATORS = ("+", "-", "*", "/", ":", "^", "%in%")
 _CONSTANTS = {"T": True, "F": False, "pi": math.pi, "Inf": math.inf, "NA": None}
 """A column of the same name hides one of these."""
@@ -29,9 +29,9 @@ class Terms(NamedTuple):
     terms: tuple[Term, ...]
     offsets: tuple[Variable, ...]
     variables: tuple[Variable, ...]
-    """Those of the terms, and the offsets."""
+    """The variables of the terms, and the offsets."""
     columns: tuple[str, ...]
-    """Those that the variables read."""
+    """The columns that the variables read."""
     named: tuple[str, ...]
     """The columns that the right side mentions, even if only to remove them."""
     plain: bool

@@ -37,12 +37,12 @@ class Steps(NamedTuple):
 class Contender(NamedTuple):
     """One way from rows to a classifier, at one value of each varied parameter.
 
-    Its functions are called only for the cells that `exclude` leaves, since they check its parts.
+    `facts` and `steps` check the parts, so they are called only for cells that `exclude` leaves.
     """
 
     at: Position
     items: dict[str, Item]
-    """Its parts, by the dimension on which each was declared."""
+    """The contender's parts, by the dimension on which each was declared."""
     facts: Callable[[], EstimatorFacts]
     steps: Callable[[int], Steps]
 

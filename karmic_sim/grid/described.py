@@ -14,7 +14,7 @@ from karmic_sim.grid.sized import Sized
 
 
 def described(design: Design) -> dict[str, dict[str, Any]]:
-    """By dimension and label."""
+    """The description of each item, by dimension and label."""
     return {
         dim: {label: _description(label, item, design, dim) for label, item in items.items()}
         for dim, items in design.items.items()
@@ -67,7 +67,7 @@ def _title(label: str, item: Item) -> str:
 
 
 def _over_sizes(by_size: dict[int, Words]) -> Words:
-    """From the words at the smallest size and at the largest."""
+    """The words for a `by_n`, from those at the smallest size and at the largest."""
     (least, first), (most, last) = min(by_size.items()), max(by_size.items())
     if first == last:
         return first

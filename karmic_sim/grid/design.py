@@ -30,13 +30,11 @@ from karmic_sim.distributions.user_law import as_distribution
 from karmic_sim.estimators.base import EstimatorBase
 from karmic_sim.estimators.user_estimator import EstimatorLike, as_estimator
 from karmic_sim.grid.labels import ItemT, labelled
-from karmic_sim.grid.recorded import check_measures
 from karmic_sim.grid.sized import Sized, or_by_n
 from karmic_sim.grid.vary import Varied, read_vary
 from karmic_sim.measures.base import MeasureBase
-from karmic_sim.measures.built_in import PAPER_MEASURES
 from karmic_sim.measures.controls import CONTROLS
-from karmic_sim.measures.user_measure import Measure, measure
+from karmic_sim.measures.user_measure import Measure
 from karmic_sim.metrics.base import Metric
 from karmic_sim.metrics.builtin import NoMetric
 from karmic_sim.metrics.registry import MetricLike, metric
@@ -96,7 +94,7 @@ class Design:
     estimators: dict[str, EstimatorBase]
     methods: dict[str, MethodBase]
     threshold_rules: dict[str, RuleBase]
-    """With `Own` last, if there are methods."""
+    """The last is `Own`, if there are methods."""
     metrics: dict[str, Metric]
     measures: dict[str, MeasureBase]
     outcomes: tuple[Outcome, ...]
@@ -167,9 +165,8 @@ def read_design(
     outcomes: tuple[Outcome, ...] = (),
     defaults: Defaults = FOR_USERS,
     needed_rules: Iterable[Any] = (),
-    needed_measures: Iterable[Any] = (),
 ) -> Design:
-    """The design for a Study's arguments, with the rules and measures that its claims need."""
+    """The design for a Study's arguments, with the rules that its claims need."""
     listed = [("n", declared.n), ("alpha", declared.alpha)]
     if isinstance(declared.vary, Mapping):
         listed += [(f"vary: {name!r}", values) for name, values in declared.vary.items()]
@@ -189,8 +186,6 @@ def read_design(
     if NO_METRIC in metrics:
         raise SpecificationError(f"metrics: the label {NO_METRIC!r} stands for having no metric.")
     metrics = metrics or {NO_METRIC: NoMetric()}
-    _include(measures, needed_measures, measure)
-    check_measures(measures)
 
     def made(items: Mapping[str, Any]) -> list[list[Item]]:
         """Each item, at every size at which it may differ."""
@@ -304,7 +299,15 @@ def _rules(
         return {OWN: Own()}
     given = defaults.rule if given is None else given
     rules = _required("threshold_rules", given, or_by_n(threshold_rule, sizes))
-    _include(rules, needed, threshold_rule)
+    for wanted in needed:
+        try:
+            rule = threshold_rule(wanted)
+        except SpecificationError as error:
+            if isinstance(wanted, str) and wanted in rules:
+                continue
+            raise SpecificationError(f"claims: {error}") from None
+        if not any(rule.declared == other.declared for other in rules.values()):
+            rules[unused_label(default_label(rule), rules)] = rule
     if has_methods and OWN in rules:
         raise SpecificationError(f"threshold_rules: the label {OWN!r} is that of the methods.")
     return rules | ({OWN: Own()} if has_methods else {})
@@ -328,23 +331,6 @@ def _axis(field: str, given: Any, read: Callable[[Any], Any]) -> tuple[Any, ...]
     if len(set(values)) < len(values):
         raise SpecificationError(f"{field} has a repeated value.")
     return tuple(values)
-
-
-def _include(items: dict[str, Any], wanted: Iterable[Any], read: Callable[[Any], Any]) -> None:
-    for specification in wanted:
-        is_name = read is measure and isinstance(specification, str)
-        if is_name and specification in items and specification not in PAPER_MEASURES:
-            continue  # A user's measure keeps a name that a built-in one has too.
-        try:
-            item = read(specification)
-        except SpecificationError as error:
-            if isinstance(specification, str) and specification in items:
-                continue
-            raise SpecificationError(f"claims: {error}") from None
-        if not any(item.declared == other.declared for other in items.values()):
-            items[unused_label(default_label(item), items)] = item
-        elif is_name:
-            items.setdefault(specification, item)
 
 
 def _estimator(item: Any) -> EstimatorBase:

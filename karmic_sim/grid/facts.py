@@ -56,7 +56,7 @@ def _tied_mass(population: Population, bayes: BayesRule) -> float:
 
 
 def _best_constant_utility(metric: Metric, rate: float) -> float:
-    """That of the best classifier that ignores x. It may toss a coin, as it must for G-mean."""
+    """The utility of the best classifier that ignores x. It may toss a coin, as G-mean needs."""
     called = np.linspace(0, 1, 1001)
     matrices = (rate * called, (1 - rate) * called, rate * (1 - called), (1 - rate) * (1 - called))
     utilities = metric(matrices)
@@ -64,7 +64,7 @@ def _best_constant_utility(metric: Metric, rate: float) -> float:
 
 
 def _has_one_peak(population: Population, metric: Metric) -> bool:
-    """On this law, where that can be told, and on a hundred others."""
+    """Whether the metric has one peak on this law, if that can be told, and on 100 others."""
     if population.is_smooth:
         depth, _ = checks.deepest_dip(metric(population.confusion(THRESHOLDS)))
         if depth > checks.DIP_TOLERANCE:

@@ -16,7 +16,7 @@ from karmic_sim.results.records import MESSAGE_LENGTH, Records, Status
 from karmic_sim.results.shapes import NewShapes
 
 MOST_WARNINGS = 5
-"""Of one result. The others are counted."""
+"""The warnings that one result's message shows. The others are counted."""
 
 
 class Log:

@@ -21,11 +21,11 @@ class Output(NamedTuple):
 
     variables: list[Variable]
     measure: MeasureBase | None
-    """None for the excess, with the other numbers of a rule."""
+    """What computes the numbers; None for a rule's own, such as the excess."""
     keys: list[str]
     sources: list[Source]
     at: dict[str, int]
-    """Where it lies on a curve's axis."""
+    """The cell's position on a curve's axis."""
 
     @property
     def first(self) -> Variable:

@@ -97,7 +97,7 @@ class Plan:
         return list(self._jobs.values())
 
     def reference_lines(self) -> Iterator[tuple[str, xr.Variable]]:
-        """Those of each curve, over the dimensions of the law and the curve's own."""
+        """The reference lines of each curve, over the dimensions of the law and the curve's own."""
         for label, item in self.design.measures.items():
             for axis, points in item.variable.axes.items():
                 lines = {
@@ -182,7 +182,7 @@ class Plan:
             variables[name].values[tuple(at[str(dim)] for dim in variables[name].dims)] = value
 
     def _labels(self, at: Position) -> dict[str, Any]:
-        """With the real value of each varied parameter, where the coordinate may have its text."""
+        """The labels at a position, with each varied parameter's real value and not its text."""
         axes = self.coordinates | {varied.name: varied.values for varied in self.design.vary}
         return {dim: axis[at[dim]] for dim, axis in axes.items() if dim in at}
 

@@ -58,13 +58,19 @@ class Recorded:
             self._set_points(name, outcome.at, is_new)
         return [replace(outcome, variable=name) for name in names]
 
-    def complete(self) -> dict[str, MeasureBase]:
-        """The measures, with those that the others need beside them."""
+    def complete(self, of_claims: Iterable[str]) -> dict[str, MeasureBase]:
+        """The measures, with the built-in ones that they and the paper's claims need."""
+        for name in of_claims:
+            if self.measures.setdefault(name, measure(name)) != measure(name):
+                raise SpecificationError(
+                    f"measures: a claim reads the built-in {name!r}. Give yours another label."
+                )
         for item in list(self.measures.values()):
             if (target := item.variable.target) in MEASURES and target not in self.measures:
                 self._add(str(target), measure(target))
         if any(measure(it) in self.measures.values() for it in _WITHOUT_CERTAIN_PREDICTIONS):
             self.measures.setdefault("certain_share", measure("certain_share"))
+        _check_names(self.measures)
         return self.measures
 
     def _variables(self, given: Any, record: bool = False) -> list[str]:
@@ -124,7 +130,7 @@ class Recorded:
         self.measures[name] = replace(item, points=() if points == usual else points)
 
 
-def check_measures(measures: Mapping[str, MeasureBase]) -> None:
+def _check_names(measures: Mapping[str, MeasureBase]) -> None:
     """Refuse a name that is taken, or a target that is no variable."""
     for label, item in measures.items():
         target, axes = item.variable.target, item.variable.axes

@@ -37,7 +37,7 @@ class Sized(Adapter):
         return self._made[key]
 
     def parameters(self) -> dict[str, Any]:
-        """Those that do not change with n."""
+        """The parameters that do not change with n."""
         first, *others = (self.at_size(n).parameters() for n in self._sizes)
         return {
             name: value

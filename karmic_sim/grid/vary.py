@@ -21,17 +21,17 @@ Owners = Mapping[str, Sequence[Sequence[Item]]]
 
 @dataclass(frozen=True)
 class Varied:
-    """One dimension."""
+    """A varied parameter, which is one dimension of the grid."""
 
     name: str
     kinds: tuple[str, ...]
-    """What it changes: "distribution", "estimator", "method", "threshold_rule" or "split"."""
+    """What is changed: "distribution", "estimator", "method", "threshold_rule" or "split"."""
     parameter: str
     values: tuple[Any, ...]
 
     @property
     def owner(self) -> str:
-        """The dimension of those items, or "split"."""
+        """The dimension of the changed items, or "split"."""
         return _dimension(self.kinds[0])
 
     @property

@@ -254,7 +254,7 @@ class _Walk:
         return False
 
     def state(self, value: Any) -> None:
-        """By what pickle would keep of it."""
+        """Add an object by what pickle would keep of it."""
         kind = type(value)
         try:
             reducer: Any = copyreg.dispatch_table.get(kind)

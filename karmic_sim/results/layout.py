@@ -15,18 +15,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
 from karmic_sim.results.outcome import from_json
 from karmic_sim.results.records import Records, Status, is_lost
 from karmic_sim.results.rounds import Quotas, Rounds, rounds_of
 from karmic_sim.results.variables import FACTS, LABELLED, STATUS
-
-if TYPE_CHECKING:
-    import pandas as pd
-    import xarray as xr
 
 OUTSIDE = -2
 
@@ -43,7 +40,6 @@ def assemble(
 
     A run gives its `rounds`, which spares going through them again.
     """
-    import xarray as xr
 
     def gather(source: np.ndarray, index: xr.Variable, absent: float) -> xr.Variable:
         values = source[np.maximum(index.values, 0)]
@@ -104,8 +100,6 @@ def assemble(
 
 def _in_order(layout: xr.Dataset, simulated: dict[str, xr.Variable]) -> xr.Dataset:
     """The outcomes come first and the facts last. Facts that are text are coordinates."""
-    import xarray as xr
-
     apart = {"cell_key", *simulated, *(f"{dim}_fingerprint" for dim in LABELLED)}
     facts = {name: layout.variables[name] for name in layout.data_vars if name not in apart}
     outcomes = [it.variable for it in from_json(layout.attrs.get("outcomes", "[]"))]
@@ -140,9 +134,6 @@ def failures(results: xr.Dataset | Mapping[str, xr.Dataset]) -> pd.DataFrame:
     >>> len(km.failures(rare.run()))  # No sample has a positive.
     20
     """
-    import pandas as pd
-    import xarray as xr
-
     if not isinstance(results, xr.Dataset):
         tables = {name: failures(part) for name, part in results.items()}
         return pd.concat(tables, names=["study"]).reset_index("study").reset_index(drop=True)

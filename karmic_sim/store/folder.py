@@ -7,7 +7,9 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import xarray as xr
 
 from karmic_sim.base.errors import StoreError
 from karmic_sim.base.files import UNFINISHED, NumberedFiles, discard, write_whole
@@ -15,9 +17,6 @@ from karmic_sim.results import netcdf
 from karmic_sim.results.records import Records
 from karmic_sim.store import lock
 from karmic_sim.store.shards import Shard
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 FORMAT = 1
 MARKER = "karmic-store.json"
@@ -144,7 +143,7 @@ class StoreWriter(Store):
         return editions
 
     def change_editions(self, changes: Mapping[str, int]) -> None:
-        """In a new file, so that copying another store over this one loses none."""
+        """Record changes in a new file, so that copying another store over this one loses none."""
         lock.require_kept(self.held, self.path)
         self.editions.append(json.dumps(changes).encode())
 

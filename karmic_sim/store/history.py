@@ -7,30 +7,26 @@ import json
 import math
 from collections.abc import Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import xarray as xr
 
 from karmic_sim.base.errors import StoreError
 from karmic_sim.base.items import as_text
 from karmic_sim.results.layout import OUTSIDE, cell_keys
 from karmic_sim.results.variables import LABELLED
 
-if TYPE_CHECKING:
-    import xarray as xr
-
 _SETTINGS = ("split", "root_seed", "integration_points")
 SMALL = 1_000_000
 SPARSEST = 100
 """A join of more than SMALL results may have so many places for each that was declared."""
 AS_DECLARED = "as declared"
-"""Along a parameter that only some declarations varied, the place of the others. NaN in numbers."""
+"""The label of a declaration that did not vary a parameter. Among numbers it is NaN."""
 
 
 def join_layouts(layouts: Sequence[xr.Dataset]) -> xr.Dataset:
     """Join layouts, given the latest first, so that every cell of each has a place."""
-    import xarray as xr
-
     if len(layouts) == 1:
         return layouts[0]
     keys = {key: None for layout in layouts for key in cell_keys(layout)}
@@ -107,8 +103,6 @@ class _Part(NamedTuple):
 
 def _join(parts: list[_Part], axes: dict[str, list[Any]]) -> list[xr.Variable]:
     """One variable; or several, if a name stood for different cells, like an edited measure."""
-    import xarray as xr
-
     latest = parts[0]
     spanned = {dim for part in parts for dim in part.variable.dims}
     if latest.simulated:

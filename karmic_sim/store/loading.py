@@ -8,7 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import xarray as xr
 
 from karmic_sim.base.errors import SpecificationError, StoreError
 from karmic_sim.base.memory import require_memory
@@ -22,16 +23,13 @@ from karmic_sim.store.folder import MARKER, Store
 from karmic_sim.store.history import join_layouts
 from karmic_sim.store.provenance import with_provenance
 
-if TYPE_CHECKING:
-    import xarray as xr
-
 
 @dataclass(frozen=True)
 class StoreStatus:
     """Counts of results, a result being one cell at one seed."""
 
     done: int
-    """With a value, whether or not it came with a warning."""
+    """The results that have a value, with or without a warning."""
     missing: int
     failed: int
     running: bool
@@ -83,18 +81,17 @@ def load(
             raise StoreError(f"the report {folder} has no store, and so no earlier declarations.")
         return _reported(folder / "results.nc")
     whole = Store(_store_in(folder) or folder)
-    histories = [
-        (store, _layouts(store, None if everything else earlier + 1))
-        for store in _parts(whole, everything)
-    ]
-    if earlier > (most := max((len(layouts) - 1 for _, layouts in histories), default=0)):
+    stores = _parts(whole, everything)
+    depth = None if everything else earlier + 1
+    histories = {name: _layouts(store, depth) for name, store in stores.items()}
+    if earlier > (most := max((len(layouts) - 1 for layouts in histories.values()), default=0)):
         raise StoreError(f"in {whole.path}, earlier can be at most {most}.")
     found = {}
-    for store, layouts in histories:
+    for name, layouts in histories.items():
         layout = join_layouts(layouts) if everything else layouts[-1]
-        records, runs = _read(store, layout)
-        found[layout.attrs.get("name", "")] = with_provenance(assemble(layout, records), runs)
-    return found.popitem()[1] if whole.studies is None else found
+        records, runs = _read(stores[name], layout)
+        found[name] = with_provenance(assemble(layout, records), runs)
+    return found[""] if whole.studies is None else found
 
 
 def stored_shapes(path: str | Path) -> list[tuple[str, Shape]]:
@@ -117,7 +114,7 @@ def store_status(store: str | Path) -> StoreStatus:
     """How far the last declaration has got, or a suite's begun studies."""
     done = missing = failed = 0
     running, seconds_left = False, None
-    for part in _parts(_find(store)):
+    for part in _parts(_find(store)).values():
         [layout] = _layouts(part, 1)
         records, _ = _read(part, layout)
         records.forget_outdated()
@@ -136,7 +133,8 @@ def store_status(store: str | Path) -> StoreStatus:
 
 def last_sources(store: str | Path) -> set[str]:
     """The text that declared the last run, or each of a suite's."""
-    return {_layouts(part, 1)[0].attrs.get("source", "") for part in _parts(_find(store))}
+    parts = _parts(_find(store)).values()
+    return {_layouts(part, 1)[0].attrs.get("source", "") for part in parts}
 
 
 def _find(path: str | Path) -> Store:
@@ -170,14 +168,17 @@ def _reported(file: Path) -> xr.Dataset | dict[str, xr.Dataset]:
         raise StoreError(f"cannot read {file} as a report's results: {error}") from error
 
 
-def _parts(store: Store, everything: bool = False) -> list[Store]:
+def _parts(store: Store, everything: bool = False) -> dict[str, Store]:
     """A study's store, or those of a suite's begun studies. `everything` adds its former ones."""
     if store.studies is None:
-        return [store]
-    folders = [store.path / folder for folder in store.studies.values()]
-    folders += sorted(store.path.glob("studies/*")) if everything else []
-    stores = (Store(it) for it in dict.fromkeys(folders) if _store_in(_folder(it)))
-    return [part for part in stores if part.declarations.paths()]
+        return {"": store}
+    names = {store.path / folder: name for name, folder in store.studies.items()}
+    folders = dict.fromkeys([*names, *(sorted(store.path.glob("studies/*")) if everything else ())])
+    return {
+        names.get(folder) or _layouts(part, 1)[0].attrs["name"]: part
+        for folder in folders
+        if _store_in(_folder(folder)) and (part := Store(folder)).declarations.paths()
+    }
 
 
 def _layouts(store: Store, most: int | None) -> list[xr.Dataset]:

@@ -24,7 +24,7 @@ _LIBRARIES = ("numpy", "scipy", "pandas", "statsmodels", "formulaic", "scikit-le
 
 @cache
 def versions() -> dict[str, str]:
-    """Of all that bears on the numbers."""
+    """The versions of all that bears on the numbers."""
     found = {"karmic_sim": __version__, "python": platform.python_version()}
     for name in _LIBRARIES:
         try:
@@ -77,7 +77,7 @@ def with_provenance(results: xr.Dataset, runs: Iterable[str]) -> xr.Dataset:
 
 
 def _git_state() -> dict[str, Any]:
-    """Of the repository that holds the working directory."""
+    """The commit of the repository that holds the working directory."""
     command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]
     try:
         output = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=5)

@@ -34,7 +34,7 @@ def test_each_cell_stops_at_the_first_round_that_is_enough(declare):
 
 def test_a_cell_at_the_cap_is_named_with_the_seeds_that_would_do(declare):
     study = declare(n=512, seeds=80, threshold_rules=["bisection", 0.9], precision=0.05)
-    (row,) = km.summarize(study.run()).query("at_cap").itertuples()
+    (row,) = km.summarize(study.run(), precision=0.05).query("at_cap").itertuples()
     assert row.threshold_rule == "bisection" and row.se > 0.05 * row.mean
     more = km.summarize(study.replace(seeds=int(row.seeds_needed), precision=None).run()).iloc[0]
     assert more["se"] / more["mean"] == pytest.approx(0.05, rel=0.25)

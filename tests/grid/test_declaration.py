@@ -58,6 +58,7 @@ class Ramp:
         ({"distributions": ["gaussian"]}, "not a distribution"),
         ({"measures": {"status": "l1"}}, "cannot name a variable"),
         ({"measures": {"ks": "l1"}}, "belongs to a built-in"),
+        ({"measures": {"confusion_shift": len}, "claims": "confusion_rate"}, "reads the built-in"),
         ({"integration_points": 1000}, "power of two"),
         ({"claims": [km.RateClaim("l2", -1)]}, "claims: unknown outcome 'l2'"),
         ({"claims": [km.RateClaim("excess", lambda alpah: -alpah)]}, "Did you mean 'alpha'"),

@@ -37,7 +37,7 @@ def test_each_spelling_reaches_a_wrapped_law_from_all_three(declare, name):
     ],
 )
 def test_a_misspelt_parameter_is_refused(declare, typo):
-    with pytest.raises(km.KarmicError, match="'prier'. Did you mean 'prior'"):
+    with pytest.raises(km.KarmicError, match=r"'prier'\. Did you mean 'prior'"):
         declare(**typo)
 
 

@@ -76,7 +76,7 @@ def test_a_declaration_calls_no_measure_and_a_crash_stays_in_its_process(declare
     def fatal(run):
         if run.n == 256:
             os._exit(1)
-        return {name: 1.0 for name in "ab"}
+        return {"a": 1.0, "b": 1.0}
 
     results = declare(measures=[fatal], seeds=1).run(time_limit=60)
     assert results["fatal_b"].sel(n=512).item() == 1 and results["excess"].count() == 2

@@ -78,7 +78,7 @@ class Supervisor:
         return pickle.dumps(Unfit(message))
 
     def _await(self, child: _Child, unwanted: Callable[[], bool]) -> bytes | Stopped | Lost | None:
-        """None if the child died."""
+        """The reply, or None if the child died."""
         limit = self.time_limit or float("inf")
         pause = min(0.2, max(limit / 10, 0.002))
         last, spent = BETWEEN_STEPS, 0.0

@@ -24,6 +24,7 @@ from typing import Any, NamedTuple
 from distributed import Future, KilledWorker
 
 from karmic_sim.engine.cluster.membership import Membership, gateway
+from karmic_sim.engine.executors import Executor
 from karmic_sim.engine.messages import Lost, Reply, StudyWanted, Unfit
 from karmic_sim.engine.schedule import Batch
 
@@ -39,10 +40,10 @@ _NOBODY = frozenset(["nobody"])
 class _Flight(NamedTuple):
     future: Future
     needs: list[frozenset[str]]
-    """It can finish while one worker is left of each of these sets."""
+    """The batch can finish while one worker is left of each of these sets."""
 
 
-class OnCluster:
+class OnCluster(Executor):
     def __init__(self, membership: Membership, payload: bytes, time_limit: float | None) -> None:
         self._membership, self._client, self._payload = membership, membership.client, payload
         self._token = uuid.uuid4().hex
@@ -76,7 +77,7 @@ class OnCluster:
             workers = math.ceil(threads / max(self._membership.admitted.values(), default=1))
             adaptive.minimum = max(self._minimum, min(workers, adaptive.maximum))
 
-    def submit(self, batches: Sequence[Batch]) -> None:
+    def _submit(self, batches: Sequence[Batch]) -> None:
         if not batches:
             return
         inline = [self._payload if len(self._payload) <= INLINE_BYTES else None] * len(batches)
@@ -91,7 +92,8 @@ class OnCluster:
         for batch, future in zip(batches, futures, strict=True):
             self._follow(batch, future, [workers])
 
-    def collect(self) -> list[tuple[Batch, Reply]]:
+    def exchange(self, batches: Sequence[Batch]) -> list[tuple[Batch, Reply]]:
+        self._submit(batches)
         arrived = []
         with suppress(queue.Empty):
             arrived.append(self._replies.get(timeout=0.2))
@@ -157,7 +159,7 @@ class OnCluster:
             self._strikes[batch] += 1
         if self._strikes[batch] >= STRIKES:
             return Lost(workers_died=True)
-        self.submit([batch])
+        self._submit([batch])
         return None
 
     def _send_with_study(self, batch: Batch, worker: str) -> None:

@@ -155,7 +155,7 @@ async def _submit_missing(cluster: Any) -> str:
 
 
 async def _not_in_queue(cluster: Any, jobs: set[str]) -> set[str]:
-    """Those that are known to have ended. Only SLURM is asked."""
+    """The jobs that are known to have ended. Only SLURM is asked."""
     if jobs and cluster.job_cls.submit_command == "sbatch":
         command = ["squeue", "--me", "--all", "--noheader", "--format=%i"]
         # A variable such as SQUEUE_STATES would hide jobs that are waiting.

@@ -26,7 +26,7 @@ _NAMED = 5
 
 
 class Membership:
-    """It is kept up to date on the client's event loop, and read by the driver."""
+    """The fit workers. The client's event loop keeps them up to date, and the driver reads them."""
 
     def __init__(self, client: Client, options: RunOptions) -> None:
         self.client = client

@@ -24,7 +24,7 @@ def scheduler_options(dashboard: bool) -> dict[str, Any]:
 
 
 def worker_flags() -> list[str]:
-    """For the command line of a job's worker."""
+    """The flags that close the HTTP port of a job's worker."""
     # As text, so that a worker which lacks this package still connects, and the run can say so.
     stop = "def dask_setup(server): server.services.pop('dashboard').stop()"
     preloads = (f"--preload={shlex.quote(x)}" for x in [*_configured_preloads("worker"), stop])

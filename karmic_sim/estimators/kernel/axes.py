@@ -27,7 +27,7 @@ class EvenAxis:
 
     @property
     def spacing(self) -> float:
-        """In bandwidths."""
+        """The distance between nodes, in bandwidths."""
         return 1 / self.resolution
 
     def locate(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:

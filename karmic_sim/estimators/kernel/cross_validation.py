@@ -21,7 +21,7 @@ error of as many parameters. Stopping at the first rise would miss a signal that
 
 LEAST_PAIRS = 10**7
 PAIRS_PER_ROW = 500
-"""With the above, the exact work that one bandwidth may take."""
+"""One bandwidth may take this much exact work for each row, or `LEAST_PAIRS` in all."""
 
 
 class _TooSlow(Exception):

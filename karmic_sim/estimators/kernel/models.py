@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 METHODS = ("auto", "exact")
 
 MOST_COEFFICIENTS = 128
-"""Of one local fit, whose cost grows as their cube."""
+"""The coefficients of one local fit, whose cost grows as their cube."""
 
 NARROWEST = 1e-40
 """A bandwidth over its column's range. Powers of a smaller one, or of its inverse, overflow."""

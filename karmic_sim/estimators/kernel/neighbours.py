@@ -119,7 +119,7 @@ class _Histogram:
         return np.ravel_multi_index(tuple(position.astype(np.intp)), self._shape)
 
     def bounds(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For the window, and for the slab along the longest coordinate."""
+        """The bounds for the window, and for the slab along the longest coordinate."""
         return self._in_cube[cells], self._in_slab[cells]
 
 

@@ -11,13 +11,13 @@ COARSEST = 3.5
 """Nodes in a standard deviation of the kernel, at least; twice that from degree 2."""
 
 FINEST = 32.0
-"""The same, where nodes are cheap."""
+"""Nodes in a standard deviation of the kernel, where they are cheap."""
 
 CHEAP_NODES = {1: 2**12, 2: 2**14}
 """By dimension: a grid this small costs less than the predictions of one replication."""
 
 LEAST_NODES = 128
-"""Across the data, however wide the bandwidth."""
+"""Nodes across the data, however wide the bandwidth."""
 
 TAILS = (0.0, 0.001, 0.01, 0.05)
 """Shares of the data that may be left off each end, to keep the grid within its budget."""

@@ -17,7 +17,7 @@ class Kernel:
     reach: float
     """The weight is 0 from this distance on."""
     variance: float
-    """That of the kernel as a density."""
+    """The variance of the kernel as a density."""
 
 
 def _epanechnikov(distance: np.ndarray) -> np.ndarray:
