@@ -48,7 +48,9 @@ def run(
         outdated = writer.declarations.paths()[-1:] if writer and search_round > 1 else []
         declaration = writer.declare(layout) if writer else []
         discard(outdated)
-        name = layout.attrs.get("name", "study") + f", round {search_round}" * bool(search_round)
+        name = layout.attrs.get("name", "study")
+        if search_round:
+            name += f", round {search_round}"
         schedule = Schedule(jobs, [ledger.missing(job) for job in range(len(jobs))])
         try:
             if schedule.left:
