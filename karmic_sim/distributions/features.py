@@ -80,8 +80,8 @@ def _by_labels(table: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
     has_header, has_row_names = (axis.dtype.kind != "i" for axis in (table.columns, table.index))
     if not (has_header or has_row_names) or len(table) != len(table.columns):
         return table
-    header = table.columns if has_header else table.index
-    rows = table.index if has_row_names else header
+    header = (table.columns if has_header else table.index).astype(str).str.strip()
+    rows = table.index.astype(str).str.strip() if has_row_names else header
     for labels in (header, rows):
         for name in (name for name in names if list(labels).count(name) != 1):
             raise SpecificationError(

@@ -12,6 +12,7 @@ from scipy import special
 
 from karmic_sim.base.errors import SpecificationError
 from karmic_sim.base.items import implements
+from karmic_sim.base.links import expit
 from karmic_sim.base.text import Words, counted, literal
 from karmic_sim.base.validation import number_between
 from karmic_sim.base.words import value_in_words
@@ -110,7 +111,7 @@ class TwoGroups(LawBase):
         )
 
     def _log_odds(self, X: np.ndarray) -> np.ndarray:
-        """They are the prior's where neither group has a density."""
+        """The log odds of η, which are the prior's where neither group has a density."""
         with np.errstate(all="ignore"):
             ratio = np.ravel(self.positive.log_density(X)) - np.ravel(self.negative.log_density(X))
         return special.logit(self.prior) + np.clip(np.nan_to_num(ratio), -1e6, 1e6)
@@ -120,36 +121,39 @@ class TwoGroups(LawBase):
         quantiles = [group.from_normal(_EDGES) for group in (self.negative, self.positive)]
         edges = np.union1d(*quantiles)
         negative, positive = (np.diff(special.ndtr(np.interp(edges, q, _EDGES))) for q in quantiles)
-        masses = np.array([self.prior * positive, (1 - self.prior) * negative])
+        masses = self.prior * positive + (1 - self.prior) * negative
         return _Cells(edges, self._log_odds(edges), masses)
 
 
 class _Cells:
-    """The line of one feature in narrow cells, within which the log odds are taken as linear.
-
-    `masses` holds the shares of the positives and of the negatives in each cell.
-    """
+    """The line of one feature in narrow cells, within which the log odds are taken as linear."""
 
     def __init__(self, edges: np.ndarray, log_odds: np.ndarray, masses: np.ndarray) -> None:
         order = np.argsort(log_odds[:-1] + log_odds[1:], kind="stable")
-        order = order[masses.sum(axis=0)[order] > 0]
+        order = order[masses[order] > 0]
         is_rising = log_odds[order + 1] >= log_odds[order]
         first, last = order + ~is_rising, order + is_rising
         self._start, self._width = edges[first], edges[last] - edges[first]
         self._low, self._rise = log_odds[first], log_odds[last] - log_odds[first]
-        self._masses = masses[:, order] / masses.sum()
-        self._levels = np.append(0, self._masses.sum(axis=0).cumsum())
+        self._masses = masses[order] / masses.sum()
+        self._levels = np.append(0, self._masses.cumsum())
 
     @property
     def has_atom(self) -> bool:
         """Whether η is flat, other than at 0 or 1, on a part of the line that has some mass."""
         is_flat = (self._rise < 1e-9) & (np.abs(self._low) < 1e5)
-        return bool(self._masses[:, is_flat].sum() > _LARGEST_ATOM)
+        return bool(self._masses[is_flat].sum() > _LARGEST_ATOM)
 
     def confusion(self, threshold: Any) -> Confusion:
         cut = np.asarray(special.logit(threshold))[..., None]
         below = np.clip((cut - self._low) / np.maximum(self._rise, 1e-100), 0, 1)
-        tp, fp, fn, tn = (side @ mass for side in (1 - below, below) for mass in self._masses)
+        # Each part of a cell has the η of its own middle, so the best cut is a root of H exactly.
+        parts = ((1 - below, (1 + below) / 2), (below, below / 2))
+        tp, fp, fn, tn = (
+            (share * expit(sign * (self._low + middle * self._rise))) @ self._masses
+            for share, middle in parts
+            for sign in (1, -1)
+        )
         return tp, fp, fn, tn
 
     def rows(self, points: np.ndarray) -> np.ndarray:

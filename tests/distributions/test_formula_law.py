@@ -59,7 +59,7 @@ def test_the_features_have_their_margins_and_the_copulas_rank_correlation():
 @pytest.mark.parametrize(
     "text",
     [
-        "x3,x1,x2\n1,0.1,0.2\n0.1,1,0.8\n0.2,0.8,1",
+        "x3, x1, x2\n1,0.1,0.2\n0.1,1,0.8\n0.2,0.8,1",
         ",x3,x1,x2\nx2,0.2,0.8,1\nx3,1,0.1,0.2\nx1,0.1,1,0.8",
         "x3,x1,x2,\n1,0.1,0.2,\n0.1,1,0.8,\n0.2,0.8,1,\n,,,",
         "x3,x1,x2,other\n1,0.1,0.2,0\n0.1,1,0.8,0\n0.2,0.8,1,0\n0,0,0,1",

@@ -66,6 +66,14 @@ def test_two_normals_have_the_bayes_rule_of_the_gaussian_model():
     assert_allclose(found.confusion, known.confusion, atol=1e-6)
 
 
+@pytest.mark.parametrize("prior", [0.01, 0.2, 0.5])
+def test_the_best_f1_of_skewed_groups_is_twice_its_threshold(prior):
+    population = Population(km.TwoGroups(stats.lognorm(0.5), stats.gamma(4), prior))
+    bayes = population.bayes_rule(km.metric("f1"))
+    assert bayes.utility == pytest.approx(2 * bayes.threshold, abs=1e-9)
+    assert bayes.positive_rate == pytest.approx(prior, rel=1e-5)
+
+
 def test_youdens_cutpoint_is_where_the_two_densities_cross():
     negative, positive = stats.norm(0, 1), stats.norm(3, 1.2)
     results = study(km.TwoGroups(negative, positive, prior=0.2)).run()
