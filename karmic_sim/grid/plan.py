@@ -76,6 +76,7 @@ class Plan:
 
         self._jobs: dict[tuple[str, int], SampleJob] = {}
         self._learners: dict[tuple[str, int, str, int], int] = {}
+        self._fits: dict[tuple[int, ...], tuple[SampleJob, int]] = {}
         self._places: dict[str, tuple[SampleJob, int]] = {}
         self._points: dict[tuple[int, ...], tuple[Setting, dict[str, Item]]] = {}
         self._independent: dict[str, bool] = {}
@@ -179,7 +180,8 @@ class Plan:
     @staticmethod
     def _put(variables: dict[str, xr.Variable], at: Position, values: dict[str, Any]) -> None:
         for name, value in values.items():
-            variables[name].values[tuple(at[str(dim)] for dim in variables[name].dims)] = value
+            variable: Any = variables[name]
+            variable.data[tuple(map(at.__getitem__, variable.dims))] = value
 
     def _labels(self, at: Position) -> dict[str, Any]:
         """The labels at a position, with each varied parameter's real value and not its text."""
@@ -202,42 +204,49 @@ class Plan:
                     if self._parameters(at, setting, contender.items).given_to(self.design.exclude):
                         continue
             self._points[tuple(at.values())] = setting, contender.items
-            self._put(self.facts, at, vars(contender.facts()))
-            rule_dim = "threshold_rule" if "threshold_rule" in contender.items else "estimator"
-            self._add_cells(setting, at, contender.steps(self.design.n[row]), rule_dim)
+            self._add_cells(setting, at, contender)
 
-    def _add_cells(self, setting: Setting, at: Position, steps: Steps, rule_dim: str) -> None:
-        """The cells of one contender at one size. `rule_dim` is where its rule was declared."""
+    def _add_cells(self, setting: Setting, at: Position, contender: Contender) -> None:
+        """The cells of one contender at one size. A fit's first rule adds the fit's own too."""
+        n, facts = self.design.n[at["n"]], contender.facts()
+        steps = contender.steps(n)
         law, metric, fit = setting.law_identity, setting.metric_identity, steps.learner_identity
-        n, n_train = self.design.n[at["n"]], steps.learner.n_train
         sample = (n, self.design.root_seed, self.design.integration_points)
-        job = self._jobs.setdefault((law.key, n), SampleJob(setting.law, *sample))
-        position = self._learners.setdefault((law.key, n, fit.key, n_train), len(job.learners))
-        if position == len(job.learners):
-            job.learners.append(steps.learner)
-        fit_id = int(checksum(f"{law.key} {sample} {fit.key} {n_train}".encode())[:12], 16)
-        self._put(self.facts, at, {"n_train": n_train, "fit_id": fit_id})
+        n_train, of_the_fit = steps.learner.n_train, {**at}
+        del of_the_fit["threshold_rule"]
+        is_first = (place := tuple(of_the_fit.values())) not in self._fits
+        if is_first:
+            job = self._jobs.setdefault((law.key, n), SampleJob(setting.law, *sample))
+            fit_id = int(checksum(f"{law.key} {sample} {fit.key} {n_train}".encode())[:12], 16)
+            position = self._learners.setdefault((law.key, n, fit.key, n_train), len(job.learners))
+            if position == len(job.learners):
+                job.learners.append(steps.learner)
+            self._fits[place] = job, position
+            self._put(self.facts, at, vars(facts) | {"n_train": n_train, "fit_id": fit_id})
+        job, position = self._fits[place]
         stem = [REVISION, law.key, *sample, n_train, fit.key, metric.key]
         if setting.population.is_pooled:
             stem.append("pooled reference")
-        of_the_fit = [("distribution", law), ("estimator", fit), ("metric", metric)]
         for output in self.outputs:
-            if not self._applies(output, setting, steps):
-                continue
             name, per_rule = output.first.name, output.first.per_rule
-            place = at if per_rule else {dim: at[dim] for dim in at if dim != "threshold_rule"}
-            measure, of_the_cell = self._in_cell(output.measure, place)
+            if not ((per_rule or is_first) and self._applies(output, setting, steps)):
+                continue
+            own = at if per_rule else of_the_fit
+            measure, of_the_cell = self._in_cell(output.measure, own)
             parts = [*stem, steps.rule_identity.key if per_rule else "", *output.keys, *of_the_cell]
             key = checksum(json.dumps(parts).encode())
             self._put(self.keys, at | output.at, {name: key})
             if key in self._places:
                 continue
             self._places[key] = job, len(job.cells)
-            where = [f"{dim}={self.coordinates[dim][row]}" for dim, row in place.items()]
+            where = [f"{dim}={self.coordinates[dim][row]}" for dim, row in own.items()]
             about = ", ".join([*where, f"measure={name}"] if measure else where)
             rule = steps.rule if per_rule else None
             job.cells.append(Cell(key, about, position, setting.target, rule, measure))
-            used = [*of_the_fit, (rule_dim, steps.rule_identity)] if per_rule else of_the_fit
+            used = [("distribution", law), ("estimator", fit), ("metric", metric)]
+            if per_rule:
+                rule_dim = "threshold_rule" if "threshold_rule" in contender.items else "estimator"
+                used.append((rule_dim, steps.rule_identity))
             if sources := self._sources(at, used) + output.sources:
                 self.sources[key] = sources
 
