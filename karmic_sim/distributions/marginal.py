@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from karmic_sim.base.errors import SpecificationError
+from karmic_sim.formulas.values import categorical
 
 _KEYED_LEVELS = (0.001, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 0.999)
 _FAR_TAIL = 1e-10
@@ -98,10 +99,8 @@ class Marginal:
         if self.variable is not None:
             return self.variable.icdf(levels)
         if not self.is_numeric:
-            import pandas as pd
-
             codes = np.cumsum(list(self.parameters.values()))[:-1].searchsorted(levels)
-            return pd.Categorical.from_codes(codes, list(self.parameters))
+            return categorical(codes, list(self.parameters))
         if self.is_discrete:
             law = _frozen(self._family, **self.parameters)
             return _discrete_quantiles(law, levels) + self.shift

@@ -13,6 +13,7 @@ A constant is a Python float, bool or str, or None for NA. pandas is imported on
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -111,7 +112,22 @@ def as_categories(values: Any) -> pd.Categorical:
     levels = found.tolist()
     order = sorted(range(len(levels)), key=lambda at: sort_key(levels[at]))
     rank = np.append(np.argsort(order), -1).astype(np.intp)
-    return pd.Categorical.from_codes(rank[codes], [levels[at] for at in order], validate=False)
+    return categorical(rank[codes], [levels[at] for at in order])
+
+
+def categorical(codes: np.ndarray, levels: list[Any]) -> pd.Categorical:
+    """A factor from valid codes. Checking its levels costs most, so that of a few is kept."""
+    import pandas as pd
+
+    make = _dtype if len(levels) < 20 else _dtype.__wrapped__
+    return pd.Categorical.from_codes(codes, dtype=make(*levels), validate=False)
+
+
+@lru_cache(maxsize=64, typed=True)
+def _dtype(*levels: Any) -> pd.CategoricalDtype:
+    import pandas as pd
+
+    return pd.CategoricalDtype(list(levels))
 
 
 def sort_key(level: Any) -> tuple[Any, ...]:

@@ -263,8 +263,8 @@ class PartComparison(Comparison):
         rows = slice(self._part * len(estimate), (self._part + 1) * len(estimate))
         return nodes._replace(features=take(self._whole._rows()[0].features, rows)), estimate
 
-    def _by_group(self, statistic: str, *points: Any) -> list[Any]:
-        return [self._whole._by_group(statistic, *points)[1 + self._part]]
+    def integral(self, statistic: str, *points: Any) -> Integral:
+        return Integral(self._whole._by_group(statistic, *points)[1 + self._part], 0.0)
 
     def _own(self, nodes: Nodes, values: np.ndarray) -> tuple[Nodes, np.ndarray]:
         eta, weights, values = (

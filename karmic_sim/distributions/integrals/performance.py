@@ -36,7 +36,7 @@ class Scores:
         self._points, self._whole = points, whole
         self.positive, self.negative = self.masses
         # Newton's last step is shorter than this, and leaves an error of about its square.
-        self._tolerance = 1e-6 if points is None else 3e-3
+        self._tolerance = 1e-6 if points is None else 3e-2 if whole else 3e-3
 
     def auc(self) -> float:
         """The chance that a positive has a higher score than a negative; a tie counts half."""
