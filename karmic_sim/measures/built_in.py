@@ -91,7 +91,7 @@ def _distance(
 
 
 def _of_scores(name: str, words: str, sentence: str, version: int = 1, **aim: Any) -> _Definition:
-    """The method of that name of `integrals.performance.Scores`."""
+    """The method of that name of `integrals.performance.ScoreLaw`."""
 
     def compute(fitted: Fitted, target: Target, rule: None, *points: Any) -> tuple[Any, ...]:
         comparison = fitted.ranking() if name in _OF_A_RANKING else fitted.comparison()

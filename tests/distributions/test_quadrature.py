@@ -10,6 +10,8 @@ from karmic_sim.base.links import LinearIndex
 from karmic_sim.distributions.integrals.comparison import Points
 from karmic_sim.distributions.integrals.linear import LinearComparison
 from karmic_sim.distributions.integrals.normal import NormalComparison
+from karmic_sim.distributions.integrals.performance import scores_at
+from karmic_sim.distributions.integrals.points import Nodes
 from karmic_sim.distributions.integrals.population import Population
 
 ERRORS = {"logit": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l}
@@ -165,6 +167,13 @@ def test_on_the_gaussian_law_the_binormal_formulas_hold(prior, separation, steep
     }
     for statistic, value in exact.items():
         assert_allclose(found.integral(*statistic).value, value, **CLOSE, err_msg=statistic[0])
+
+
+def test_scores_that_separate_the_classes_have_no_slope():
+    eta = np.repeat([0.0, 1.0], 8)
+    nodes = Nodes(None, eta, np.full(16, 1 / 16), 1)
+    [apart], [mixed] = (scores_at(nodes, np.roll(np.arange(16.0), by)) for by in (0, 1))
+    assert np.isnan(apart.calibration_slope()) and mixed.calibration_slope() > 0
 
 
 def test_a_constant_fit_ranks_at_chance_and_has_no_slope():

@@ -9,7 +9,7 @@ from scipy import special
 
 from karmic_sim.base.sharing import shared
 from karmic_sim.distributions.bayes import BayesRule
-from karmic_sim.distributions.integrals.performance import Scores, scores_at
+from karmic_sim.distributions.integrals.performance import ScoreLaw, scores_at
 from karmic_sim.distributions.integrals.points import Nodes
 from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.distributions.law import take
@@ -112,7 +112,7 @@ class Comparison:
         return Integral(value, math.sqrt(np.var(by_group, ddof=1) / nodes.groups + of_the_law))
 
     def integral(self, statistic: str, *points: Any) -> Integral:
-        """A method of `Scores`, with its standard error from the spread over the groups."""
+        """A method of `ScoreLaw`, with its standard error from the spread over the groups."""
         value, *by_group = self._by_group(statistic, *points)
         if not (by_group and np.isfinite(value).any()):
             return Integral(value, value - value)  # It is NaN for an infinite value.
@@ -182,7 +182,7 @@ class Comparison:
         return [value, *(np.where(np.isnan(it), value, it) if points else it for it in groups)]
 
     @shared
-    def _scores(self) -> list[Scores]:
+    def _scores(self) -> list[ScoreLaw]:
         return scores_at(*self._log_odds())
 
     def _log_odds(self) -> tuple[Nodes, np.ndarray]:

@@ -11,7 +11,7 @@ from karmic_sim.base.links import LINKS, LinearIndex
 from karmic_sim.base.sharing import shared
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.comparison import Comparison, Points
-from karmic_sim.distributions.integrals.performance import Scores, scores_at
+from karmic_sim.distributions.integrals.performance import ScoreLaw, scores_at
 from karmic_sim.distributions.integrals.points import GROUPS, Nodes, sobol_points
 from karmic_sim.distributions.integrals.quadrature import linear_scores
 from karmic_sim.distributions.tilted import gauss_panels
@@ -46,7 +46,7 @@ class LinearComparison(Comparison):
         return self._law.linear_confusion(offset, self._slope, self._noise, bayes), 0.0
 
     @shared
-    def _scores(self) -> list[Scores]:
+    def _scores(self) -> list[ScoreLaw]:
         if self._law.first.alpha != 1:  # The index is not normal within a class.
             return scores_at(*self._log_odds())
         line = self._intercept, self._slope, self._noise

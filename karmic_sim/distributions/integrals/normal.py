@@ -11,7 +11,7 @@ from karmic_sim.base.links import LINKS, LinearIndex
 from karmic_sim.base.sharing import shared
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.comparison import Comparison, Points
-from karmic_sim.distributions.integrals.performance import Scores
+from karmic_sim.distributions.integrals.performance import ScoreLaw
 from karmic_sim.distributions.integrals.points import GROUPS, Nodes, sobol_points
 from karmic_sim.distributions.integrals.quadrature import linear_scores
 from karmic_sim.metrics.base import Confusion, Metric
@@ -46,7 +46,7 @@ class NormalComparison(Comparison):
         return self._law.l1(self._link, self._offset, self._slope, self._noise)
 
     @shared
-    def _scores(self) -> list[Scores]:
+    def _scores(self) -> list[ScoreLaw]:
         line = self._offset, self._slope, self._noise
         return [linear_scores(self._law.index_law, self._link, *line)]
 

@@ -21,7 +21,7 @@ RARE = 1e-3
 """A calibration curve has no value at a risk if a smaller share of the predictions is near it."""
 
 
-class Scores:
+class ScoreLaw:
     """Increasing log odds of an estimate, and their masses with Y=1 and with Y=0.
 
     The log odds are infinite where the estimate is 0 or 1. Where points stand for a continuous
@@ -66,7 +66,7 @@ class Scores:
     def calibration_slope(self) -> float:
         """b in the logistic regression of Y on a + b·logit(estimate), where 0 < estimate < 1.
 
-        It is NaN if the estimate has only one value there.
+        It is NaN if the estimate has only one value there, or separates the classes.
         """
         return self._line[1]
 
@@ -126,12 +126,13 @@ class Scores:
     @cached_property
     def _line(self) -> tuple[float, float]:
         index, positive, negative = self._uncertain
-        ones, zeros = positive.sum(), negative.sum()
-        if not (ones and zeros and index[0] < index[-1]):
+        ups, downs = np.flatnonzero(positive > 0), np.flatnonzero(negative > 0)
+        if not (len(ups) and len(downs) and ups[0] < downs[-1] and downs[0] < ups[-1]):
             return math.nan, math.nan
         if self._whole and math.isfinite(self._whole._line[1]):
             return _logistic(index, positive, negative, self._whole._line, self._tolerance)
         # Discriminant analysis gives a start that is exact if the classes are equally normal.
+        ones, zeros = positive.sum(), negative.sum()
         high, low = positive @ index / ones, negative @ index / zeros
         scatter = positive @ (index - high) ** 2 + negative @ (index - low) ** 2
         slope = (high - low) / (scatter / (ones + zeros) + 1e-3 * (high - low) ** 2 + 1e-300)
@@ -162,17 +163,17 @@ class Scores:
         return optimize.brentq(lambda a: mass @ expit(a + index) - rate, *ends, maxiter=2000)
 
 
-def scores_at(nodes: Nodes, log_odds: np.ndarray) -> list[Scores]:
+def scores_at(nodes: Nodes, log_odds: np.ndarray) -> list[ScoreLaw]:
     """The law on all the points and then, if there are several groups, on each. One sort serves."""
     order = log_odds.argsort()
     levels = log_odds[order]
     masses = (np.array([nodes.eta, 1 - nodes.eta]) * nodes.weights).take(order, axis=1)
     if nodes.groups == 1:
-        return [Scores(*_merged(levels, masses)[:2])]
-    whole = Scores(*_merged(levels, masses))
+        return [ScoreLaw(*_merged(levels, masses)[:2])]
+    whole = ScoreLaw(*_merged(levels, masses))
     group = (order // (len(order) // nodes.groups)).astype(np.uint8)
     members = group.argsort(kind="stable").reshape(nodes.groups, -1)
-    return [whole, *(Scores(*_merged(levels[at], masses.take(at, 1)), whole) for at in members)]
+    return [whole, *(ScoreLaw(*_merged(levels[at], masses.take(at, 1)), whole) for at in members)]
 
 
 def _merged(levels: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:

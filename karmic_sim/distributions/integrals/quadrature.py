@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from karmic_sim.base.links import Link
-from karmic_sim.distributions.integrals.performance import NEAR, RARE, Scores
+from karmic_sim.distributions.integrals.performance import NEAR, RARE, ScoreLaw
 from karmic_sim.distributions.tilted import gauss_panels
 
 ORDER = 10
@@ -26,7 +26,7 @@ class IndexLaw(NamedTuple):
     """Those of panels on which the densities are nearly polynomials, and which cover the law."""
 
 
-class SmoothScores(Scores):
+class SmoothScoreLaw(ScoreLaw):
     """The law of the estimate link⁻¹(offset + spread·z), on Gauss-Legendre panels in z."""
 
     def __init__(self, law: IndexLaw, link: Link, offset: float, spread: float) -> None:
@@ -87,19 +87,19 @@ class SmoothScores(Scores):
 
     _called = _above_middles
 
-    def _split_at(self, cuts: np.ndarray) -> "SmoothScores":
+    def _split_at(self, cuts: np.ndarray) -> "SmoothScoreLaw":
         law = self._law._replace(edges=np.concatenate([self._law.edges, cuts]))
-        return SmoothScores(law, self._link, self._offset, self._spread)
+        return SmoothScoreLaw(law, self._link, self._offset, self._spread)
 
 
 def linear_scores(
     index_law: Callable[[float], IndexLaw], link: Link, offset: float, slope: float, noise: float
-) -> Scores:
+) -> ScoreLaw:
     """The law of the estimate link⁻¹(offset + slope·Z + noise·V), where η rises along Z."""
     if spread := math.hypot(slope, noise):
-        return SmoothScores(index_law(slope / spread), link, offset, spread)
-    classes = SmoothScores(index_law(0.0), link, 0.0, 1.0).masses.sum(axis=1, keepdims=True)
-    return Scores(link.to_log_odds(np.array([offset])), classes)
+        return SmoothScoreLaw(index_law(slope / spread), link, offset, spread)
+    classes = SmoothScoreLaw(index_law(0.0), link, 0.0, 1.0).masses.sum(axis=1, keepdims=True)
+    return ScoreLaw(link.to_log_odds(np.array([offset])), classes)
 
 
 @cache

@@ -134,11 +134,11 @@ class GLM(FormulaEstimator):
             )
         if self.penalty == "ridge":
             return GLMFit(self, data, ridge(cases, self.strength or 1.0, intercept))
-        ordinary = cases.weights is None and cases.offset is None and self.penalty is None
-        if ordinary and self.link == "logit":
-            params = quick_logistic(cases.matrix, cases.labels, intercept)
-            if params is not None:
-                return GLMFit(self, data, self._finish(params, cases))
+        if self.link == "logit" and cases.offset is None and self.penalty is None:
+            even = cases.with_mean_weight_one()
+            is_moderate = even.weights is None or even.weights.min() > 1e-3
+            if is_moderate and (params := quick_logistic(even, intercept)) is not None:
+                return GLMFit(self, data, self._finish(params, even))
         try:
             return self._fit_with_care(data, cases)
         except SeparationError as error:

@@ -13,6 +13,8 @@ import numpy as np
 from scipy.linalg.blas import ddot, dsymv, idamax
 from scipy.linalg.lapack import dposv, dpotrf, dpotrs
 
+from karmic_sim.estimators.glm.cases import Cases
+
 _TOLERANCE = 4e-9
 """The bound on the root mean square error of the linear predictor."""
 _REUSE = 0.02
@@ -23,15 +25,17 @@ _BLOCK = 16_384
 
 
 @np.errstate(all="ignore")
-def quick_logistic(matrix: np.ndarray, labels: np.ndarray, intercept: bool) -> np.ndarray | None:
+def quick_logistic(cases: Cases, intercept: bool) -> np.ndarray | None:
     """The maximum likelihood estimate, or None if the data call for more care.
 
     An estimate proves that the classes are not separated: under separation every Newton step
     moves some row's linear predictor by at least 1, so the steps never become small.
+    Any weights have a mean of 1, and none is so small that its row could move unnoticed.
     """
+    matrix, weighted = cases.matrix, cases.weighted
     rows, columns = len(matrix), matrix.T
-    signed, negatives = columns.dot(np.where(labels, 1.0, -1.0)), columns.dot(1.0 - labels)
-    gram = upper_gram(matrix, None)
+    signed = columns.dot(weighted(np.where(cases.labels, 1.0, -1.0)))
+    negatives, gram = columns.dot(weighted(1.0 - cases.labels)), upper_gram(matrix, cases.weights)
     factor, half, failed = dposv(gram, signed)
     pivots, squares = factor.diagonal().tolist(), gram.diagonal().tolist()
     if failed or not (min(squares) > 1e-100 and sum(squares) < 1e100):
@@ -47,7 +51,7 @@ def quick_logistic(matrix: np.ndarray, labels: np.ndarray, intercept: bool) -> n
         against = np.exp(index)
         against += 1.0
         np.reciprocal(against, against)
-        score = columns.dot(against) - negatives
+        score = columns.dot(weighted(against)) - negatives
         drift = math.inf
         if size < _REUSE * root_rows:
             moved = index - anchor
@@ -56,7 +60,7 @@ def quick_logistic(matrix: np.ndarray, labels: np.ndarray, intercept: bool) -> n
             step, _ = dpotrs(factor, score)
         else:
             against -= against * against
-            factor, step, failed = dposv(upper_gram(matrix, against), score)
+            factor, step, failed = dposv(upper_gram(matrix, weighted(against)), score)
             if failed:
                 return None
             anchor, drift = index, 0.0
