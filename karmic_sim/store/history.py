@@ -64,12 +64,12 @@ def join_layouts(layouts: Sequence[xr.Dataset]) -> xr.Dataset:
         own = {dim: labels[dim][at] for dim in dims}
         row = np.array([*(rows[key] for key in cell_keys(layout)), OUTSIDE, -1], dtype=np.int32)
         implied = [dim for dim in grid if dim not in layout.dims]
-        for name, variable in layout.variables.items():
-            if name not in apart and changed.isdisjoint(variable.dims):
+        for key, variable in layout.variables.items():
+            if key not in apart and changed.isdisjoint(variable.dims):
                 simulated = "column" in variable.attrs
                 moved = variable.copy(data=row[variable.values]) if simulated else variable
                 form = simulated, frozenset(variable.dims) - {*grid}
-                alike = parts.setdefault(str(name), {}).setdefault(form, [])
+                alike = parts.setdefault(str(key), {}).setdefault(form, [])
                 alike.append(_Part(moved, own, implied, simulated))
     variables = {"cell_key": xr.Variable(layouts[0]["cell_key"].dims, list(keys))}
     for name, forms in parts.items():
@@ -135,8 +135,9 @@ def _join(parts: list[_Part], axes: dict[str, list[Any]]) -> list[xr.Variable]:
         whole = values if latest.simulated or filled.all() else np.where(filled, values, gap)
         joined.append(xr.Variable(tuple(sizes), whole, latest.variable.attrs))
         for axis in _curve_axes(latest.variable):
-            has = filled.any(axis=tuple(at for at, dim in enumerate(sizes) if dim != axis))
-            joined[-1].attrs["axes"] = json.dumps({axis: [*itertools.compress(axes[axis], has)]})
+            along = np.moveaxis(filled, list(sizes).index(axis), 0)
+            points = [point for point, row in zip(axes[axis], along, strict=True) if row.any()]
+            joined[-1].attrs["axes"] = json.dumps({axis: points})
     return joined
 
 
