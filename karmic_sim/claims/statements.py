@@ -5,7 +5,7 @@ since the leader is chosen from the data. So at most 5% of conclusions hold a fa
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from karmic_sim.claims.decisions import FAMILY_LEVEL, MIN_SEEDS
 from karmic_sim.results.outcome import Outcome
-from karmic_sim.results.replications import MOST_MISSING, p_value
+from karmic_sim.results.replications import MOST_MISSING, Replications, p_value
 from karmic_sim.results.variables import CONTENDER
 from karmic_sim.results.view import Cells, Results
 
@@ -55,18 +55,24 @@ class Statement:
 class Answer:
     """An outcome in the cells to which it applies, and the tests that its statements rest on."""
 
+    rivals_differ_in: tuple[str, ...] = CONTENDER
+
     def __init__(self, results: Results, outcome: Outcome) -> None:
         self.results, self.outcome, self.about = results, outcome, results.about(outcome)
         cells = results.cells(outcome)
         cells = cells[np.flatnonzero(cells.replications.planned.any(axis=-1))]
         self.cells, self.repeated = _without_repeats(cells)
+        self._arrange()
+
+    def _arrange(self) -> None:
+        """Sort the cells into settings and contenders, and find those that can be tested."""
         self.frame = self.cells.frame()
         used, failed = self.frame["n_used"].to_numpy(), self.frame["n_failed"].to_numpy()
         self.missing = failed / np.maximum(used + failed, 1)
         self.is_stated = self.missing <= MOST_MISSING
-        self.settings = self.cells.groups(*CONTENDER)
-        self.contenders = self.cells.groups(*self.cells.positions.keys() - {*CONTENDER})
-        is_oracle = np.array(results.rule_kinds) == "oracle"
+        self.settings = self.cells.groups(*self.rivals_differ_in)
+        self.contenders = self.cells.groups(*self.cells.positions.keys() - {*self.rivals_differ_in})
+        is_oracle = np.array(self.results.rule_kinds) == "oracle"
         rules = self.cells.positions.get("threshold_rule")
         self.is_usable = np.ones(len(used), bool)
         """False for an oracle beside other rules. No one could use it, so it is not ranked."""
@@ -178,6 +184,51 @@ class Answer:
                 yield Statement(
                     "rises" if change > 0 else "falls", np.array([first]), np.array([last])
                 )
+
+
+class Accuracy(Answer):
+    """Outcomes that estimate one truth, ranked in each cell by their paired squared errors."""
+
+    rivals_differ_in = ("outcome",)
+
+    def __init__(self, answers: Sequence[Answer]) -> None:
+        self.answers, first = answers, answers[0]
+        self.results, self.outcome, self.repeated = first.results, first.outcome, first.repeated
+        self.about = replace(first.about, better="lower", target=None, positive=True)
+        every = [answer.cells.replications for answer in answers]
+        errors = np.concatenate([it.values for it in every])
+        squares = Replications(
+            self.about,
+            errors**2,
+            np.concatenate([it.planned for it in every]),
+            np.concatenate([it.status for it in every]),
+            tuple(map(np.concatenate, zip(*(it.controls for it in every), strict=True))),
+            2 * errors * np.concatenate(np.broadcast_arrays(*(it.parts for it in every)), axis=1),
+        )
+        which, rows = np.indices((len(answers), len(first.frame))).reshape(2, -1)
+        cells = first.cells[rows]
+        self.cells = Cells(self.outcome, cells.index, cells.positions | {"outcome": which}, squares)
+        self._arrange()
+
+    def statements(self, level: float) -> list[Statement]:
+        """The sizes are differences of root mean squared errors."""
+        rmse = np.sqrt(self.frame["estimate"].to_numpy())
+        least = np.full(len(rmse), np.inf)
+        np.minimum.at(least, self.settings[self._tested], rmse[self._tested])
+        behind = rmse - least[self.settings]
+        return [
+            replace(it, sizes=behind[it.others if it.kind == "best" else it.rows])
+            for it in self._on_the_ranks(level)
+        ]
+
+
+def accuracies(answers: Sequence[Answer]) -> list[Accuracy]:
+    """One for each variable that several of these outcomes estimate, in the same cells."""
+    groups: dict[tuple[object, ...], list[Answer]] = {}
+    for answer in answers:
+        if isinstance(truth := answer.outcome.truth, str) and answer.about.summary == "mean":
+            groups.setdefault((truth, *answer.cells.index), []).append(answer)
+    return [Accuracy(group) for group in groups.values() if len(group) > 1 and len(group[0].frame)]
 
 
 def shared_level(answers: Sequence[Answer]) -> float:

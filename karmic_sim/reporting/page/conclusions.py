@@ -10,7 +10,7 @@ import pandas as pd
 
 from karmic_sim.base.text import capitalized, counted, in_brackets, listed, number, percent
 from karmic_sim.claims.overall import PASSES
-from karmic_sim.claims.statements import MOST_NAMED, Answer, Statement
+from karmic_sim.claims.statements import MOST_NAMED, Accuracy, Answer, Statement
 from karmic_sim.reporting.answers import (
     contender_names,
     is_about_bias,
@@ -231,13 +231,17 @@ class Wording:
     def _place(self, rows: np.ndarray) -> str:
         """Such as " in 2 of 6 settings (α = 1)"; nothing if the study has one setting."""
         settings, usable = self._answer.settings, np.flatnonzero(self._answer.is_usable)
-        every = dict(zip(settings[usable], settings_of(self._usable), strict=True))
+        every = dict(zip(settings[usable], self._settings, strict=True))
         chosen = [cell for setting, cell in every.items() if setting in settings[rows]]
         if len(every) == 1:
             return ""
         which = in_brackets(where(chosen, [*every.values()]))
         word, noun = ("at", "point") if self._answer.about.axes else ("in", "setting")
         return f" {word} {_share(len(chosen), len(every), noun)}{which}"
+
+    @property
+    def _settings(self) -> list[dict[str, object]]:
+        return settings_of(self._usable)
 
     @cached_property
     def _usable(self) -> list[dict[str, object]]:
@@ -246,6 +250,20 @@ class Wording:
     @cached_property
     def _performance(self) -> pd.DataFrame:
         return performance_table(self._answer.results, self._answer.cells)
+
+
+class AccuracyWording(Wording):
+    """Its rivals are several estimates of one truth, so a contender is part of the setting."""
+
+    def __init__(self, answer: Accuracy) -> None:
+        super().__init__(answer)
+        names = [f"the {shown('variable', it.outcome.variable)}" for it in answer.answers]
+        self._names = np.array(names)[answer.cells.positions["outcome"]]
+        self._what, self._values = "RMSE", np.sqrt(self._values)
+
+    @property
+    def _settings(self) -> list[dict[str, object]]:
+        return self._usable
 
 
 def _ratios(ratios: np.ndarray) -> str:

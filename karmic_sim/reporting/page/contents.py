@@ -10,7 +10,7 @@ from karmic_sim.base.names import file_name, unused_label
 from karmic_sim.base.text import capitalized, literal
 from karmic_sim.claims.findings import Finding
 from karmic_sim.claims.registry import judged
-from karmic_sim.claims.statements import MOST_NAMED, Answer, shared_level
+from karmic_sim.claims.statements import MOST_NAMED, Answer, accuracies, shared_level
 from karmic_sim.reporting import solutions
 from karmic_sim.reporting.answers import is_about_bias, name_of
 from karmic_sim.reporting.charts import claims as claim_charts
@@ -55,6 +55,7 @@ class _Study:
         self.part, self.results, self.fits = part, part.results, Fits(part.results)
         self.findings = with_telling_labels(part.results, findings)
         self.answers = [Answer(part.results, outcome) for outcome in part.results.outcomes]
+        self.accuracies = accuracies(self.answers)
         self.goal = Goal.recorded(part.results.data.attrs)
         self.heading = ""
         if in_suite:
@@ -102,7 +103,7 @@ class Contents:
         names = [part.name for part in parts] if is_suite else []
         findings, self.verdicts = judged([(part.claims, part.results) for part in parts], names)
         self.studies = [_Study(*each, is_suite) for each in zip(parts, findings, strict=True)]
-        self._level = shared_level([it for study in self.studies for it in study.answers])
+        self._level = shared_level([it for s in self.studies for it in (*s.answers, *s.accuracies)])
         claims = in_order(list(self._judged_claims()))
         self.lemmas = [lemma for claim in claims for lemma in claim.lemmas]
 
@@ -212,13 +213,22 @@ class Contents:
             if said[MOST_NAMED:]:
                 yield f"The table has all {len(said)} settings."
             return
+        ranked = {answer: it for it in study.accuracies for answer in it.answers}
         for answer in study.answers[:1] if study.heading else study.answers:
+            accuracy = ranked.get(answer)
+            if accuracy and answer is not accuracy.answers[0] and answer.is_stated.all():
+                continue  # Its ranking stands for it.
             statements, wording = answer.statements(self._level), conclusions.Wording(answer)
             most = MOST_NAMED if answer is study.answers[0] and not study.heading else 1
-            for at, statement in enumerate(statements):
-                if at < most or statement.kind == "missing":
-                    sentence = wording.sentence(statement)
-                    yield f"{study.heading}: {sentence}" if study.heading else sentence
+            said = [
+                wording.sentence(statement)
+                for at, statement in enumerate(statements)
+                if at < most or statement.kind == "missing"
+            ]
+            if accuracy and answer is accuracy.answers[0]:
+                ranking = conclusions.AccuracyWording(accuracy)
+                said += map(ranking.sentence, accuracy.statements(self._level)[:MOST_NAMED])
+            yield from (f"{study.heading}: {it}" if study.heading else it for it in said)
             if not statements:
                 yield f"No result has a value of the {shown('variable', answer.outcome.variable)}."
 

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from karmic_sim.claims.statements import Answer
-from karmic_sim.reporting.answers import aim_of, name_of
+from karmic_sim.reporting.answers import aim_of, is_about_bias, name_of
 from karmic_sim.reporting.charts import claims
 from karmic_sim.reporting.charts.model import (
     STYLES,
     Chart,
+    Panel,
     columns_for,
     first_panels,
     shows_a_violation,
@@ -17,7 +18,7 @@ from karmic_sim.reporting.page.claims import JudgedClaim
 from karmic_sim.reporting.page.notation import definitions
 from karmic_sim.reporting.page.sections import Sentence
 from karmic_sim.reporting.tables import Table
-from karmic_sim.results.names import cell_name, levels, throughout, varying
+from karmic_sim.results.names import cell_name, levels, shown, throughout, varying
 
 MOST_PANELS = 6
 MOST_ROWS = 8
@@ -77,13 +78,16 @@ def outcome_figure(drawn: Sequence[tuple[Answer, Chart]]) -> Chart | None:
         series = {trace.label for trace in chart.panels[-1].traces if trace.role == "measured"}
         return chart.x_label, chart.panels[-1].labels, series, chart.rows
 
-    alike = [it for it in drawn if outline(it[1]) == outline(first)][:MOST_PANELS]
+    alike = [it for it in drawn if outline(it[1]) == outline(first)]
     if len(alike) == 1:
         return _at_most(first)
-    panels = [
-        replace(chart.panels[-1], title="\n".join(filter(None, [name_of(answer), aim_of(answer)])))
-        for answer, chart in alike
-    ]
+    groups: dict[object, list[tuple[Answer, Panel]]] = {}
+    for answer, chart in alike:
+        shares = isinstance(answer.outcome.truth, str) and is_about_bias(answer)
+        is_alone = sum(trace.role != "bound" for trace in chart.panels[-1].traces) == 1
+        key = answer.outcome.truth if shares and is_alone else answer
+        groups.setdefault(key, []).append((answer, chart.panels[-1]))
+    panels = [_one_panel(group) for group in groups.values()][:MOST_PANELS]
     cells = [trace.cell for trace in panels[0].traces if trace.cell]
     return replace(
         first,
@@ -94,6 +98,21 @@ def outcome_figure(drawn: Sequence[tuple[Answer, Chart]]) -> Chart | None:
         columns=columns_for(len(panels)),
         share_y=False,
         unshown=0,
+    )
+
+
+def _one_panel(group: Sequence[tuple[Answer, Panel]]) -> Panel:
+    """An outcome's panel, or the biases of several estimates of one truth together."""
+    (first, panel), *others = group
+    if not others:
+        return replace(panel, title="\n".join(filter(None, [name_of(first), aim_of(first)])))
+    traces = [trace for trace in panel.traces if trace.role == "bound"]
+    for style, (answer, own) in enumerate(group[:STYLES]):
+        name = shown("variable", answer.outcome.variable)
+        measured = (trace for trace in own.traces if trace.role != "bound")
+        traces += [replace(trace, label=name, style=style) for trace in measured]
+    return replace(
+        panel, title=f"bias in the {shown('variable', first.outcome.truth)}", traces=traces
     )
 
 
