@@ -49,7 +49,7 @@ from karmic_sim.reporting.solutions import solution_table
 from karmic_sim.reporting.subject import Part, Subject
 from karmic_sim.results.goal import Goal
 from karmic_sim.results.mismatch import as_declared, differences
-from karmic_sim.results.names import Names, read_names
+from karmic_sim.results.names import Names, read_names, using_names
 from karmic_sim.results.outcome import Outcome, to_json
 from karmic_sim.results.shapes import NewShapes, Shape, joined, recorded_shapes, updated
 from karmic_sim.results.view import Results
@@ -205,7 +205,9 @@ class Study(Declaration, Runnable[xr.Dataset]):
         """
         if self._goal is None:
             raise SpecificationError("this study solves for nothing. Give it solve=km.Solve(...).")
-        table = solution_table(Results(results), self._goal)
+        view = Results(results)
+        with using_names([(view, self._names)]):
+            table = solution_table(view, self._goal)
         for reason in table.loc[table["value"].isna(), "reason"].unique()[:_MOST_DIFFERENCES]:
             warnings.warn(reason, stacklevel=2)
         return table

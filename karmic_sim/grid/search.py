@@ -69,7 +69,10 @@ def with_search(layout: xr.Dataset, plan: Plan, goal: Goal, quota: xr.DataArray)
 
 
 def _additions(solution: Solution) -> Iterator[tuple[float, int]]:
-    """Two values around the answer so far, with the seeds that each should then have."""
+    """Two values around the answer so far, with the seeds that each should then have.
+
+    While there is no answer, the values on neither side of the target get more seeds too.
+    """
     goal, total = solution.goal, int(solution.planned.sum())
     if solution.state not in ("rough", "undecided"):
         return
@@ -82,6 +85,12 @@ def _additions(solution: Solution) -> Iterator[tuple[float, int]]:
     values = [_round_value(goal, centre + side * distance, distance / 2) for side in (-1, 1)]
     if values[0] == values[1] and goal.is_whole:
         values = [math.floor(goal.value(centre)) + step for step in (0, 1)]
+    if solution.state == "undecided":
+        yield from (
+            (value, min(seeds, goal.most_seeds))
+            for value in solution.unclear.tolist()
+            if solution.planned[solution.tried == value].sum() < min(seeds, goal.most_seeds)
+        )
     for value in {min(max(it, goal.listed[0]), goal.listed[-1]) for it in values}:
         so_far = int(solution.planned[solution.tried == value].sum())
         if so_far < goal.most_seeds:

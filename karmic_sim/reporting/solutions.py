@@ -30,9 +30,9 @@ def solution_table(results: Results, goal: Goal) -> pd.DataFrame:
         value, low, high = (it.value, *it.limits) if it.has_number else (math.nan,) * 3
         row = it.labels | {"value": value, "low": low, "high": high}
         if goal.along == "n":
-            row["events"] = value * _fact(results, it, "positive_rate")
+            row["events"] = value * _fact(it, "positive_rate")
         row["replications"] = int(it.planned.sum())
-        rows.append(row | {"reason": to_plain(" ".join(_remarks(results, it)))})
+        rows.append(row | {"reason": to_plain(" ".join(_remarks(it)))})
     return pd.DataFrame(rows)
 
 
@@ -42,11 +42,11 @@ def sentences(results: Results, goal: Goal) -> Iterator[str]:
     what, target = outcome_name(goal.outcome, about), target_text(goal)
     dims = varying([telling(results, it.labels) for it in found])
     for it in found:
-        said = list(_remarks(results, it))
+        said = list(_remarks(it))
         value, low, high = digits(it)
         limits = f"(95% limits {low} to {high})"
         if it.has_number and goal.along == "n":
-            events = it.value * _fact(results, it, "positive_rate")
+            events = it.value * _fact(it, "positive_rate")
             answer = f"reaches {target} at {value} rows {limits}, with about {events:,.0f} events"
             said.insert(0, f"The {what} {answer}.")
         elif it.has_number:
@@ -72,15 +72,15 @@ def target_text(goal: Goal) -> str:
     return number(goal.target, 6) if goal.outcome.within is None else percent(goal.target, 6)
 
 
-def _fact(results: Results, solution: Solution, name: str) -> float:
+def _fact(solution: Solution, name: str) -> float:
     """At the value tried that is nearest to the answer."""
     near = np.abs(solution.tried - (solution.value if solution.has_number else math.inf)).argmin()
-    return float(results.read_at(solution.cells, name)[near, 0])
+    return float(solution.results.read_at(solution.cells, name)[near, 0])
 
 
-def _remarks(results: Results, it: Solution) -> Iterator[str]:
+def _remarks(it: Solution) -> Iterator[str]:
     """Why there is no number, or what to know of it."""
-    goal, along = it.goal, dimension_name(it.goal.along)
+    results, goal, along = it.results, it.goal, dimension_name(it.goal.along)
     what = outcome_name(goal.outcome, results.about(goal.outcome))
     target, span = target_text(goal), f"{label(goal.listed[0])} to {label(goal.listed[-1])}"
     variable = shown("variable", goal.outcome.variable)
@@ -97,7 +97,7 @@ def _remarks(results: Results, it: Solution) -> Iterator[str]:
         )
     elif it.state == "beyond":
         yield f"The {what} does not reach {target} for {along} from {span}."
-        yield from _advice(results, it)
+        yield from _advice(it)
     elif it.state == "undecided":
         yield f"The seeds ran out before it was clear where the {what} is {target}. Raise seeds."
     elif it.state == "rough":
@@ -108,9 +108,9 @@ def _remarks(results: Results, it: Solution) -> Iterator[str]:
         yield f"Near the answer, {percent(it.missing_share, 2)} of the replications have no value."
 
 
-def _advice(results: Results, it: Solution) -> Iterator[str]:
+def _advice(it: Solution) -> Iterator[str]:
     goal, along, end = it.goal, dimension_name(it.goal.along), it.nearer_end
-    at = it.tried[end].item()
+    results, at = it.results, it.tried[end].item()
     cells = results.cells(goal.outcome)
     row = cells.index.get_loc(it.cells.index[end])
     found = cells[np.array([row])].replications.estimates

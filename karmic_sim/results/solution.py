@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ from scipy import special
 from karmic_sim.results.crossing import Crossing, Points, crossing
 from karmic_sim.results.goal import Goal
 from karmic_sim.results.outcome import SHARE
+from karmic_sim.results.quantiles import quantile
 from karmic_sim.results.replications import MOST_MISSING, Replications
 from karmic_sim.results.view import Cells, Labels, Results
 
@@ -28,6 +29,7 @@ State = Literal["found", "rough", "undecided", "beyond", "turns", "missing"]
 class Solution:
     """One setting. Its cells are the values tried, in order, of the outcome as a mean."""
 
+    results: Results
     goal: Goal
     cells: Cells
     target: float
@@ -64,7 +66,7 @@ class Solution:
         if self._sides.all() and len({*sides}) == 1:
             if self.has_a_turn:
                 return "turns"
-            return "beyond" if self.is_usable[0 if self.nearer_end == 0 else -1] else "missing"
+            return "beyond" if self.is_usable[self.nearer_end] else "missing"
         if self.missing_share > MOST_MISSING and self._is_tried_enough:
             return "missing"
         if not np.isfinite(self.limits).all() or self.missing_share > MOST_MISSING:
@@ -99,13 +101,21 @@ class Solution:
     def fit(self) -> Crossing:
         return crossing(self.points)
 
-    @property
+    @cached_property
     def nearer_end(self) -> int:
         """0 if the first usable value is the nearer to the target, and −1 if the last is."""
-        means = self.points.value
-        if means[0] == means[-1]:  # As two shares of 0 are. The variable itself may still tell.
-            return -1
-        return 0 if abs(means[0]) < abs(means[-1]) else -1
+        gaps, outcome = self.points.value, self.cells.outcome
+        if outcome.within is not None:
+            # Shares of 0 or 1 are all alike, so ask how far the values are from the range's edge.
+            values = outcome.errors(partial(self.results.read_at, self.cells))[self.is_usable]
+            low, high = np.array(outcome.within, dtype=float)
+            gaps = quantile(np.fmin(values - low, high - values), 1 - self.target)
+        return 0 if abs(gaps[0]) < abs(gaps[-1]) else -1
+
+    @property
+    def unclear(self) -> np.ndarray:
+        """The values that are not clearly on one side of the target."""
+        return self.tried[self.is_usable][self._sides == 0]
 
     @cached_property
     def has_a_turn(self) -> bool:
@@ -169,4 +179,4 @@ def solutions(results: Results, goal: Goal) -> Iterator[Solution]:
     settings, values = cells.groups(goal.along), cells.index.get_level_values(goal.along)
     for setting in np.unique(settings):
         rows = np.flatnonzero(settings == setting)
-        yield Solution(goal, cells[rows[values[rows].argsort()]], target)
+        yield Solution(results, goal, cells[rows[values[rows].argsort()]], target)
