@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
-from itertools import chain, count
+from itertools import chain
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ from karmic_sim.claims.paper.bayes_rule import utility_curves
 from karmic_sim.claims.registry import judged, read_claims
 from karmic_sim.engine.computing import Computer
 from karmic_sim.engine.options import Runnable, RunOptions
-from karmic_sim.engine.run import run
+from karmic_sim.engine.run import opened, run
 from karmic_sim.grid.design import (
     FOR_THE_PAPER,
     FOR_USERS,
@@ -272,15 +272,16 @@ class Study(Declaration, Runnable[xr.Dataset]):
         if (goal := self._goal) is None:
             plan, layout = self._laid_out()
             return run(plan.jobs, layout, plan.sources, store, computer)
-        quota, rounds = first_round(goal), count(1)
-        while True:
-            study = self._trying(quota[goal.along].values.tolist(), int(quota.max()))
-            plan, layout = study._laid_out()
-            layout = with_search(layout, plan, goal, quota)
-            results = run(plan.jobs, layout, plan.sources, store, computer, next(rounds))
-            if (more := next_round(goal, Results(results))) is None:
-                return results
-            quota = more
+        quota = first_round(goal)
+        with opened(store, computer, in_rounds=True) as rounds:
+            while True:
+                study = self._trying(quota[goal.along].values.tolist(), int(quota.max()))
+                plan, layout = study._laid_out()
+                layout = with_search(layout, plan, goal, quota)
+                results = rounds.results(plan.jobs, layout, plan.sources)
+                if (more := next_round(goal, Results(results))) is None:
+                    return results
+                quota = more
 
     def _laid_out(self) -> tuple[Plan, xr.Dataset]:
         plan, own = self._plan, self._own_measures

@@ -31,12 +31,17 @@ class Ledger:
         store: StoreWriter | None,
         retry: bool,
         rounds: Rounds | Quotas | None,
+        kept: list[Shard] | None = None,
     ) -> None:
+        """Without a store, `kept` carries the results from one round of a search to the next."""
         self.jobs, self.keys, self.store, self._rounds = jobs, keys, store, rounds
         self._starts = np.cumsum([0, *(len(job.keys) for job in jobs)])
         self.records, self.runs = (
             store.read(self.keys, seeds) if store else (Records.not_run(len(self.keys), seeds), [])
         )
+        self._kept, rows = kept, {key: row for row, key in enumerate(keys)} if kept else {}
+        for shard in kept or ():
+            self.runs = list(dict.fromkeys(self.runs + shard.copy_into(self.records, rows)[0]))
         self.records.forget_outdated()
         status = self.records.status
         if retry:
@@ -98,7 +103,7 @@ class Ledger:
         self.records.message[place] = codes[new.message]
         self.done += batch.size
         self.failed += int(np.count_nonzero(new.status > Status.NOT_RUN))
-        if self.store:
+        if self.store or self._kept is not None:
             keys = [self.keys[row] for row in rows]
             self._unsaved.append(Shard.of(keys, batch.seeds, new, provenance))
         self._succeeded = self._succeeded or bool((new.status < Status.NOT_RUN).any())
@@ -137,5 +142,7 @@ class Ledger:
         if self.store and self._unsaved and (at_end or not in_doubt):
             self.store.append(self._unsaved)
             self._unsaved = []
+        if self._kept is not None and self._unsaved:
+            self._kept.append(Shard.merge(self._unsaved))
         if self.store and at_end:
             self.store.compact(at_end=True)

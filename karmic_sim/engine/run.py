@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 
 import xarray as xr
@@ -20,8 +20,9 @@ from karmic_sim.identity.editions import Source
 from karmic_sim.results.layout import assemble, cell_keys
 from karmic_sim.results.rounds import rounds_of
 from karmic_sim.results.shapes import NewShapes
-from karmic_sim.store.folder import open_for_run
+from karmic_sim.store.folder import StoreWriter, open_for_run
 from karmic_sim.store.provenance import with_provenance
+from karmic_sim.store.shards import Shard
 
 SAVE_SECONDS = 1.5
 
@@ -32,25 +33,45 @@ def run(
     sources: Mapping[str, list[Source]],
     store: str | Path | None,
     computer: Computer,
-    search_round: int = 0,
 ) -> xr.Dataset:
-    """The results of `jobs`, whose keys are in turn those of `layout`.
+    with opened(store, computer, in_rounds=False) as only:
+        return only.results(jobs, layout, sources)
 
-    `sources` has, by key, the user's own code in each cell that has any. The rounds of a search
-    count from 1, and each one's declaration takes the place of the one before.
-    """
+
+@contextmanager
+def opened(store: str | Path | None, computer: Computer, *, in_rounds: bool) -> Iterator[Run]:
+    """A run, which holds the lock of its store."""
     with nullcontext() if store is None else open_for_run(store) as writer:
-        if writer:
-            layout = in_current_editions(jobs, layout, sources, writer, computer)
-        rounds = rounds_of(layout)
-        keys, seeds = cell_keys(layout), layout.sizes["seed"]
-        ledger = Ledger(jobs, keys, seeds, writer, computer.options.retry, rounds)
-        outdated = writer.declarations.paths()[-1:] if writer and search_round > 1 else []
-        declaration = writer.declare(layout) if writer else []
+        yield Run(writer, computer, in_rounds)
+
+
+class Run:
+    """One layout; or the rounds of a search, of which each takes the place of the one before."""
+
+    def __init__(self, store: StoreWriter | None, computer: Computer, in_rounds: bool) -> None:
+        self._store, self._computer, self._in_rounds = store, computer, in_rounds
+        self._kept: list[Shard] | None = [] if in_rounds and store is None else None
+        self._round = 0
+
+    def results(
+        self, jobs: Sequence[Job], layout: xr.Dataset, sources: Mapping[str, list[Source]]
+    ) -> xr.Dataset:
+        """The results of `jobs`, whose keys are in turn those of `layout`.
+
+        `sources` has, by key, the user's own code in each cell that has any.
+        """
+        store, computer = self._store, self._computer
+        if store:
+            layout = in_current_editions(jobs, layout, sources, store, computer)
+        rounds, keys, seeds = rounds_of(layout), cell_keys(layout), layout.sizes["seed"]
+        ledger = Ledger(jobs, keys, seeds, store, computer.options.retry, rounds, self._kept)
+        outdated = store.declarations.paths()[-1:] if store and self._round else []
+        declaration = store.declare(layout) if store else []
         discard(outdated)
-        name = layout.attrs.get("name", "study")
-        if search_round:
-            name += f", round {search_round}"
+        self._round += 1
+        name = layout.attrs.get("name", "study") + (
+            f", round {self._round}" if self._in_rounds else ""
+        )
         schedule = Schedule(jobs, [ledger.missing(job) for job in range(len(jobs))])
         try:
             if schedule.left:
@@ -58,7 +79,7 @@ def run(
         except NewShapes:
             discard(declaration)  # A fuller one follows.
             raise
-    return with_provenance(assemble(layout, ledger.records, rounds), ledger.runs)
+        return with_provenance(assemble(layout, ledger.records, rounds), ledger.runs)
 
 
 def _fill(ledger: Ledger, schedule: Schedule, computer: Computer, name: str) -> None:

@@ -47,7 +47,7 @@ def next_round(goal: Goal, results: Results) -> xr.DataArray | None:
         labels = {dim: at for dim, at in solution.labels.items() if dim in quota.dims}
         cell = labels | {goal.along: value}
         quota.loc[cell] = np.maximum(quota.loc[cell], seeds)
-    return quota
+    return None if quota.equals(so_far) else quota
 
 
 def with_search(layout: xr.Dataset, plan: Plan, goal: Goal, quota: xr.DataArray) -> xr.Dataset:

@@ -83,9 +83,9 @@ class Results:
         self.varied = varied
         self.variables = {
             str(name): Variable.from_attrs(str(name), item.attrs)
-            for name, item in self.data.items()
+            for name, item in self.data.variables.items()
             if "seed" in item.dims
-            and name not in ("status", "message", *FACTS)
+            and name not in ("seed", "status", "message", *FACTS)
             and ("__" not in str(name) or str(name).startswith(CONTROL))
         }
         self._arrays: dict[Outcome, tuple[list[str], np.ndarray, Replications]] = {}

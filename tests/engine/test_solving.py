@@ -95,7 +95,7 @@ def test_workers_give_the_same_answer(stored):
 
 
 def test_a_search_goes_on_after_an_interruption_and_to_a_finer_precision(tmp_path, monkeypatch):
-    coarse, fine = (search(km.Solve("l1", 0.04, precision=it)) for it in (0.2, 0.06))
+    coarse, fine = (search(km.Solve("l1", 0.04, precision=it)) for it in (0.2, 0.03))
     fit, calls = km.GLM.fit, []
 
     def counted(*arguments, **options):
@@ -104,8 +104,11 @@ def test_a_search_goes_on_after_an_interruption_and_to_a_finer_precision(tmp_pat
             raise KeyboardInterrupt
         return fit(*arguments, **options)
 
-    whole = fine.run()
     monkeypatch.setattr(km.GLM, "fit", counted)
+    calls[:] = [1] * 200
+    whole = fine.run()
+    assert len(calls) - 200 == fine.solution(whole)["replications"].item()
+    calls.clear()
     with pytest.raises(KeyboardInterrupt):
         coarse.run(store=tmp_path)
     first = coarse.solution(coarse.run(store=tmp_path))["replications"].item()
