@@ -1,8 +1,9 @@
 """The CPU time of shipped studies, report included, here and in another checkout.
 
-python benchmarks/shipped.py CHECKOUT gaussian_margin paper_audit
+python benchmarks/shipped.py CHECKOUT gaussian_margin paper_audit imbalance
 
-Each runs afresh in one process. The slopes' intervals are then held against the other checkout's.
+Each runs afresh in one process. The widths of its verdicts' intervals are then held against the
+other checkout's, or its outcomes' standard errors if it has no claims.
 """
 
 import argparse
@@ -18,16 +19,29 @@ import karmic_sim as km
 
 
 def run(checkout, name):
-    """The seconds, and the verdicts by claim and cell."""
+    """The seconds, and the widths by their labels."""
     environment = os.environ | {"PYTHONPATH": str(checkout), "OPENBLAS_NUM_THREADS": "1"}
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "karmic_sim", "run", name, "--out", out, "--workers", "0"]
         before = os.times()
         subprocess.run(command, cwd=checkout, env=environment, check=True, capture_output=True)
         after = os.times()
-        verdicts = pd.read_csv(Path(out, "verdicts.csv"))
+        widths = widths_in(Path(out))
     spent = [now.children_user + now.children_system for now in (before, after)]
-    return spent[1] - spent[0], verdicts
+    return spent[1] - spent[0], widths
+
+
+def widths_in(out):
+    if (path := out / "verdicts.csv").exists() and len(table := pd.read_csv(path)):
+        return table.loc[:, :"predicted"].iloc[:, :-1].assign(width=table["high"] - table["low"])
+    results, tables = km.load(out / "store"), []
+    for name in {"auc", "brier", "calibration_slope", "calibration_intercept"}.intersection(
+        results
+    ):
+        table = km.summarize(results, km.Outcome(name, summary="mean"))
+        labels = [dim for dim in results.dims if dim in table and results.sizes[dim] > 1]
+        tables.append(table[labels].assign(outcome=name, width=table["se"]))
+    return pd.concat(tables)
 
 
 def main():
@@ -39,9 +53,9 @@ def main():
     for name in given.names:
         old, theirs = run(given.baseline.resolve(), name)
         new, ours = run(Path(km.__file__).parents[1], name)
-        cell = list(ours.loc[:, :"predicted"].columns[:-1].intersection(theirs.columns))
+        cell = list(ours.columns[:-1].intersection(theirs.columns))
         both = ours.merge(theirs, on=cell, suffixes=("", "_old"))
-        widths = (both["high"] - both["low"]) / (both["high_old"] - both["low_old"])
+        widths = both["width"] / both["width_old"]
         figures = f"{old:.0f} | {new:.0f} | {new / old:.0%} | {widths.median():.2f}"
         print(f"| {name} | {figures} | {widths.max():.2f} |", flush=True)
 

@@ -300,3 +300,39 @@ undecided.better = "larger"
 def test_a_bad_outcome_is_refused_at_declaration(declare, changes, message):
     with pytest.raises(km.KarmicError, match=message):
         declare(**changes)
+
+
+def test_a_study_without_a_metric_predicts_once_for_labels_and_scores(tmp_path):
+    log = tmp_path / "calls"
+
+    class Logged:
+        def fit(self, frame, *, rng=None):
+            self.model = GLM.fit(frame)
+            return self
+
+        def predict(self, frame):
+            with log.open("a") as file:
+                file.write(".")
+            return self.model.predict(frame)
+
+    study = km.Study(
+        "once",
+        distributions=[Sampled.law],
+        estimators={"points": Logged(), "exact": GLM},
+        threshold_rules=[0.3],
+        outcomes=OF_SCORES + OF_LABELS,
+        n=200,
+        seeds=1,
+    )
+    log.write_text("")
+    results = study.run()
+    points, exact = (results.sel(estimator=it).squeeze() for it in ("points", "exact"))
+    assert log.read_text() == "."
+    for name in OF_LABELS:
+        assert abs(points[name] - exact[name]) < 4 * points[f"{name}_error"], name
+
+
+def test_an_expectation_of_a_linear_fit_can_read_normal_features(declare):
+    law = km.FormulaLaw("y ~ .", [1, 0.5], features=2, correlation=0.3)
+    run = declare(distributions=[law], n=200).replay(seed=0)
+    assert run.expect(lambda eta, estimate, x: x["x1"] * x["x2"]) == pytest.approx(0.3, abs=3e-3)
