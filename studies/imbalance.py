@@ -14,7 +14,7 @@ class Logistic:
         if self.correction == "oversampling":
             extra = rng.choice(classes.groups[sizes.idxmin()], sizes.max() - sizes.min())
             frame = frame.loc[[*frame.index, *extra]]
-        weights = 1 / frame["y"].map(sizes / sizes.max()) if "weights" in self.correction else None
+        weights = 1 / frame["y"].map(sizes / sizes.max()) if "weight" in self.correction else None
         return km.GLM().fit(frame, weights=weights)
 
 
@@ -22,7 +22,7 @@ corrections = {
     "the uncorrected fit": "It fits a logistic regression by maximum likelihood.",
     "undersampling": "It first drops random rows of the larger class, until the classes are equal.",
     "oversampling": "It first repeats random rows of the smaller class, until they are equal.",
-    "class weights": "It weights each row inversely to the size of its class.",
+    "class weighting": "It weights each row inversely to the size of its class.",
 }
 decisions = km.Outcome("net_benefit", at=[0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5])
 calibration = ["calibration_intercept", "calibration_slope", "calibration_curve"]

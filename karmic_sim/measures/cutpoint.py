@@ -63,7 +63,7 @@ def _change(population: Population, score: Callable[[Any], Any], cut: float, who
     ends = values[found[0] : found[0] + 2]
     is_discrete = len(values) < len(like) / 2
     for _ in range(0 if is_discrete else _ZOOMS):
-        points = np.linspace(*ends, _ZOOM_POINTS)
+        points = np.linspace(ends[0], ends[1], _ZOOM_POINTS)
         ends = points[changes(points)[0] :][:2]
     return float(ends.mean())
 

@@ -77,7 +77,10 @@ class FittedMethod(Fitted):
 
     @shared
     def _own_decision(self) -> Labeller:
-        return Labeller(self._compared(self._labels), 0.5, self._labels.threshold)
+        threshold = self._labels.threshold
+        if self._labels.scores is None and not 0 <= threshold <= 1:
+            threshold = np.nan  # It is no probability. In a feature's units it is the `cutpoint`.
+        return Labeller(self._compared(self._labels), 0.5, threshold)
 
     @shared
     def ranking(self) -> Comparison:

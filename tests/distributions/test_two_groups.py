@@ -23,7 +23,7 @@ def study(law, **changes):
 
 class Between:
     def __init__(self, low, high=np.inf):
-        self.low, self.high = low, high
+        self.low, self.high, self.threshold = low, high, low
 
     def fit(self, frame):
         return self
@@ -95,6 +95,7 @@ def test_a_logistic_fits_cutpoint_and_utility_follow_from_its_coefficients():
 def test_the_bias_of_a_cutpoint_is_in_the_features_units():
     results = study(MARKER, methods={"high": Between(113)}).run()
     assert km.performance(results, "cutpoint")["bias"].item() == pytest.approx(3, abs=1e-4)
+    assert results["threshold"].isnull().all()  # Its truth is a probability, and 113 is none.
 
 
 def test_a_count_is_cut_between_two_values():

@@ -110,9 +110,10 @@ def _one_panel(group: Sequence[tuple[Answer, Panel]]) -> Panel:
     for style, (answer, own) in enumerate(group[:STYLES]):
         name = shown("variable", answer.outcome.variable)
         measured = (trace for trace in own.traces if trace.role != "bound")
-        traces += [replace(trace, label=name, style=style) for trace in measured]
+        which = {"outcome": answer.outcome.variable}
+        traces += [replace(it, label=name, style=style, cell=which | it.cell) for it in measured]
     return replace(
-        panel, title=f"bias in the {shown('variable', first.outcome.truth)}", traces=traces
+        panel, title=f"bias in the {shown('variable', str(first.outcome.truth))}", traces=traces
     )
 
 
