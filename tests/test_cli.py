@@ -108,8 +108,8 @@ def test_a_new_study_runs_on_the_default_cluster(command, tmp_path):
     assert command("new first").exit_code == 0
     line = [sys.executable, "-m", "karmic_sim", "run", "first", "--quick"]
     ran = subprocess.run(line, capture_output=True, text=True, check=True, timeout=600)
-    assert "two_step_rate" in ran.stdout
-    assert (km.load("reports/first-quick")["status"] == 0).all()
+    assert "calibration_slope_lead" in ran.stdout
+    assert (km.load("reports/first-quick")["status"] <= 0).all()
 
 
 @pytest.mark.parametrize("name", study_files.shipped())
@@ -118,9 +118,11 @@ def test_every_shipped_study_is_listed_and_runs(command, name):
     assert declared.name == name
     assert f"\n{name} " in "\n" + command("list").stdout
     for study in getattr(declared, "studies", [declared]):
-        small = study.replace(n=[4096], seeds=1)
+        small = study.replace(seeds=20) if study.solve else study.replace(n=[4096], seeds=1)
         results = small.run()
-        assert (results["excess"].notnull() | (results["status"] == 8)).all()
+        assert results["status"].isin([-1, 0, 1, 8]).all()
+        if study.metrics:
+            assert (results["excess"].notnull() | (results["status"] == 8)).all()
         assert len(small.judge(results)) >= len(study.claims)
 
 

@@ -48,7 +48,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="karmic-sim")
 def main() -> None:
-    """Monte Carlo studies of binary classifiers that are tuned to a metric."""
+    """Monte Carlo studies of binary classifiers: compare methods, test claims, plan sizes."""
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     # Messages hold Greek letters, which a redirected stream may be unable to encode.
     for stream in (sys.stdout, sys.stderr):
@@ -64,7 +64,7 @@ def main() -> None:
     "--precision",
     type=float,
     metavar="SHARE",
-    help="Stop a cell when its standard error is this share of its mean. The seeds are the cap.",
+    help="The study's precision, or that of its Solve. The seeds are then the cap.",
 )
 @_quick
 @click.option(

@@ -13,6 +13,7 @@ import pandas as pd
 
 from karmic_sim.base.names import file_name
 from karmic_sim.cli import study_files
+from karmic_sim.results.goal import Goal
 from karmic_sim.store.loading import last_sources
 from karmic_sim.study import Study
 from karmic_sim.suite import Suite
@@ -40,7 +41,10 @@ class Session:
         studies = []
         for study in self.studies:
             changes: dict[str, Any] = {} if seeds is None else {"seeds": seeds}
-            changes |= {} if precision is None else {"precision": precision}
+            if precision is not None and study.solve:
+                changes["solve"] = replace(study.solve, precision=precision)
+            elif precision is not None:
+                changes["precision"] = precision
             if self.quick:
                 changes = {
                     "n": study.plan().design.n[:QUICK_SIZES],
@@ -76,22 +80,19 @@ class Session:
         """The command that computes results of this shape."""
         first = self.studies[0]
         parts = results if isinstance(results, dict) else {first.name: results}
-        shapes = [(study, parts[study.name].sizes) for study in self.studies if study.name in parts]
-        quick = self.quick or any(
-            sizes["n"] == QUICK_SIZES < len(study.plan().design.n) for study, sizes in shapes
-        )
-        other_seeds = {
-            sizes["seed"]
-            for study, sizes in shapes
-            if sizes["seed"] != (QUICK_SEEDS if quick else study.seeds)
-        }
+        quick, other_seeds, other_precisions = self.quick, set(), set()
+        for study in (it for it in self.studies if it.name in parts):
+            sizes, attrs = parts[study.name].sizes, parts[study.name].attrs
+            seeds, precision, declared = sizes["seed"], attrs.get("precision"), study.precision
+            if (goal := Goal.recorded(attrs)) and study.solve:
+                seeds, precision, declared = goal.most_seeds, goal.precision, study.solve.precision
+            quick = quick or sizes["n"] == QUICK_SIZES < len(study.plan().design.n)
+            other_seeds |= {seeds} - {QUICK_SEEDS if quick else study.seeds}
+            other_precisions |= {precision} - {None, declared}
         target = Path(self.target).name if Path(self.target).is_absolute() else self.target
         flags = ["--quick"] if quick else []
         if other_seeds:
             flags += ["--seeds", str(max(other_seeds))]
-        for study in self.studies:
-            precision = parts[study.name].attrs.get("precision") if study.name in parts else None
-            if precision and precision != study.precision:
-                flags += ["--precision", f"{precision:g}"]
-                break
+        if other_precisions:
+            flags += ["--precision", f"{min(other_precisions):g}"]
         return shlex.join(["karmic-sim", "run", target, *flags])

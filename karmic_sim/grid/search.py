@@ -28,9 +28,9 @@ _SPREAD = 3.0
 
 def first_round(goal: Goal) -> xr.DataArray:
     """The seeds of each value: those listed, and others between them."""
-    ends = goal.place([goal.listed[0], goal.listed[-1]])
-    between = np.linspace(*ends, _FIRST_VALUES)[1:-1]
-    step = float(np.ptp(ends)) / (_FIRST_VALUES - 1)
+    low, high = goal.place([goal.listed[0], goal.listed[-1]])
+    between = np.linspace(low, high, _FIRST_VALUES)[1:-1]
+    step = (high - low) / (_FIRST_VALUES - 1)
     values = sorted({*goal.listed, *(_round_value(goal, place, step / 2) for place in between)})
     return xr.DataArray(np.full(len(values), LEAST_SEEDS), {goal.along: values}, goal.along)
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import xarray as xr
 
 from karmic_sim.base.errors import SpecificationError, unknown
+from karmic_sim.base.text import counted
 from karmic_sim.claims.findings import Finding
 from karmic_sim.claims.registry import CLAIMS, claim, judged
 from karmic_sim.claims.statements import Answer
@@ -17,7 +18,7 @@ from karmic_sim.reporting.charts import claims, distances, outcomes, rates, repl
 from karmic_sim.reporting.charts.model import MAX_PANELS, Chart
 from karmic_sim.reporting.charts.nested_loop import nested_loop
 from karmic_sim.reporting.charts.solutions import solution
-from karmic_sim.reporting.drawing.panels import draw
+from karmic_sim.reporting.drawing.panels import draw, draw_into
 from karmic_sim.reporting.page.claims import short_name, with_telling_labels
 from karmic_sim.reporting.subject import Part
 from karmic_sim.results.names import using_names
@@ -26,6 +27,7 @@ from karmic_sim.results.selection import AnyResults, select
 from karmic_sim.results.view import Results
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -81,7 +83,12 @@ KINDS = {
 
 
 def plot(
-    results: AnyResults, kind: str = "rates", *, study: _Study | None = None, **selection: Any
+    results: AnyResults,
+    kind: str = "rates",
+    *,
+    study: _Study | None = None,
+    ax: Axes | None = None,
+    **selection: Any,
 ) -> Figure:
     """One figure of the report. It is not registered with pyplot: save it with its `savefig`.
 
@@ -96,6 +103,8 @@ def plot(
     study
         The study that gave the results. It is needed for "utility", for verdicts in "forest", and
         for claims with options or of one's own. It also picks from a suite's results.
+    ax
+        Matplotlib axes of your own, for a figure of one panel. Their figure is returned.
     selection
         A label or a list of labels for any dimension, such as `metric="f1"`.
 
@@ -119,12 +128,17 @@ def plot(
     'log'
     """
     chart = chart_of(results, kind, study, selection)
-    if chart.unshown:
+    most = MAX_PANELS if ax is None else 1
+    if chart.unshown or len(chart.panels) > most:
+        chosen = ", ".join(f"{dim}={at!r}" for dim, at in chart.panels[0].labels.items())
         raise SpecificationError(
-            f"the figure would have more than {MAX_PANELS} panels. Select labels, such as "
-            "metric='f1'."
+            f"the figure would have more than {counted(most, 'panel')}. Select labels, such as "
+            f"{chosen}."
         )
-    return draw(chart)
+    if ax is None:
+        return draw(chart)
+    draw_into(chart, ax)
+    return ax.figure.figure
 
 
 def chart_of(

@@ -1,6 +1,5 @@
 """What the results of older stores lack, filled in at this one place."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,7 @@ def filled_in(results: xr.Dataset) -> xr.Dataset:
             if item.attrs["long_name"] == "calibration slope":
                 item.attrs["summary"] = "median"
 
-    facts: dict[str, Callable[[xr.Dataset], Any]] = {
+    facts: dict[str, Any] = {
         **dict.fromkeys([*vars(LawFacts()), *vars(EstimatorFacts())], lambda _: np.nan),
         "fit_id": _fit_ids,
         "smooth_at_optimum": lambda it: it["bounded_hessian"].where(it["bounded_hessian"] == 1),

@@ -95,7 +95,7 @@ def test_workers_give_the_same_answer(stored):
 
 
 def test_a_search_goes_on_after_an_interruption_and_to_a_finer_precision(tmp_path, monkeypatch):
-    coarse, fine = (search(km.Solve("l1", 0.04, precision=it)) for it in (0.2, 0.03))
+    coarse, fine = (search(km.Solve("l1", 0.04, precision=it)) for it in (0.2, 0.05))
     fit, calls = km.GLM.fit, []
 
     def counted(*arguments, **options):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from sklearn.linear_model import LogisticRegression
 
 import karmic_sim as km
@@ -53,3 +54,13 @@ def test_a_decision_curve_has_each_reference_line_once(results):
 def test_weighted_classes_are_said_to_spoil_the_calibration_everywhere(study, results):
     conclusion = Contents(study.subject(results)).opening.conclusion
     assert "With weighted, the calibration curve is too low at all 19 points" in conclusion
+
+
+def test_one_panel_is_drawn_in_the_users_own_axes(results):
+    figure = Figure()
+    left, right = figure.subplots(1, 2)
+    assert km.plot(results, "outcome", variable="net_benefit", ax=right) is figure
+    assert right.get_ylabel() == "mean net benefit" and not left.lines
+    assert [text.get_text() for text in right.get_legend().get_texts()][:2] == ["plain", "weighted"]
+    with pytest.raises(km.KarmicError, match=r"more than 1 panel.*estimator='plain'"):
+        km.plot(results, "outcome", variable="net_benefit", hue="n", ax=left)

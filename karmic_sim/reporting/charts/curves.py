@@ -38,7 +38,7 @@ def curve(answer: Answer) -> Iterator[Chart]:
         for key in REFERENCES
         if f"{name}__{key}" in results.data
     }
-    series: dict[tuple[object, ...], list[int]] = {}
+    series: dict[tuple[tuple[str, object], ...], list[int]] = {}
     for row, cell in enumerate(labels_of(answer)):
         if answer.is_stated[row]:
             series.setdefault(tuple(it for it in cell.items() if it[0] != axis), []).append(row)
@@ -48,8 +48,6 @@ def curve(answer: Answer) -> Iterator[Chart]:
         yield Trace("", at[rows], value[rows], "measured", low[rows], high[rows], 0)
         for edge in spread:
             yield Trace("90% of single fits", at[rows], edge[rows], "spread")
-
-    def lines(rows: list[int]) -> Iterator[Trace]:
         if answer.about.diagonal:
             yield Trace(answer.about.diagonal, [0.0, 1.0], [0.0, 1.0], "bound")
         for key, line in references.items():
@@ -65,6 +63,4 @@ def curve(answer: Answer) -> Iterator[Chart]:
         caption += f" A point is left out if over {MOST_MISSING:.0%} of the fits lack it."
     chart = Chart(file_name(name), caption, x_label, y_label, [])
     items = [(dict(key), rows) for key, rows in series.items()]
-    yield faceted(
-        chart, items, lambda rows: [*traces(rows), *lines(rows)], x_log=False, y_log=False
-    )
+    yield faceted(chart, items, traces, x_log=False, y_log=False)

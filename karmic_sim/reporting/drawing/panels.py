@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedFormatter, FixedLocator, NullLocator
 
@@ -35,6 +36,17 @@ def pages(chart: Chart) -> list[Chart]:
 def draw(chart: Chart) -> style.PaperFigure:
     with style.styled():
         return _draw(chart)
+
+
+def draw_into(chart: Chart, axes: Axes) -> None:
+    """A chart of one panel, in the user's own axes and style."""
+    [panel], [x], [y] = chart.panels, _scales(chart, "x", 5), _scales(chart, "y", 5)
+    _set_scale(axes, "x", x, labelled=True)
+    _set_scale(axes, "y", y, labelled=True)
+    draw_panel(axes, panel, x, y)
+    axes.set(xlabel=to_figure(chart.x_label), ylabel=to_figure(chart.y_label))
+    if keys := legend_keys(chart):
+        _name_keys(axes.legend(list(keys.values()), ["key"] * len(keys), frameon=False), keys)
 
 
 def _draw(chart: Chart) -> style.PaperFigure:
@@ -71,6 +83,9 @@ def _draw(chart: Chart) -> style.PaperFigure:
         x, y = left + column * (wide + between), bottom + (rows - 1 - row) * (tall + above + below)
         axes = figure.add_axes((x / width, y / height, wide / width, tall / height))
         axes.set_autoscale_on(False)
+        # A placed label spares matplotlib from measuring every tick to place it.
+        axes.xaxis.set_label_coords(0.5, -0.2)
+        axes.yaxis.set_label_coords(-0.25, 0.5)
         _set_scale(
             axes,
             "x",
@@ -161,8 +176,6 @@ def _set_scale(axes: Axes, name: str, scale: Scale, labelled: bool) -> None:
     axis.set_major_locator(FixedLocator(list(scale.ticks)))
     axis.set_major_formatter(FixedFormatter([to_figure(text) for text in scale.ticks.values()]))
     axis.set_minor_locator(NullLocator())
-    # A placed label spares matplotlib from measuring every tick to place it.
-    axis.set_label_coords(*((0.5, -0.2) if name == "x" else (-0.25, 0.5)))
     if not labelled:
         axis.set_tick_params(label1On=False)
 
@@ -189,6 +202,10 @@ def _add_legend(figure: style.PaperFigure, keys: dict[str, Line2D], columns: int
         handletextpad=0.5,
         labelspacing=0.4,
     )
-    # Set afterwards, because some versions of matplotlib drop a label that starts with "_".
+    _name_keys(legend, keys)
+
+
+def _name_keys(legend: Legend, keys: dict[str, Line2D]) -> None:
+    """Afterwards, because some versions of matplotlib drop a label that starts with "_"."""
     for text, name in zip(legend.get_texts(), keys, strict=True):
         text.set_text(to_figure(name))

@@ -70,7 +70,7 @@ class _Study:
         if self.goal and answer is self.answers[0]:
             yield from solution(self.results)
             return
-        for chart in outcomes.against(answer, self.goal and self.goal.along):
+        for chart in outcomes.against(answer, self.goal.along if self.goal else None):
             is_whole = answer.is_stated.all() and not self.goal
             if answer.about.positive and chart.x_label == N_LABEL and is_whole:
                 chart = replace(next(rates.rates(answer)), name=self.file_name("rates", answer))
