@@ -35,6 +35,7 @@ from karmic_sim.grid.design import (
     Declaration,
     Defaults,
     check_metric_readers,
+    has_a_constraint,
     read_design,
 )
 from karmic_sim.grid.plan import Plan
@@ -50,7 +51,7 @@ from karmic_sim.reporting.subject import Part, Subject
 from karmic_sim.results.goal import Goal
 from karmic_sim.results.mismatch import as_declared, differences
 from karmic_sim.results.names import Names, read_names, using_names
-from karmic_sim.results.outcome import Outcome, to_json
+from karmic_sim.results.outcome import MISSES, Outcome, to_json
 from karmic_sim.results.shapes import NewShapes, Shape, joined, recorded_shapes, updated
 from karmic_sim.results.view import Results
 from karmic_sim.store.loading import require_room_for_results, stored_shapes
@@ -92,6 +93,7 @@ class Study(Declaration, Runnable[xr.Dataset]):
         What else to record: names such as "l1" and "ks", or a `Measure`.
     outcomes
         What the report is about: "excess", measures such as "auc", or an `Outcome` of one.
+        With a `constrained` metric, the default is the misses, the utility and the excess.
     vary
         A dict of parameter → values. Each parameter becomes a dimension of the results.
     exclude
@@ -186,8 +188,12 @@ class Study(Declaration, Runnable[xr.Dataset]):
 
     def _outcomes(self, recorded: Recorded) -> tuple[Outcome, ...]:
         """The one to solve for comes first, and takes the place of the default."""
+        is_default, given = self.outcomes is Declaration.outcomes, self.outcomes
+        if has_a_constraint(self.metrics):
+            recorded.read(MISSES)
+            given = (MISSES, "utility", "excess") if is_default else given
         if self.solve is None:
-            return recorded.outcomes(self.outcomes)
+            return recorded.outcomes(given)
         if not isinstance(self.solve, Solve):
             raise SpecificationError(f"solve must be a Solve, not {type(self.solve).__name__}.")
         sought, *more = recorded.outcomes([self.solve.outcome])
@@ -195,7 +201,7 @@ class Study(Declaration, Runnable[xr.Dataset]):
             raise SpecificationError(
                 f"solve: name one of the numbers, such as {sought.variable!r}."
             )
-        others = () if self.outcomes is Declaration.outcomes else recorded.outcomes(self.outcomes)
+        others = () if is_default else recorded.outcomes(given)
         return tuple(dict.fromkeys([sought, *others]))
 
     def solution(self, results: xr.Dataset) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import xarray as xr
 from karmic_sim.base.validation import number_between, whole_number
 from karmic_sim.claims.decisions import MIN_N, TOLERANCE
 from karmic_sim.claims.findings import Decision, Evidence, Finding
-from karmic_sim.claims.paper.assumptions import FIXED_PROBLEM, Assumption, unmet
+from karmic_sim.claims.paper.assumptions import FIXED_PROBLEM, UNCONSTRAINED, Assumption, unmet
 from karmic_sim.claims.view import CellView
 from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.settings import Setting, Settings
@@ -55,6 +55,7 @@ class Claim(ABC):
     text: ClassVar[Text]
     assumptions: ClassVar[tuple[Assumption, ...]] = ()
     measures: ClassVar[tuple[str, ...]] = ()
+    covers_constraints: ClassVar[bool] = False
     needs_fixed_problem: ClassVar[bool] = True
     lemmas: ClassVar[dict[str, tuple[str, str]]] = {}
     """Where it gathers several lemmas, the source and the gist of each case."""
@@ -94,6 +95,8 @@ class Claim(ABC):
         evidence: Evidence | None,
     ) -> Finding:
         lacks = unmet(self.assumptions, cell)
+        if not self.covers_constraints:
+            lacks += unmet([UNCONSTRAINED], cell)
         if case == "simulated" and self.needs_fixed_problem:
             lacks += unmet([FIXED_PROBLEM], cell)
         along = cell.along if case == "simulated" and quantity.startswith("slope") else ""

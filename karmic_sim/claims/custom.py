@@ -28,6 +28,7 @@ from karmic_sim.results.variables import RULE_VARIABLES, Variable
 class OwnClaim(Claim):
     """A user's claim about one outcome."""
 
+    covers_constraints = True
     needs_fixed_problem = False
     outcome_field: ClassVar[str] = "outcome"
     suffix: ClassVar[str]

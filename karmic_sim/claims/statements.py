@@ -21,7 +21,18 @@ MOST_NAMED = 4
 """Of contenders, or of series in n, that each get a statement of their own."""
 
 Kind = Literal[
-    "best", "tie", "behind", "above", "below", "near", "rises", "falls", "level", "missing", "few"
+    "best",
+    "tie",
+    "behind",
+    "above",
+    "below",
+    "near",
+    "rises",
+    "falls",
+    "level",
+    "missing",
+    "few",
+    "allowed",
 ]
 
 
@@ -42,6 +53,9 @@ class Statement:
         From the row at the smallest size to the other, at the largest, there is a clear change.
     level
         These rows have these estimates. Nothing is claimed of their differences.
+    allowed
+        These rows may each miss a constraint in the share `sizes[0]` of their replications. The
+        `others` among them clearly miss it more often.
     missing, few
         These rows lack too many values, or have too few seeds, to be tested.
     """
@@ -86,13 +100,18 @@ class Answer:
 
     @property
     def test_count(self) -> int:
+        if self.about.allowed:
+            return len(self._tested)
         rivals = np.bincount(self.settings[self._tested])
         return int((rivals * (rivals - 1) // 2).sum()) + len(self._aimed) + len(self._series)
 
     def statements(self, level: float) -> list[Statement]:
         """The most telling first. A difference is clear if its p-value is at most `level`."""
-        found = [*self._on_the_target(level), *self._on_the_ranks(level)]
-        trends = list(self._on_trends(level))
+        if self.about.allowed:
+            found, trends = list(self._on_the_misses(level)), []
+        else:
+            found = [*self._on_the_target(level), *self._on_the_ranks(level)]
+            trends = list(self._on_trends(level))
         stated = np.flatnonzero(self.is_usable & self.is_stated)
         if not found and len(stated) and not (len(trends) == len(self._series) == 1):
             sizes = self.cells.index.get_level_values("n")[stated]
@@ -102,6 +121,21 @@ class Answer:
         if len(missing := np.flatnonzero(self.is_usable & ~self.is_stated)):
             trends.append(Statement("missing", missing, sizes=self.missing[missing]))
         return found + trends
+
+    @cached_property
+    def allowed(self) -> np.ndarray:
+        """For each row, the share of misses that is allowed. It is empty for other outcomes."""
+        fact = self.about.allowed
+        return self.results.read_at(self.cells, fact)[:, 0] if fact else np.empty(0)
+
+    def _on_the_misses(self, level: float) -> Iterator[Statement]:
+        for share, contender in sorted(
+            {(self.allowed[at], self.contenders[at]) for at in self._tested}
+        ):
+            is_own = (self.allowed == share) & (self.contenders == contender)
+            rows = self._tested[is_own[self._tested]]
+            side, p_values = self.cells.replications[rows].against_value(share)
+            yield Statement("allowed", rows, rows[(side > 0) & (p_values <= level)], share[None])
 
     def not_behind(self, level: float) -> np.ndarray:
         """The ranked rows that lead their setting, or are not clearly behind its leader."""

@@ -64,6 +64,9 @@ def _rows_of(values: Any, which: Any) -> Any:
 class OnArrays(Adapter, EstimatorBase):
     """Gives a classifier X as it is, and any other estimator a frame."""
 
+    def linear_link(self) -> str | None:
+        return self.declared.linear_link()
+
     def train(self, data: Any, stream: Stream) -> FitBase:
         (X, labels, response, params), estimator = data, self.declared
         if isinstance(estimator, ScikitLearn):

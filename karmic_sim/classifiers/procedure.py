@@ -21,6 +21,8 @@ from karmic_sim.estimators.glm.separation import keeping_separated
 from karmic_sim.metrics.base import Metric
 
 _ROWS_TO_ALIGN = 5_000
+_REFIT_EFFECT = 4 / 3
+"""A refitted forest's rate at a cut varies by about this much more than a binomial share does."""
 
 
 class Rows(Protocol):
@@ -44,6 +46,7 @@ class Procedure:
 
     fit: FitBase
     n_fitted: int
+    _design_effect = 1.0
     _held_out: slice | np.ndarray
 
     def __init__(self, rows: Rows, weights: np.ndarray | None) -> None:
@@ -72,6 +75,7 @@ class Procedure:
         scores = self._scores(aligned)
         weights = None if self._weights is None else self._weights[self.tuning]
         sample = ScoredSample(scores, labels, weights=weights, features=frame, stream=stream)
+        sample.design_effect = self._design_effect
         if sample.has_nan:
             raise DataError(
                 f"the model predicts NaN for {np.isnan(scores).sum():,} of {len(scores):,} tuning "
@@ -130,6 +134,7 @@ class CrossFitted(Procedure):
     ) -> None:
         super().__init__(rows, weights)
         self._each = each
+        self._design_effect = 1.0 if estimator.linear_link() else _REFIT_EFFECT
         self._make_folds, self._estimator, self._stream = make_folds, estimator, _Copying(stream)
         self.n_fitted = len(rows.labels)
         everyone = np.arange(self.n_fitted) if copies else slice(None)

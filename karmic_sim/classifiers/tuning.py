@@ -83,7 +83,7 @@ class Tuning:
     ) -> None:
         rule_seed, self._bootstrap_seed = rng.integers(2**63, size=2).tolist()
         self._stream = Stream(partial(np.random.default_rng, rule_seed))
-        self.groups, self._design_effect = None, 1.0
+        self.groups = None
         if groups is not None:
             self.groups = np.unique(groups[procedure.tuning], return_inverse=True)[1]
         with warnings.catch_warnings():
@@ -91,8 +91,8 @@ class Tuning:
             warnings.simplefilter("ignore", SeparationWarning)
             sample = procedure.sample(rule, self._stream)
             if isinstance(metric, Constrained) and not (groups is sample.weights is None):
-                self._design_effect = design_effect(sample, metric, self.groups)
-            sample.design_effect = self._design_effect
+                sample.design_effect *= design_effect(sample, metric, self.groups)
+            self._design_effect = sample.design_effect
             self.threshold = procedure.threshold(rule, metric, self._stream)
         self.scores, self.labels, self.weights = sample.scores, sample.labels, sample.weights
         # Only a user's rule reads the features, and a saved classifier should not carry the data.

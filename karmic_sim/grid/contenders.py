@@ -64,7 +64,7 @@ def contenders(design: Design, setting: Setting, at: Position) -> Iterator[Conte
             if is_method:
                 if made.reads_metric:
                     design.require_metric("this method")
-                made = made.for_metric(setting.target.metric)
+                made = made.for_metric(setting.target.goal)
             found = list(variants(made, kind, design.vary))
         for position, variant in found:
             place = at | position | {"estimator": row}
@@ -136,7 +136,7 @@ def _of_a_method(
     @cache
     def steps(n: int) -> Steps:
         with blamed(name):
-            learner, rule = steps_of(method, setting.truth, setting.target.metric, n)
+            learner, rule = steps_of(method, setting.truth, setting.target.goal, n)
         return Steps(learner, identify(*learner.ingredients), rule, identify(rule))
 
     at = at | {"threshold_rule": list(design.threshold_rules).index(OWN)}

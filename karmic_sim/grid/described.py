@@ -11,6 +11,7 @@ from karmic_sim.base.words import words_of
 from karmic_sim.classifiers.methods import MethodBase
 from karmic_sim.grid.design import Design
 from karmic_sim.grid.sized import Sized
+from karmic_sim.metrics.constraints import Constrained
 
 
 def described(design: Design) -> dict[str, dict[str, Any]]:
@@ -35,6 +36,8 @@ def _description(label: str, item: Item, design: Design, dim: str) -> dict[str, 
                 f"is made for each metric. For {literal(metric.title)} it {about['procedure']}"
             )
     varied = {each.parameter for each in design.varied(dim)}
+    if isinstance(item, Constrained) and "bound" in varied:
+        about["title"] = about["title"].replace(f" {item.bound:.12g}", " the bound")
     short = {name.rpartition("__")[2] for name in varied}
     about["words"] = _over_sizes(
         {n: words_of(it, short) for n, it in zip(sizes, made, strict=True)}

@@ -37,6 +37,7 @@ from karmic_sim.measures.controls import CONTROLS
 from karmic_sim.measures.user_measure import Measure
 from karmic_sim.metrics.base import Metric
 from karmic_sim.metrics.builtin import NoMetric
+from karmic_sim.metrics.constraints import Constrained
 from karmic_sim.metrics.registry import MetricLike, metric
 from karmic_sim.results.outcome import Outcome
 from karmic_sim.results.variables import (
@@ -202,6 +203,7 @@ def read_design(
         "estimator": made(estimators),
         "method": made(methods),
         "threshold_rule": made(rules),
+        "metric": [[goal] for goal in metrics.values() if isinstance(goal, Constrained)],
     }
     points = whole_number("integration_points", declared.integration_points, least=256, most=2**24)
     if points & (points - 1):
@@ -266,6 +268,12 @@ def check_metric_readers(design: Design) -> None:
     for name, item in design.measures.items():
         if item.reads_metric or item.variable.target in _OF_THE_BAYES_RULE:
             design.require_metric(f"the measure {name!r}")
+        if item.variable.allowed and not has_a_constraint(design.metrics):
+            raise SpecificationError(f"the measure {name!r} needs a metric from km.constrained.")
+
+
+def has_a_constraint(metrics: Any) -> bool:
+    return any(isinstance(it, Constrained) for it in labelled("metrics", metrics, metric).values())
 
 
 def _share(split: Any) -> float:

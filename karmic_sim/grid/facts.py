@@ -6,12 +6,14 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from karmic_sim.base.truth import Truth
+from karmic_sim.base.validation import rounded
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.estimators.base import EstimatorBase
 from karmic_sim.metrics import checks
 from karmic_sim.metrics.base import Metric
 from karmic_sim.metrics.builtin import NoMetric
+from karmic_sim.metrics.constraints import Lagrangian
 from karmic_sim.metrics.trial_laws import THRESHOLDS
 from karmic_sim.results.variables import EstimatorFacts, LawFacts
 
@@ -35,6 +37,10 @@ def law_facts(population: Population, metric: Metric, bayes: BayesRule) -> LawFa
         bayes_threshold_error=bayes.threshold_error,
         bayes_utility=bayes.utility,
         bayes_utility_error=bayes.utility_error,
+        bayes_multiplier=bayes.multiplier,
+        allowed_misses=rounded(1 - metric.goal.confidence)
+        if isinstance(metric, Lagrangian)
+        else math.nan,
         attainable_gain=max(bayes.utility - _best_constant_utility(metric, rate), 0.0),
         positive_rate=rate,
         n_features=len(population.columns),

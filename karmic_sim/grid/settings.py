@@ -66,8 +66,13 @@ class Settings:
 
 def find_settings(design: Design) -> Settings:
     dims = ("distribution", "alpha", "metric", *(v.name for v in design.varied("distribution")))
+    dims += tuple(varied.name for varied in design.varied("metric"))
     dims += ("n",) if design.changes_with_n else ()
-    metrics = [(metric, identify(metric)) for metric in design.metrics.values()]
+    metrics = [
+        (depth, place.values(), metric, identify(metric))
+        for depth, declared in enumerate(design.metrics.values())
+        for place, metric in variants(declared, "metric", design.vary)
+    ]
     laws: dict[Identity, LawBase] = {}
     known: dict[tuple[Identity, Identity], Setting] = {}
     found = {}
@@ -75,8 +80,8 @@ def find_settings(design: Design) -> Settings:
         with blamed(f"distributions: {label!r}"):
             for at, variant, sizes in _variants(design, item):
                 unchanged = identify(variant)
-                for (column, alpha), (depth, (metric, of_metric)) in product(
-                    enumerate(design.alpha), enumerate(metrics)
+                for (column, alpha), (depth, place, metric, of_metric) in product(
+                    enumerate(design.alpha), metrics
                 ):
                     law = variant.at(alpha, metric)
                     if law.declared is not variant.declared:
@@ -89,7 +94,8 @@ def find_settings(design: Design) -> Settings:
                         make = partial(_setting, law, metric, of_law, of_metric)
                         known[of_law, of_metric] = _once(make, metric.name, of_law, of_metric)
                     for size in sizes:
-                        found[(row, column, depth, *at.values(), *size)] = known[of_law, of_metric]
+                        position = (row, column, depth, *at.values(), *place, *size)
+                        found[position] = known[of_law, of_metric]
     return Settings(dims, tuple(len(design.coordinates[dim]) for dim in dims), found)
 
 
@@ -144,6 +150,7 @@ def _setting(law: LawBase, metric: Metric, of_law: Identity, of_metric: Identity
     law.check()
     population = population_of(law.scoring_law)
     bayes = population.bayes_rule(metric)
+    metric = bayes.maximised(metric)
     facts = law_facts(population, metric, bayes)
     return Setting(
         law, of_law, of_metric, Target(metric, bayes), truth_of(population, facts), facts

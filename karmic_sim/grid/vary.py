@@ -25,7 +25,7 @@ class Varied:
 
     name: str
     kinds: tuple[str, ...]
-    """What is changed: "distribution", "estimator", "method", "threshold_rule" or "split"."""
+    """The kinds of item that are changed, such as "estimator" and "metric"; or "split"."""
     parameter: str
     values: tuple[Any, ...]
 

@@ -19,6 +19,7 @@ from karmic_sim.distributions.integrals.points import DEFAULT_POINTS
 from karmic_sim.distributions.integrals.population import Population, population_of
 from karmic_sim.measures import cutpoint
 from karmic_sim.measures.base import MeasureBase
+from karmic_sim.metrics.constraints import Constrained
 from karmic_sim.results.variables import Variable
 from karmic_sim.simulation.fitted import Fitted, Target
 
@@ -100,10 +101,19 @@ def _of_scores(name: str, words: str, sentence: str, version: int = 1, **aim: An
     return _Definition(Variable(name, words, sentence, error=True, **aim), compute, version=version)
 
 
+def _slack(fitted: Fitted, target: Target, rule: RuleBase) -> tuple[float, ...]:
+    if not isinstance(goal := target.goal, Constrained):
+        return math.nan, math.nan
+    comparison, cut, _ = fitted.decision(target, rule)
+    share, error = comparison.share(cut, target.bayes, target.metric, *goal.cells)
+    # A rule that calls no row positive has no precision. That is no slack, and so a miss.
+    return (0.0, 0.0) if math.isnan(share) else (share - goal.least, error)
+
+
 def _of_labels(name: str, words: str, sentence: str, part: int, rest: int) -> _Definition:
     def compute(fitted: Fitted, target: Target, rule: RuleBase) -> tuple[float, ...]:
         comparison, cut, _ = fitted.decision(target, rule)
-        return comparison.share(cut, target.bayes, target.metric, part, rest)
+        return comparison.share(cut, target.bayes, target.metric, (part,), (rest,))
 
     variable = Variable(name, words, sentence, per_rule=True, better="higher", error=True)
     return _Definition(variable, compute)
@@ -225,6 +235,19 @@ _OTHERS = [
         "Specificity is the share of negative cases that are called negative.",
         _TN,
         _FP,
+    ),
+    _Definition(
+        Variable(
+            "slack",
+            "slack",
+            "The slack is how far the constraint is met under the law. At 0 or less it is missed. "
+            "For such a goal the utility is the objective, and the excess is the Lagrangian's.",
+            per_rule=True,
+            error=True,
+            allowed="allowed_misses",
+        ),
+        _slack,
+        reads_metric=True,
     ),
     _of_labels(
         "ppv",

@@ -42,7 +42,7 @@ class Replication:
         self._labels = labels
         self._draw, self._fitted, self._target, self._rule = draw, fitted, target, rule
         self.n, self.n_train, self.seed = len(draw.labels), n_train, draw.seed
-        self.metric = target.metric
+        self.metric = target.goal
         self.bayes_threshold = target.bayes.threshold if target.has_metric else math.nan
         self.bayes_utility = target.bayes.utility if target.has_metric else math.nan
 

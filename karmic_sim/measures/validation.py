@@ -20,6 +20,7 @@ from karmic_sim.distributions.integrals.points import Nodes
 from karmic_sim.distributions.law import take
 from karmic_sim.measures.base import MeasureBase
 from karmic_sim.measures.built_in import MEASURES
+from karmic_sim.metrics.constraints import objective_of
 from karmic_sim.results.variables import RULE_VARIABLES, Variable
 from karmic_sim.simulation.fitted import Fitted, NoScoresError, Target
 
@@ -153,7 +154,7 @@ class Validation(MeasureBase):
             return getattr(scores_at(rows, predicted)[0], self.measure)()
         matrix = (np.bincount(2 * ~predicted + ~labels, minlength=4) / len(labels)).tolist()
         if self.measure == "utility":
-            return float(target.metric(tuple(matrix)))
+            return float(objective_of(target.goal)(tuple(matrix)))
         part, rest = (matrix[at] for at in _SHARES[self.measure])
         return part / (part + rest) if part + rest else math.nan
 

@@ -70,9 +70,7 @@ class Constrained(Metric):
         side = "least" if self.relation == ">=" else "most"
         return Words(
             f"the best {literal(self.objective.title)} with the {literal(self.proportion)} at "
-            f"{side} {bound}, held with {confidence} confidence",
-            "The utility of a constrained goal is its objective, and the excess is that of its "
-            "Lagrangian, which charges for a missed constraint.",
+            f"{side} {bound}, held with {confidence} confidence"
         )
 
     @property

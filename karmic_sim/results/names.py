@@ -176,6 +176,8 @@ def outcome_name(outcome: Outcome, about: Variable) -> str:
         if about.summary == "mean":
             return f"bias of the {what}"
         what = f"error of the {what}"
+    if about.allowed:
+        return "share of replications that miss the constraint"
     if about.summary == SHARE:
         return f"share of replications with {what} {_range(outcome)}"
     if isinstance(about.summary, str):

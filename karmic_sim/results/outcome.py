@@ -128,6 +128,8 @@ class Outcome:
 
     def about(self, variable: Variable) -> Variable:
         """The variable as this outcome sees it: which summary, and which of its values are good."""
+        if variable.allowed and self != replace(MISSES, variable=self.variable):
+            variable = replace(variable, allowed=None)
         if self.truth is not None:
             variable = replace(variable, better=None, target=0.0, positive=False, summary="mean")
         if self.within is not None:
@@ -181,3 +183,6 @@ def _better_share(within: tuple[float | None, float | None], better: str | None)
         return None
     open_side = "lower" if within[0] is None else "higher"
     return "higher" if open_side == better else "lower"
+
+
+MISSES = Outcome("slack", within=(None, 0))

@@ -53,6 +53,8 @@ class Variable:
     """The summary over seeds that matters, unless an `Outcome` asks for another."""
     role: str = "measure"
     """Or "score" for the numbers of a rule, "error", "control" or "part"."""
+    allowed: str | None = None
+    """For a slack, the fact that says what share of the replications may have none."""
     diagonal: str = ""
     """For a curve that is read against the line y = x, what that line stands for."""
 
@@ -64,6 +66,7 @@ class Variable:
             "axes": json.dumps(self.axes) if self.axes else "",
             "better": self.better,
             "target": self.target,
+            "allowed": self.allowed,
             "diagonal": self.diagonal,
         }
         return {
@@ -89,6 +92,7 @@ class Variable:
             error=bool(attrs.get("error")),
             summary=attrs.get("summary", "mean"),
             role=attrs.get("role", "measure"),
+            allowed=attrs.get("allowed"),
             diagonal=attrs.get("diagonal", ""),
         )
 
@@ -144,6 +148,8 @@ class LawFacts(StatedFacts):
     bayes_utility_error: float = fact(
         "standard error of the Bayes utility, where it comes from a sample"
     )
+    bayes_multiplier: float = fact("Lagrange multiplier of a constrained goal's Bayes rule")
+    allowed_misses: float = fact("share of the fits that may miss a goal's constraint")
     attainable_gain: float = fact("Bayes utility less that of the best constant classifier")
     positive_rate: float = fact("P(Y=1)")
     n_features: float = fact("number of features")

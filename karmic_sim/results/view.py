@@ -254,6 +254,8 @@ class Results:
         """False where no value is due: a method need not offer scores, or state a threshold."""
         if about.name in RULE_VARIABLES and not self.has_metric:
             return ~np.isnan(values)
+        if fact := self.variables[about.name].allowed:
+            return ~np.isnan(self.read(fact, dims))  # A metric without a constraint has no slack.
         rules = xr.Variable("threshold_rule", np.array(self.rule_kinds) == OWN)
         is_method = rules & (self.data.variables["status"] != Status.NOT_IN_DESIGN)
         is_method = is_method.any([dim for dim in is_method.dims if dim not in dims])

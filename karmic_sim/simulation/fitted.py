@@ -23,6 +23,7 @@ from karmic_sim.distributions.integrals.normal import NormalComparison
 from karmic_sim.estimators.base import FitBase
 from karmic_sim.metrics.base import Confusion, Metric
 from karmic_sim.metrics.builtin import NoMetric
+from karmic_sim.metrics.constraints import Lagrangian
 from karmic_sim.simulation.draw import Draw
 
 _COARSE_SHARE = 0.1
@@ -35,10 +36,15 @@ class NoScoresError(DataError):
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """A metric, and its Bayes rule on the law."""
+    """A metric, and its Bayes rule on the law. Of a constrained goal, it is the Lagrangian."""
 
     metric: Metric
     bayes: BayesRule
+
+    @property
+    def goal(self) -> Metric:
+        """The metric as it was declared, which is what rules and methods get."""
+        return self.metric.declared
 
     @property
     def has_metric(self) -> bool:
@@ -129,6 +135,8 @@ class Fitted(ABC):
         confusion, error = comparison.assess(cut, bayes, metric)
         utility = metric(confusion)
         excess = bayes.utility - utility
+        if isinstance(metric, Lagrangian):
+            utility = metric.goal.objective(confusion)
         if not math.isfinite(excess):
             raise DataError(f"the metric {metric.name!r} is not finite for the fitted rule")
         if error > _COARSE_SHARE * excess and error > _COARSE_FLOOR / self.draw.n:
@@ -147,7 +155,7 @@ class FittedSteps(Fitted):
         self._procedure, self._rule_stream = procedure, draw.stream(Purpose.RULE)
 
     def decide(self, target: Target, rule: RuleBase) -> Labeller:
-        threshold = self._procedure.threshold(rule, target.metric, self._rule_stream)
+        threshold = self._procedure.threshold(rule, target.goal, self._rule_stream)
         return Labeller(self.comparison(), threshold, threshold)
 
 

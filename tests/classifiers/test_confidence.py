@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.naive_bayes import GaussianNB
 from statsmodels.stats.proportion import proportion_confint
 
 import karmic_sim as km
@@ -97,3 +98,12 @@ def test_the_constraint_holds_under_weights_that_depend_on_the_score():
         missed.append(tuner.threshold_**3 < 0.9)
     assert stats.binomtest(sum(missed), 200, 0.1, alternative="greater").pvalue > 0.01
     assert sum(missed) > 4
+
+
+def test_a_refitted_model_other_than_a_glm_needs_a_third_more_rows():
+    frame = rows(20, 40)
+    for model, needed in [(km.GLM(), 22), (GaussianNB(), 30)]:
+        with pytest.warns(UserWarning, match=f"20 tuning rows, and {needed} such"):
+            km.TwoStep(model, GOAL).fit(frame)
+        with pytest.warns(UserWarning, match=f"20 tuning rows, and {needed} such"):
+            TwoStepClassifier(model, GOAL).fit(frame[["x"]], frame.y)

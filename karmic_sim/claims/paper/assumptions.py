@@ -79,6 +79,10 @@ FIXED_PROBLEM = Assumption(
         else None
     ),
 )
+UNCONSTRAINED = Assumption(
+    "a metric without a constraint",
+    lambda cell: None if math.isnan(cell.law.bayes_multiplier) else "the goal has a constraint",
+)
 HELD_OUT = Assumption(
     "a threshold from rows that the model did not fit",
     lambda cell: (

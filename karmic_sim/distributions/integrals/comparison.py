@@ -16,6 +16,7 @@ from karmic_sim.distributions.law import take
 from karmic_sim.metrics.base import Confusion, Metric
 from karmic_sim.metrics.builtin import NoMetric
 
+Cells = tuple[int, ...]
 _ROUNDED = 20.0
 """Beyond these log odds, a probability near 1 has lost half of their digits."""
 
@@ -89,21 +90,22 @@ class Comparison:
         return confusion, error
 
     def share(
-        self, threshold: float, bayes: BayesRule, metric: Metric, part: int, rest: int
+        self, threshold: float, bayes: BayesRule, metric: Metric, part: Cells, rest: Cells
     ) -> Integral:
-        """One entry of that matrix over its sum with another, such as TP / (TP + FN)."""
+        """Some cells of that matrix over their sum with others, such as TP / (TP + FN)."""
         confusion, _ = self.assess(threshold, bayes, metric)
-        total = confusion[part] + confusion[rest]
+        counted = sum(confusion[cell] for cell in part)
+        total = counted + sum(confusion[cell] for cell in rest)
         if not total > 0:
             return Integral(math.nan, math.nan)
-        value = confusion[part] / total
+        value = counted / total
         if self.is_exact:
             return Integral(value, 0.0)
         nodes, called, tp, fp, _ = self._changes(threshold, bayes, metric)
         if nodes.groups == 1:
             return Integral(value, 0.0)
         gradient = np.zeros(4)
-        gradient[[part, rest]] = (1 - value) / total, -value / total
+        gradient[[*part]], gradient[[*rest]] = (1 - value) / total, -value / total
         by_group = gradient @ [tp, fp, -tp, -fp] * nodes.groups
         # Unlike an excess, a share also carries the error of a law that is known by a sample.
         classes = np.array([nodes.eta, 1 - nodes.eta])

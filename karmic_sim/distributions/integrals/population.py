@@ -9,10 +9,17 @@ import numpy as np
 
 from karmic_sim.base.errors import SpecificationError
 from karmic_sim.base.sharing import shared
-from karmic_sim.distributions.bayes import BayesRule, bayes_rule, no_interior_optimum
+from karmic_sim.distributions.bayes import (
+    BayesRule,
+    bayes_rule,
+    constrained_rule,
+    crossings,
+    no_interior_optimum,
+)
 from karmic_sim.distributions.integrals.points import GROUPS, Nodes, focused, sobol_points
 from karmic_sim.distributions.law import LawBase, is_frame, take
 from karmic_sim.metrics.base import Confusion, Metric
+from karmic_sim.metrics.constraints import Constrained
 
 REFERENCE_ROWS = 2**20
 _REFERENCE_NUMBERS = 2**25
@@ -38,6 +45,10 @@ class EtaValues:
     def bayes_rule(self, metric: Metric) -> BayesRule:
         """The best of all cuts. δ* is the root of H, kept within the gap that makes that cut."""
         cuts = np.append(-1.0, np.unique(self.eta))
+        if isinstance(metric, Constrained):
+            slack = metric.slack(self.confusion(cuts))
+            edges = (self._just_meeting(metric, cuts, at + 1) for at in crossings(slack))
+            return constrained_rule(metric, self.bayes_rule, edges, slack)
         coarse = np.unique(np.linspace(0, len(cuts) - 1, 4001).astype(int))
         peak = int(np.nanargmax(metric(self.confusion(cuts[coarse]))))
         near = np.arange(coarse[max(peak - 8, 0)], coarse[min(peak + 8, len(coarse) - 1)] + 1)
@@ -57,6 +68,14 @@ class EtaValues:
             root = (low + high) / 2
         threshold = float(np.clip(root, low, np.nextafter(high, 0)))
         return BayesRule(threshold, float(metric(matrix)), matrix)
+
+    def _just_meeting(self, goal: Constrained, cuts: np.ndarray, at: int) -> BayesRule:
+        """The rule that leaves no slack, by a coin for the rows with η = cuts[at]."""
+        ends = np.array(self.confusion(cuts[[at, at - 1]]))
+        none, everyone = goal.coefficients(tuple(ends[:, 0])) @ ends
+        share = float(np.clip(none / (none - everyone), 0, 1))
+        matrix = tuple((ends @ [1 - share, share]).tolist())
+        return BayesRule(float(cuts[at]), float(goal.objective(matrix)), matrix, tie_share=share)
 
     def _split_tie(self, metric: Metric, cuts: np.ndarray, at: int) -> BayesRule:
         """The best rule that calls a share of the rows with η = cuts[at] positive.
@@ -138,9 +157,13 @@ class Population:
             for side in (called, 1 - called)
             for share in (parts, 1 - parts)
         )
+        maximised = rule.maximised(metric)
+        thresholds = fixed_point(maximised, (tp, fp, fn, tn))
+        if rule.multiplier > 0:
+            thresholds = [EtaValues(part).bayes_rule(metric).threshold for part in parts.T]
         threshold_error, utility_error = (
             float(np.nan_to_num(np.std(values, ddof=1))) / math.sqrt(GROUPS)
-            for values in (fixed_point(metric, (tp, fp, fn, tn)), metric((tp, fp, fn, tn)))
+            for values in (thresholds, maximised((tp, fp, fn, tn)))
         )
         matrices = tuple(map(tuple, np.transpose([tp, fp, fn, tn]).tolist()))
         return replace(

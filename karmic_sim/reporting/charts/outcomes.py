@@ -9,7 +9,7 @@ import pandas as pd
 
 from karmic_sim.base.errors import SpecificationError, unknown
 from karmic_sim.base.names import file_name
-from karmic_sim.base.text import in_brackets
+from karmic_sim.base.text import in_brackets, percent
 from karmic_sim.claims.statements import Answer
 from karmic_sim.reporting.answers import (
     aim_of,
@@ -46,6 +46,7 @@ def against(answer: Answer, x: str | None = None, hue: str | None = None) -> Ite
     chart = Chart(file_name(answer.outcome.variable), caption, "", name_of(answer), [])
     target = answer.about.target
     lines = {"target": target} if isinstance(target, float) else {}
+    lines |= {f"{percent(share, 6)} allowed": share for share in np.unique(answer.allowed)}
     yield plotted(chart, labels_of(answer), answer.frame, lines, answer.about.positive, x, hue)
 
 

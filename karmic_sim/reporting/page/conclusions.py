@@ -96,6 +96,7 @@ class Wording:
             "level": self._level,
             "missing": self._missing,
             "few": self._few,
+            "allowed": self._allowed,
         }
         return capitalized(words[statement.kind](statement)) + "."
 
@@ -146,6 +147,17 @@ class Wording:
         return (
             f"{who}the {self._variable} {off.get(it.kind, 'has no clear bias')}{place}: "
             f"{listed(sizes)}"
+        )
+
+    def _allowed(self, it: Statement) -> str:
+        who = f"with {self._names[it.rows[0]]}, " if self._answer.has_rivals else ""
+        missed = span(self._values[it.rows], partial(percent, digits=2))
+        if len({*self._answer.allowed}) > 1:
+            who = f"{self._place(it.rows).strip()}, {who}".lstrip(", ")
+        verdict = f": that is clearly too often{self._place(it.others)}" if len(it.others) else ""
+        return (
+            f"{who}the constraint is missed in {missed} of the replications, where "
+            f"{percent(it.sizes[0], 6)} is allowed{verdict}"
         )
 
     def _trend(self, it: Statement) -> str:

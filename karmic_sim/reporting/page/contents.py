@@ -171,6 +171,8 @@ class Contents:
                 conclusions.on_claims(self.lemmas),
                 self.lemmas[: opening.MOST_ROWS],
             )
+            if first.answers[0].about.allowed:
+                sentences = [*self._findings(first), *sentences]
             grave_lemmas = (
                 it for it in self.lemmas if it is self.lemmas[0] or it.overall.kind == "violated"
             )
