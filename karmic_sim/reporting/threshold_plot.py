@@ -13,7 +13,6 @@ from scipy import special
 from karmic_sim.base.errors import SpecificationError
 from karmic_sim.classifiers.rules import Smooth
 from karmic_sim.classifiers.two_step_fit import TwoStepFit
-from karmic_sim.metrics.constraints import objective_of
 from karmic_sim.reporting.drawing.style import COLOURS, TWO_COLUMNS, PaperFigure, styled
 
 if TYPE_CHECKING:
@@ -83,7 +82,8 @@ def _draw_metric(axes: Axes, tuning: Tuning, span: tuple[float, float]) -> None:
     spread = np.quantile(tuning.scores, np.linspace(0, 1, _MAX_POINTS // 2))
     thresholds = np.unique([*np.linspace(*span, _MAX_POINTS // 2), *spread, *marked])
     confusions = tuple(np.transpose([sample.confusion_at(at) for at in thresholds]))
-    metric, guarantee = objective_of(tuning.metric), tuning.guarantee
+    guarantee = tuning.guarantee
+    metric = guarantee.goal.objective if guarantee else tuning.metric
     values = metric(confusions)
     sns.lineplot(x=thresholds, y=values, drawstyle="steps-post", color=_BLUE, ax=axes)
     best, which = tuning.best_cut, "best"

@@ -166,7 +166,8 @@ class BayesThreshold(LimitClaim):
                     continue
                 decision, peak = judge_inequality(value, 0.0, error, what), case == "single peak"
                 finding = self.finding(cell, case, "gap", decision, evidence if peak else None)
-                yield finding if peak else replace(finding, unmet=needs.unmet([needs.KARMIC], cell))
+                lacks = needs.unmet([needs.KARMIC, needs.UNCONSTRAINED], cell)
+                yield finding if peak else replace(finding, unmet=lacks)
 
 
 def _compute(setting: Setting) -> dict[str, Any]:

@@ -56,6 +56,8 @@ def utility(results: Results, curves: xr.DataArray | None) -> Iterator[Chart]:
         found.setdefault(tuple(others.items()), (others, cell))
     items = list(found.values())
     caption = r"The utility $V(\delta)$ of thresholding the true η, which peaks at δ*."
+    if results.data["bayes_multiplier"].notnull().any():
+        caption += " For a constrained goal it is the Lagrangian."
     if drawn:
         smallest = f"$n$ = {sizes.min():,} (hollow) and " if len(ends) > 1 else ""
         caption += (
