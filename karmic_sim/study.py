@@ -53,6 +53,7 @@ from karmic_sim.results.mismatch import as_declared, differences
 from karmic_sim.results.names import Names, read_names, using_names
 from karmic_sim.results.outcome import MISSES, Outcome, to_json
 from karmic_sim.results.shapes import NewShapes, Shape, joined, recorded_shapes, updated
+from karmic_sim.results.variables import RULE_VARIABLES
 from karmic_sim.results.view import Results
 from karmic_sim.store.loading import require_room_for_results, stored_shapes
 
@@ -182,7 +183,9 @@ class Study(Declaration, Runnable[xr.Dataset]):
         if self.solve and not self._goal:
             self._set("_goal", goal_of(self.solve, design))
         self._set("_own_measures", recorded.own)
-        self._set("_names", read_names(self.names, [self.name, *labels, *recorded.own]))
+        self._set(
+            "_names", read_names(self.names, [self.name, *labels, *recorded.own, *RULE_VARIABLES])
+        )
         self._set("_plan", Plan(design))
         self._set("_claims", tuple(claim.on(self._plan) for claim in claims))
 

@@ -59,6 +59,10 @@ def estimates_table(name: str, answers: Sequence[Answer], level: float, most: in
         is_searched = "solve" in answer.results.data.attrs
         is_ranked = answer.has_rivals and bool(aim_of(answer)) and not is_searched
         leads += (np.isin(range(len(own)), answer.not_behind(level)) & is_ranked).tolist()
+    if len(rules := levels(cells).get("threshold_rule", [])) == 1 and not any(
+        answer.has_rivals for answer in answers
+    ):
+        cells = [cell | {"threshold_rule": rules[0]} for cell in cells]  # Only some read it.
     texts, rows = pd.concat(columns).fillna(ABSENT), list(range(len(cells)))
     names = [it for answer in answers for it in contender_names(labels_of(answer))]
     is_wide = len(texts.columns) == 1 and 1 < len({*names}) <= _MOST_COLUMNS

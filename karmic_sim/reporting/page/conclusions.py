@@ -115,8 +115,8 @@ class Wording:
         if len(it.rows) == len(names) * len({*settings}):
             return f"{who} tie for {self._superlative}{self._place(it.rows)}: they {gap}"
         return (
-            f"No contender clearly has {self._superlative}{self._place(it.rows)}: those that tie "
-            f"are among {who}, and {gap}"
+            f"there is a tie for {self._superlative}{self._place(it.rows)}: those that tie are "
+            f"among {who}, and {gap}"
         )
 
     def _behind(self, it: Statement) -> str:

@@ -221,11 +221,13 @@ class Contents:
             if accuracy and answer is not accuracy.answers[0] and answer.is_stated.all():
                 continue  # Its ranking stands for it.
             statements, wording = answer.statements(self._level), conclusions.Wording(answer)
-            most = MOST_NAMED if answer is study.answers[0] and not study.heading else 1
+            leads = answer is study.answers[0] and not study.heading
+            most = max(MOST_NAMED + 1 - len(study.answers), 1) if leads else 1
+            # A curve's figure says where it has no values, which is usual at its ends.
             said = [
                 wording.sentence(statement)
                 for at, statement in enumerate(statements)
-                if at < most or statement.kind == "missing"
+                if at < most or (statement.kind == "missing" and not answer.about.axes)
             ]
             if accuracy and answer is accuracy.answers[0]:
                 ranking = conclusions.AccuracyWording(accuracy)
