@@ -1,10 +1,10 @@
 """The CPU time of a replication, for the work that most users bring.
 
-python benchmarks/outcomes.py [--baseline CHECKOUT] [--turns 5] [--seconds 1] [JOB ...]
+python benchmarks/outcomes.py [--baseline CHECKOUT] [--turns 9] [--seconds 1] [JOB ...]
 
 Each job is timed through `Study.run`, on one thread. A baseline is another checkout of the package,
-which takes turns with this one. Each is given its best turn. The R peer of the first job runs when
-Rscript is on the PATH.
+which takes turns with this one. Times and ratios are medians over the turns. The R peer of the first
+job runs when Rscript is on the PATH.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
 
+import numpy as np
 from scipy import stats
 
 import karmic_sim as km
@@ -117,24 +118,25 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", default=JOBS, help=", ".join(JOBS))
     parser.add_argument("--baseline", type=Path)
-    parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--turns", type=int, default=9)
     parser.add_argument("--seconds", type=float, default=1, help="of one turn")
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.serve:
         return serve()
-    checkouts, best = [Path(km.__file__).parents[1], given.baseline], {}
+    checkouts, usual = [Path(km.__file__).parents[1], given.baseline], {}
     print("| job | ms | the baseline's | times faster |\n|---|--:|--:|--:|")
     with ExitStack() as stack:
         servers = [stack.enter_context(server(it.resolve())) for it in checkouts if it]
         for job in given.jobs:
             counts = {it: filling(it, job, given.seconds) for it in servers}
             turns = [[seconds(it, job, counts[it]) for it in servers] for _ in range(given.turns)]
-            best[job], *baseline = map(min, zip(*turns, strict=True))
-            others = [f"{1000 * it:.2f} | {it / best[job]:.2f}" for it in baseline] or ["|"]
-            print(f"| {job} | {1000 * best[job]:.2f} | {others[0]} |", flush=True)
-    if "normal" in best and shutil.which("Rscript"):
-        against_r(best["normal"])
+            ours, *theirs = np.transpose(turns)
+            usual[job] = np.median(ours)
+            others = [f"{1000 * np.median(it):.2f} | {np.median(it / ours):.2f}" for it in theirs]
+            print(f"| {job} | {1000 * usual[job]:.2f} | {''.join(others) or '|'} |", flush=True)
+    if "normal" in usual and shutil.which("Rscript"):
+        against_r(usual["normal"])
 
 
 if __name__ == "__main__":
