@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent.resolve()
 PROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
 OLDEST_PYTHON = PROJECT["project"]["requires-python"].removeprefix(">=")
 IN_PARALLEL = ["--numprocesses=2", "--dist=worksteal"]
-BENCHMARKS = ("throughput", "kernels", "growth", "scaling")
+BENCHMARKS = ("outcomes", "throughput", "kernels", "growth", "scaling")
 
 
 def install(session: nox.Session, *groups: str, extras: str = "sklearn") -> None:

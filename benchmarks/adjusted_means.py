@@ -51,7 +51,6 @@ DESIGNS = {
         "distributions": [km.Gaussian(separation=4.0, prior=0.3, dim=2)],
         "n": [256, 512],
     },
-    # The same samples have the same controls, which a fit that never fails shows at every seed.
     "Firth": {
         "distributions": [km.Gaussian(separation=4.0, prior=0.3, dim=2)],
         "estimators": [km.GLM(penalty="firth")],

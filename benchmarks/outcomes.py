@@ -3,8 +3,8 @@
 python benchmarks/outcomes.py [--baseline CHECKOUT] [--turns 9] [--seconds 1] [JOB ...]
 
 Each job is timed through `Study.run`, on one thread. A baseline is another checkout of the package,
-which takes turns with this one. Times and ratios are medians over the turns. The R peer of the first
-job runs when Rscript is on the PATH.
+which takes turns with this one. Times and ratios are medians over the turns. The R peer of the
+first job runs when Rscript is on the PATH.
 """
 
 import argparse

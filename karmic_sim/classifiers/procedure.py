@@ -38,7 +38,7 @@ class Rows(Protocol):
         """Some rows without it, as the fit takes them."""
 
     def frame(self, which: Any) -> Any:
-        """The same as a DataFrame, for a rule; None if they have no such form."""
+        """Some rows' features as a DataFrame, for a rule; None if they have no such form."""
 
 
 class Procedure:

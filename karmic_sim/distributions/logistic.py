@@ -155,7 +155,7 @@ class LogisticLaw(GaussianParameters, LawBase):
         return bayes.shifted(*self.linear_shift(np.asarray(offset), slope, noise, boundary))
 
     def index_law(self, alignment: float) -> IndexLaw:
-        """That of alignment·x₁ plus normal noise, of variance 1 in each class. It needs α = 1."""
+        """For α = 1, the law of alignment·x₁ plus normal noise, of variance 1 in each class."""
         half = alignment * self.separation / 2
         reach = abs(half) + 9
 
@@ -168,7 +168,7 @@ class LogisticLaw(GaussianParameters, LawBase):
         return IndexLaw(densities, np.concatenate([even, turns[np.abs(turns) < reach]]))
 
     def density(self, threshold: Any) -> Any:
-        """That of η(X)."""
+        """The density of η(X)."""
         x, first = self.boundary(threshold), self.first
         of_x = first.smooth_density(x) * np.abs(x - first.pivot) ** (first.alpha - 1)
         return of_x / (self.separation * threshold * (1 - threshold))

@@ -65,7 +65,7 @@ class NormalIndex:
         return self._shares(z, weights * (z > boundary), weights * (z <= boundary))
 
     def density(self, threshold: Any) -> Any:
-        """That of η(X)."""
+        """The density of η(X)."""
         return self._density_at(self._boundary(threshold))
 
     def from_uniform(self, points: np.ndarray) -> np.ndarray:
@@ -92,7 +92,7 @@ class NormalIndex:
         return tuple(map(float, shares))  # type: ignore[return-value]
 
     def index_law(self, alignment: float) -> IndexLaw:
-        """That of a standard normal whose correlation with Z is `alignment`."""
+        """The law of a standard normal whose correlation with Z is `alignment`."""
         along, across = self.spread * alignment, self.spread * math.sqrt(1 - alignment**2)
         # The mean of η over the rest of Z is a trapezoid sum, which is exact to rounding when its
         # step is small beside the link's distance from a singularity.
@@ -100,10 +100,15 @@ class NormalIndex:
         step = 0.7 / math.hypot(1, across if is_logit else 2 * across)
         rest = step * np.arange(-math.ceil(7.5 / step), math.ceil(7.5 / step) + 1)
         weights, shifts = step * normal_density(rest), self.centre + across * rest
-        to_probability = expit if is_logit else self._link.to_probability
+        to_probability, scale = expit if is_logit else self._link.to_probability, 1.0
+        if across > 100:  # That would take too many steps, so the sum is over the link's own noise.
+            noise, weights = gauss_panels(LINK_EDGES, ORDER)
+            weights, shifts = weights * np.exp(self._log_slope(noise)), self.centre - noise
+            to_probability, scale = special.ndtr, across
 
         def densities(z: np.ndarray) -> np.ndarray:
-            eta = np.minimum(to_probability(np.add.outer(along * z, shifts)) @ weights, 1.0)
+            index = np.add.outer(along * z / scale, shifts / scale)
+            eta = np.minimum(to_probability(index) @ weights, 1.0)
             return np.array([eta, 1 - eta]) * normal_density(z)
 
         turns = (LINK_EDGES * math.hypot(1, across) - self.centre) / (along or 1e-100)
@@ -164,13 +169,15 @@ class NormalIndex:
         tp, fp, fn, tn = ((side * p).sum(-1) for side in (called, passed) for p in (eta, 1 - eta))
         return tp, fp, fn, tn
 
-    def _density_at(self, z: Any) -> Any:
-        index = self.centre + self.spread * z
-        log_slope = {
+    def _log_slope(self, index: Any) -> Any:
+        return {
             "logit": lambda: -np.logaddexp(0, index) - np.logaddexp(0, -index),
             "probit": lambda: -(index**2 + math.log(2 * math.pi)) / 2,
             "cloglog": lambda: index - np.exp(index),
         }[self._index.link]()
+
+    def _density_at(self, z: Any) -> Any:
+        log_slope = self._log_slope(self.centre + self.spread * z)
         with np.errstate(over="ignore"):
             return np.exp(-z * z / 2 - log_slope) / (self.spread * math.sqrt(2 * math.pi))
 

@@ -67,7 +67,7 @@ class TiltedMixture:
         return nodes, positive / self._total, negative / self._total
 
     def between(self, breaks: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The same for integrands that vanish outside their breaks, with one in each row.
+        """Quadrature for integrands that vanish outside their breaks, with one in each row.
 
         It gives only the panels that are needed: whose each is, and then its nodes and masses.
         """
@@ -131,7 +131,7 @@ class TiltedMixture:
         return nodes, weights * positive, weights * negative
 
     def _edges(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Those of all the panels, and the breaks among them, as offsets from the pivot."""
+        """The edges of all the panels, and the breaks among them, as offsets from the pivot."""
         fixed = self._fixed_edges
         moving = np.minimum(np.maximum(breaks - self.pivot, fixed[0]), fixed[-1])
         moving[np.abs(moving) < _CORE] = _CORE

@@ -169,6 +169,16 @@ def test_on_the_gaussian_law_the_binormal_formulas_hold(prior, separation, steep
         assert_allclose(found.integral(*statistic).value, value, **CLOSE, err_msg=statistic[0])
 
 
+@pytest.mark.parametrize("slope", [1, 300, 1e7])
+def test_on_a_probit_law_of_any_steepness_the_true_risk_has_its_closed_form(slope):
+    law = km.FormulaLaw("y ~ x1", [slope], features=2, intercept=-slope / 2, link="probit")
+    found = compared(law, "logit", -1.0, 1.2, 1.6).integral("calibration_curve", RISKS[1:]).value
+    z = (special.logit(RISKS[1:]) + 1) / 2
+    assert_allclose(
+        found, special.ndtr(slope * (0.6 * z - 0.5) / np.hypot(1, 0.8 * slope)), **CLOSE
+    )
+
+
 def test_scores_that_separate_the_classes_have_no_slope():
     eta = np.repeat([0.0, 1.0], 8)
     nodes = Nodes(None, eta, np.full(16, 1 / 16), 1)

@@ -1,4 +1,4 @@
-"""The same integrals by closed forms and quadrature, for a linear model on a Gaussian law."""
+"""The integrals of a linear model on a Gaussian law, by closed forms and quadrature."""
 
 import math
 from collections.abc import Callable

@@ -136,7 +136,7 @@ class Population:
         return math.inf if self.is_smooth or self._is_finite else len(self._reference[1])
 
     def confusion(self, threshold: Any) -> Confusion:
-        """That of the rule η > threshold."""
+        """The matrix of the rule η > threshold."""
         return (self.forms.confusion or self._values.confusion)(threshold)
 
     def bayes_rule(self, metric: Metric) -> BayesRule:

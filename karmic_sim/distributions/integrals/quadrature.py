@@ -23,7 +23,7 @@ class IndexLaw(NamedTuple):
     densities: Callable[[np.ndarray], np.ndarray]
     """Of z with Y=1 and with Y=0, as two rows."""
     edges: np.ndarray
-    """Those of panels on which the densities are nearly polynomials, and which cover the law."""
+    """Edges of panels that cover the law, on each of which a density is nearly a polynomial."""
 
 
 class SmoothScoreLaw(ScoreLaw):

@@ -118,8 +118,8 @@ class GLMFit(FitBase):
     def refitted(self, subsets: Sequence[Any]) -> np.ndarray | None:
         """An ordinary logistic fit has a quick way, unless a term learns from its rows."""
         data, model = self._data, self._model
-        special_parts = (model.penalty, data.weights, data.offset, data.kept, self._kept)
-        if model.link != "logit" or any(part is not None for part in special_parts):
+        extras = (model.penalty, data.weights, data.offset, data.kept, self._kept)
+        if model.link != "logit" or any(part is not None for part in extras):
             return None
         if any(coding.steps for coding in getattr(data.encoder, "codings", {}).values()):
             return None
