@@ -62,5 +62,5 @@ def test_one_panel_is_drawn_in_the_users_own_axes(results):
     assert km.plot(results, "outcome", variable="net_benefit", ax=right) is figure
     assert right.get_ylabel() == "mean net benefit" and not left.lines
     assert [text.get_text() for text in right.get_legend().get_texts()][:2] == ["plain", "weighted"]
-    with pytest.raises(km.KarmicError, match=r"more than 1 panel.*estimator='plain'"):
-        km.plot(results, "outcome", variable="net_benefit", hue="n", ax=left)
+    with pytest.raises(km.KarmicError, match=r"more than 1 panel.*risk=0.05"):
+        km.plot(results, "outcome", variable="net_benefit", x="estimator", ax=left)
