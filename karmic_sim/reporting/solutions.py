@@ -18,6 +18,7 @@ from karmic_sim.results.names import (
     telling,
     varying,
 )
+from karmic_sim.results.records import Status
 from karmic_sim.results.rounds import BEST
 from karmic_sim.results.solution import Solution, solutions
 from karmic_sim.results.view import Results
@@ -84,7 +85,9 @@ def _remarks(it: Solution) -> Iterator[str]:
     what = outcome_name(goal.outcome, results.about(goal.outcome))
     target, span = target_text(goal), f"{label(goal.listed[0])} to {label(goal.listed[-1])}"
     variable = shown("variable", goal.outcome.variable)
-    if it.state == "missing":
+    if (it.cells.replications.status == Status.NOT_RUN).any():
+        yield "The search has not ended: run the study again."
+    elif it.state == "missing":
         lost = 1 - np.isfinite(it.cells.replications.values).sum(axis=-1) / it.planned
         yield (
             f"The {variable} has no finite value in too many replications to tell: in "
@@ -99,9 +102,9 @@ def _remarks(it: Solution) -> Iterator[str]:
         yield f"The {what} does not reach {target} for {along} from {span}."
         yield from _advice(it)
     elif it.state == "undecided":
-        yield f"The seeds ran out before it was clear where the {what} is {target}. Raise seeds."
+        yield f"There are too few replications to tell where the {what} is {target}. Raise seeds."
     elif it.state == "rough":
-        yield f"The seeds ran out before a precision of {percent(goal.precision)}. Raise seeds."
+        yield f"There are too few replications for a precision of {percent(goal.precision)}. Raise seeds."
     if it.has_number and it.has_a_turn:
         yield f"The {what} is not monotone, though it was seen to cross {target} only once."
     if it.has_number and it.missing_share:

@@ -169,7 +169,7 @@ def test_too_few_seeds_give_wide_limits_and_say_so():
     study = search(km.Solve("l1", 0.04, precision=0.001), seeds=50)
     results = study.run()
     assert results["l1"].count("seed").max() == 50
-    assert "before a precision of 0.1%" in study.solution(results)["reason"].item()
+    assert "for a precision of 0.1%" in study.solution(results)["reason"].item()
 
 
 @pytest.mark.parametrize(
