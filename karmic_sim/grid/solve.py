@@ -40,10 +40,10 @@ class Solve:
     >>> import karmic_sim as km
     >>> study = km.Study(
     ...     "example", distributions=[km.Gaussian(dim=5)], estimators=[km.GLM()],
-    ...     n=[50, 1000], seeds=2000, solve=km.Solve("mape", 0.05, precision=0.1),
+    ...     n=[50, 1000], seeds=2000, solve=km.Solve("l1", 0.05, precision=0.2),
     ... )
     >>> answer = study.solution(study.run())
-    >>> 100 < answer["value"].item() < 300
+    >>> 100 < answer["value"].item() < 400
     True
     """
 

@@ -104,7 +104,8 @@ def _remarks(it: Solution) -> Iterator[str]:
     elif it.state == "undecided":
         yield f"There are too few replications to tell where the {what} is {target}. Raise seeds."
     elif it.state == "rough":
-        yield f"There are too few replications for a precision of {percent(goal.precision)}. Raise seeds."
+        precision = percent(goal.precision)
+        yield f"There are too few replications for a precision of {precision}. Raise seeds."
     if it.has_number and it.has_a_turn:
         yield f"The {what} is not monotone, though it was seen to cross {target} only once."
     if it.has_number and it.missing_share:
