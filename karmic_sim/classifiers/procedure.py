@@ -22,7 +22,7 @@ from karmic_sim.metrics.base import Metric
 
 _ROWS_TO_ALIGN = 5_000
 _REFIT_EFFECT = 4 / 3
-"""A refitted forest's rate at a cut varies by about this much more than a binomial share does."""
+"""An allowance: a refitted forest's rate at a cut had up to 1.3 times the binomial variance."""
 
 
 class Rows(Protocol):

@@ -198,7 +198,7 @@ def read_design(
             for label, item in items.items()
         ]
 
-    owners = {
+    owners: dict[str, list[list[Item]]] = {
         "distribution": made(distributions),
         "estimator": made(estimators),
         "method": made(methods),
