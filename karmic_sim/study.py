@@ -199,6 +199,11 @@ class Study(Declaration, Runnable[xr.Dataset]):
             return recorded.outcomes(given)
         if not isinstance(self.solve, Solve):
             raise SpecificationError(f"solve must be a Solve, not {type(self.solve).__name__}.")
+        if as_list("claims", self.claims):
+            raise SpecificationError(
+                "give a study solve or claims: a search chooses its own values, and gives most of "
+                "them too few seeds to test a claim."
+            )
         sought, *more = recorded.outcomes([self.solve.outcome])
         if more:
             raise SpecificationError(
@@ -214,7 +219,7 @@ class Study(Declaration, Runnable[xr.Dataset]):
         """
         if self._goal is None:
             raise SpecificationError("this study solves for nothing. Give it solve=km.Solve(...).")
-        view = Results(results)
+        view = self.part(results).results
         with using_names([(view, self._names)]):
             table = solution_table(view, self._goal)
         for reason in table.loc[table["value"].isna(), "reason"].unique()[:_MOST_DIFFERENCES]:

@@ -57,14 +57,13 @@ def with_search(layout: xr.Dataset, plan: Plan, goal: Goal, quota: xr.DataArray)
         raise SpecificationError(f"solve: {name!r} does not depend on {goal.along!r}.")
     seeds = quota.variable.set_dims({dim: grid[dim] for dim in grid if dim in layout[name].dims})
     layout = layout.assign({QUOTA: (seeds.dims, seeds.values, {"long_name": "seeds of each cell"})})
-    if goal.outcome.truth is None:
-        measure = plan.design.measures.get(name)
-        with globals_kept():
-            best = plan.settings.map(
-                lambda it: measure.best(it.population) if measure else math.nan
-            )
-        best = layout["bayes_utility"].values if name == "utility" else best
-        layout[BEST] = plan.settings.dims, best, {"long_name": f"{name} of the true model"}
+    measure = plan.design.measures.get(name)
+    with globals_kept():
+        best = plan.settings.map(lambda it: measure.best(it.population) if measure else math.nan)
+    best = {"utility": layout["bayes_utility"].values, "excess": np.zeros_like(best)}.get(
+        name, best
+    )
+    layout[BEST] = plan.settings.dims, best, {"long_name": f"{name} of the true model"}
     return layout.assign_attrs(solve=goal.to_json())
 
 

@@ -30,8 +30,8 @@ class Solve:
     target
         The value that the outcome's summary should have.
     along
-        "n", "alpha", or a number in the study's `vary`. One that is listed as whole numbers stays
-        whole, unless the law or the model that has it holds a float.
+        "n", "alpha", or a number in the study's `vary`. One that is listed as whole numbers is
+        tried only at whole numbers, unless the law or the model that has it holds a float.
     precision
         The search ends when both 95% limits are within this share of the answer.
 

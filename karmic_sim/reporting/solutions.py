@@ -31,7 +31,7 @@ def solution_table(results: Results, goal: Goal) -> pd.DataFrame:
         value, low, high = (it.value, *it.limits) if it.has_number else (math.nan,) * 3
         row = it.labels | {"value": value, "low": low, "high": high}
         if goal.along == "n":
-            row["events"] = value * _fact(it, "positive_rate")
+            row["events"] = value * _prevalence(it)
         row["replications"] = int(it.planned.sum())
         rows.append(row | {"reason": to_plain(" ".join(_remarks(it)))})
     return pd.DataFrame(rows)
@@ -47,9 +47,10 @@ def sentences(results: Results, goal: Goal) -> Iterator[str]:
         value, low, high = digits(it)
         limits = f"(95% limits {low} to {high})"
         if it.has_number and goal.along == "n":
-            events = it.value * _fact(it, "positive_rate")
-            answer = f"reaches {target} at {value} rows {limits}, with about {events:,.0f} events"
-            said.insert(0, f"The {what} {answer}.")
+            answer = f"The {what} reaches {target} at {value} rows {limits}"
+            if not math.isnan(events := it.value * _prevalence(it)):
+                answer += f", with about {events:,.0f} events"
+            said.insert(0, f"{answer}.")
         elif it.has_number:
             along = dimension_name(goal.along)
             said.insert(0, f"The {what} is {target} at {along} = {value} {limits}.")
@@ -73,10 +74,14 @@ def target_text(goal: Goal) -> str:
     return number(goal.target, 6) if goal.outcome.within is None else percent(goal.target, 6)
 
 
+def _prevalence(solution: Solution) -> float:
+    """That of the samples, if it is known to be the law's at every size."""
+    return _fact(solution, "positive_rate") if _fact(solution, "fixed_problem") == 1 else math.nan
+
+
 def _fact(solution: Solution, name: str) -> float:
-    """At the value tried that is nearest to the answer."""
-    near = np.abs(solution.tried - (solution.value if solution.has_number else math.inf)).argmin()
-    return float(solution.results.read_at(solution.cells, name)[near, 0])
+    results = solution.results
+    return float(results.read_at(solution.cells, name)[-1, 0]) if name in results.data else math.nan
 
 
 def _remarks(it: Solution) -> Iterator[str]:
@@ -87,6 +92,8 @@ def _remarks(it: Solution) -> Iterator[str]:
     variable = shown("variable", goal.outcome.variable)
     if (it.cells.replications.status == Status.NOT_RUN).any():
         yield "The search has not ended: run the study again."
+    elif it.is_cut_short and not it.has_number:
+        yield f"The design excludes values of {along} that the search needs."
     elif it.state == "missing":
         lost = 1 - np.isfinite(it.cells.replications.values).sum(axis=-1) / it.planned
         yield (
@@ -99,13 +106,16 @@ def _remarks(it: Solution) -> Iterator[str]:
             "values or at none. Search where it only rises, or only falls."
         )
     elif it.state == "beyond":
-        yield f"The {what} does not reach {target} for {along} from {span}."
+        side = "above" if it.points.value[0] > 0 else "below"
+        yield f"The {what} stays {side} {target} for {along} from {span}."
         yield from _advice(it)
     elif it.state == "undecided":
         yield f"There are too few replications to tell where the {what} is {target}. Raise seeds."
     elif it.state == "rough":
         precision = percent(goal.precision)
         yield f"There are too few replications for a precision of {precision}. Raise seeds."
+    if it.has_number and not it.tried[0] <= it.value <= it.tried[-1]:
+        yield "That lies just outside the values tried."
     if it.has_number and it.has_a_turn:
         yield f"The {what} is not monotone, though it was seen to cross {target} only once."
     if it.has_number and it.missing_share:
@@ -119,13 +129,18 @@ def _advice(it: Solution) -> Iterator[str]:
     row = cells.index.get_loc(it.cells.index[end])
     found = cells[np.array([row])].replications.estimates
     yield f"It is {number(found.value.item(), 4)} at {along} = {label(at)}."
-    best = float(results.read_at(it.cells, BEST)[end, 0]) if BEST in results.data else math.nan
     variable = results.variables[goal.outcome.variable]
-    sign = 1 if variable.better == "higher" else -1
+    best = _fact(it, f"{variable.name}__true" if variable.axes else BEST)
+    sign = {"higher": 1, "lower": -1}.get(variable.better or "", math.nan)
     needed = goal.target if goal.outcome.within is None else goal.outcome.within[sign < 0]
-    if goal.along == "n" and needed is not None and sign * needed >= sign * best:
+    is_bounded = (
+        goal.along == "n" and _fact(it, "fixed_problem") == 1 and goal.outcome.truth is None
+    )
+    if is_bounded and needed is not None and sign * needed >= sign * best:
         words = shown("variable", variable.name)
         yield f"No larger n can reach it, since the true model's own {words} is {number(best, 4)}."
+    elif it.is_flat:
+        yield f"It does not clearly change with {along}."
     else:
         yield f"Widen the search to {'smaller' if end == 0 else 'larger'} {along}."
 

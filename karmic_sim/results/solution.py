@@ -9,11 +9,14 @@ from typing import Literal
 import numpy as np
 from scipy import special
 
+from karmic_sim.base.errors import unknown
 from karmic_sim.results.crossing import Crossing, Points, crossing
 from karmic_sim.results.goal import Goal
+from karmic_sim.results.means import moments
 from karmic_sim.results.outcome import SHARE
 from karmic_sim.results.quantiles import quantile
 from karmic_sim.results.replications import MOST_MISSING, Replications
+from karmic_sim.results.rounds import QUOTA
 from karmic_sim.results.view import Cells, Labels, Results
 
 LEAST_REPLICATIONS = 500
@@ -101,16 +104,38 @@ class Solution:
     def fit(self) -> Crossing:
         return crossing(self.points)
 
-    @cached_property
+    @property
     def nearer_end(self) -> int:
         """0 if the first usable value is the nearer to the target, and −1 if the last is."""
-        gaps, outcome = self.points.value, self.cells.outcome
-        if outcome.within is not None:
-            # Shares of 0 or 1 are all alike, so ask how far the values are from the range's edge.
-            values = outcome.errors(partial(self.results.read_at, self.cells))[self.is_usable]
-            low, high = np.array(outcome.within, dtype=float)
-            gaps = quantile(np.fmin(values - low, high - values), 1 - self.target)
+        gaps = self.points.value
+        if self.cells.outcome.within is not None:
+            gaps = quantile(self._depths, 1 - self.target)
         return 0 if abs(gaps[0]) < abs(gaps[-1]) else -1
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether the two ends differ by no more than their errors."""
+        means, errors, _ = moments(self._depths[[0, -1]])
+        return bool(np.ptp(means) <= errors.sum() + 1e-9 * np.abs(means).max())
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether the design leaves out a value that the search asked for."""
+        if QUOTA not in self.results.data:
+            return False
+        quota = self.results.data[QUOTA]
+        own = quota.sel({dim: at for dim, at in self.labels.items() if dim in quota.dims})
+        return int((own > 0).sum()) > len(self.tried)
+
+    @cached_property
+    def _depths(self) -> np.ndarray:
+        """The usable values. For a share, how far inside its range each lies: 0 or 1 says less."""
+        outcome = self.cells.outcome
+        values = outcome.errors(partial(self.results.read_at, self.cells))[self.is_usable]
+        if outcome.within is None:
+            return values
+        low, high = np.array(outcome.within, dtype=float)
+        return np.fmin(values - low, high - values)
 
     @property
     def unclear(self) -> np.ndarray:
@@ -175,6 +200,8 @@ def solutions(results: Results, goal: Goal) -> Iterator[Solution]:
     """One for each setting of the other dimensions to which the outcome applies."""
     outcome, target = goal.as_a_mean(results.about(goal.outcome))
     cells = results.cells(outcome)
+    if goal.along not in cells.positions:
+        raise unknown(f"dimension of {outcome.variable}:", goal.along, cells.positions)
     cells = cells[np.flatnonzero(cells.replications.planned.any(axis=-1))]
     settings, values = cells.groups(goal.along), cells.index.get_level_values(goal.along)
     for setting in np.unique(settings):

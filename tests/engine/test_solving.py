@@ -153,6 +153,9 @@ def patchy(run):
         ("auc", 0.95, rf"No larger n can reach it.* AUC is {stats.norm.cdf(2**0.5):.4f}"),
         (km.Outcome("auc", within=(0.95, None)), 0.8, "No larger n can reach it"),
         (km.Outcome(square, summary="median"), 50, "smaller n"),
+        ("l1", 0, "stays above 0 .* No larger n can reach it"),
+        (km.Outcome("net_benefit", at=0.2), 0.6, "stays below 0.6 .* No larger n can reach it"),
+        (lambda run: 1.0, 2, "does not clearly change"),
         (hump, -1, "not monotone"),
         (hump, 1, "not monotone"),
         (patchy, 0.01, "no finite value in too many replications"),
@@ -163,6 +166,22 @@ def test_without_an_answer_there_is_no_number_but_a_reason(outcome, target, said
     assert table[["value", "low", "high"]].isna().all(axis=None)
     assert table["reason"].str.contains(said).item(), table["reason"].item()
     assert table["replications"].item() < 1000
+
+
+def test_what_is_said_of_the_law_is_said_only_where_it_holds():
+    shifted = [km.Shifted(km.Gaussian(prior=0.5, dim=2), LAW)]
+    table = answer(search(km.Solve(square, 0.01), distributions=shifted, seeds=20, n=[10, 3000]))
+    assert table["events"].isna().all()
+    growing = [km.by_n(lambda n: km.Gaussian(separation=0.5 + n / 500))]
+    assert "larger n." in answer(search(km.Solve("auc", 0.999), distributions=growing))["reason"][0]
+    cut = search(km.Solve("l1", 0.01), exclude=lambda n: n > 100)
+    assert "design excludes" in answer(cut)["reason"][0]
+
+
+def test_the_results_of_another_study_are_not_taken_in_silence(stored):
+    study, results, _ = stored
+    with pytest.warns(UserWarning, match="do not match"):
+        study.replace(distributions=[km.Gaussian(prior=0.3, dim=9)]).solution(results)
 
 
 def test_too_few_seeds_give_wide_limits_and_say_so():
@@ -180,6 +199,7 @@ def test_too_few_seeds_give_wide_limits_and_say_so():
         (km.Solve(km.Outcome("auc", within=(0.8, 1)), 80), {}, "between 0 and 1"),
         (km.Solve("auc", 0.8), {"precision": 0.1}, "solve or precision"),
         (km.Solve("excess", 0.01), {}, "needs a metric"),
+        (km.Solve("auc", 0.8), {"claims": [km.BoundClaim("auc", at_least=0.7)]}, "solve or claims"),
         ("auc", {}, "must be a Solve"),
     ],
 )

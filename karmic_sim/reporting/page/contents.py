@@ -161,7 +161,8 @@ class Contents:
             alerts += [self._in(study, it._replace(anchor="reliability")) for it in grave]
         if first.goal:
             sentences = [it for study in self.studies for it in self._findings(study)]
-            sentences += conclusions.on_claims(self.lemmas) if self.lemmas else []
+            if self.lemmas:  # Those of a suite's other studies.
+                sentences += conclusions.on_claims(self.lemmas)
             figure = opening.outcome_figure(
                 [(first.answers[0], it) for it in solution(first.results) if it.panels]
             )
