@@ -24,8 +24,8 @@ def filled_in(results: xr.Dataset) -> xr.Dataset:
             )
     for label, item in results.variables.items():
         if item.attrs.get("role") == "measure" and "summary" not in item.attrs:
-            error = results.variables.get(f"{label}_error", item)
-            item.attrs["error"] = int(error.attrs.get("role") == "error")
+            beside = results.variables.get(f"{label}_error", item)
+            item.attrs["error"] = int(beside.attrs.get("role") == "error")
             if item.attrs["long_name"] == "calibration slope":
                 item.attrs["summary"] = "median"
 
