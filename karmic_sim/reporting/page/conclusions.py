@@ -38,7 +38,9 @@ def on_claims(lemmas: Sequence[JudgedClaim]) -> list[str]:
     others = [it for it in rest if not any(it is one for one in named[:MOST_NAMED])]
     if len(others) > 2:
         counts = Counter(it.overall.words for it in others).most_common()
-        verdicts = listed(f"“{words}” for {count}" for words, count in counts)
+        verdicts = listed(
+            f"“{words}” for {count}" if counts[1:] else f"“{words}”" for words, count in counts
+        )
         return [*sentences, f"For the other {len(others)} statements, the verdict is {verdicts}."]
     return sentences + [_on_a_claim(it, in_full=False) for it in others]
 
