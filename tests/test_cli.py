@@ -16,6 +16,8 @@ study = km.Study(
     distributions=[km.Gaussian(2, 0.3)],
     estimators=[km.GLM(engine="newton")],
     metrics=["f1"],
+    split=0.5,
+    threshold_rules=["bisection"],
     n=[2**k for k in range(8, 14)],
     seeds=30,
     claims=[{claim}],

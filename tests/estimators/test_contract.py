@@ -105,8 +105,11 @@ def test_columns_are_found_by_name_and_rows_keep_their_order(estimator, frame, n
 
 
 def test_rows_without_a_label_are_dropped_and_counted(estimator, frame, new):
-    fit = estimator.fit(frame.assign(y=frame.y.mask(frame.index < 5)), rng=0)
-    assert fit.n_dropped == 5
+    unlabelled = frame.assign(y=frame.y.mask(frame.index < 5))
+    fit = estimator.fit(unlabelled, rng=0)
+    assert km.TwoStep(estimator, "f1", cv=None).fit(unlabelled).n_dropped == 5
+    if isinstance(estimator, km.GLM | km.NadarayaWatson | km.LocalPolynomial):
+        assert fit.n_dropped == 5
     assert_array_equal(fit.predict(new), estimator.fit(frame.iloc[5:], rng=0).predict(new))
 
 

@@ -36,8 +36,8 @@ def results(study):
 
 def test_the_findings_are_about_the_outcomes_and_know_which_way_is_better(study, results):
     contents = Contents(study.subject(results))
-    conclusion = contents.opening.conclusion
-    assert "Noise is clearly behind in the mean AUC in all 4 settings, by 0.4" in conclusion
+    said = " ".join(sentence.text for sentence in contents.results[0].sentences)
+    assert "Noise is clearly behind in the mean AUC in all 4 settings, by 0.4" in said
     auc, calibration, sensitivity = (
         contents.tables[name]
         for name in ("paired", "paired-calibration_slope", "paired-sensitivity")

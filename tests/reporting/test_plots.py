@@ -41,7 +41,7 @@ def series(axes, marker="o"):
 
 
 @pytest.mark.parametrize(
-    "kind", [*sorted(KINDS.keys() - {"vary", "zipper"}), "ks_bound", "ks_bound:2"]
+    "kind", [*sorted(KINDS.keys() - {"vary", "zipper", "solution"}), "ks_bound", "ks_bound:2"]
 )
 def test_every_kind_is_legible(margin, kind):
     assert_legible(km.plot(margin.results, kind, study=margin.study))
@@ -224,3 +224,8 @@ def test_a_recorded_figure_looks_like_the_figure_itself(margin):
     direct = blurred(figure)
     # Hinting moves a letter by a pixel or two. A text, line or marker that is lost moves far more.
     assert np.abs(blurred(recorded(figure)) - direct).max() < 0.15 < (1 - direct).max() / 2
+
+
+def test_a_search_is_legible(declare):
+    study = declare(n=[40, 2000], seeds=20, solve=km.Solve("l1", 0.05))
+    assert_legible(km.plot(study.run(), "solution"))
