@@ -56,8 +56,7 @@ def estimates_table(name: str, answers: Sequence[Answer], level: float, most: in
         frame, texts = _entries(answer)
         frames.append(flat(frame).assign(outcome=answer.outcome.variable))
         columns.append(pd.DataFrame(texts))
-        is_searched = "solve" in answer.results.data.attrs
-        is_ranked = answer.has_rivals and bool(aim_of(answer)) and not is_searched
+        is_ranked = answer.has_rivals and bool(aim_of(answer)) and not answer.results.goal
         leads += (np.isin(range(len(own)), answer.not_behind(level)) & is_ranked).tolist()
     if len(rules := levels(cells).get("threshold_rule", [])) == 1 and not any(
         answer.has_rivals for answer in answers

@@ -13,6 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from karmic_sim.base.errors import SpecificationError, unknown
+from karmic_sim.results.goal import Goal
 from karmic_sim.results.means import BY_TURNS
 from karmic_sim.results.older import filled_in
 from karmic_sim.results.outcome import Outcome, as_outcome, from_json
@@ -113,6 +114,11 @@ class Results:
         return [
             it.with_truth_of(self.variables[it.variable]) for it in known or [Outcome("excess")]
         ]
+
+    @cached_property
+    def goal(self) -> Goal | None:
+        """What the study solved for, if it did."""
+        return Goal.recorded(self.data.attrs)
 
     @cached_property
     def rule_kinds(self) -> list[str]:

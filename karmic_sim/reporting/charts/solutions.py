@@ -8,14 +8,13 @@ from karmic_sim.claims.statements import Answer
 from karmic_sim.reporting.answers import name_of
 from karmic_sim.reporting.charts.model import Chart, Trace, faceted
 from karmic_sim.reporting.charts.outcomes import INCOMPLETE, marks
-from karmic_sim.results.goal import Goal
 from karmic_sim.results.names import N_LABEL, dimension_name, telling
 from karmic_sim.results.solution import Solution, solutions
 from karmic_sim.results.view import Results
 
 
 def solution(results: Results) -> Iterator[Chart]:
-    if (goal := Goal.recorded(results.data.attrs)) is None:
+    if (goal := results.goal) is None:
         return
     answer, frame = Answer(results, goal.outcome), results.estimates(goal.outcome)
 

@@ -38,7 +38,6 @@ from karmic_sim.reporting.page.notation import definitions
 from karmic_sim.reporting.page.sections import Section, Sentence
 from karmic_sim.reporting.subject import Part, Subject
 from karmic_sim.reporting.tables import Table
-from karmic_sim.results.goal import Goal
 from karmic_sim.results.names import N_LABEL, shown, using_names
 
 Float = TypeVar("Float", Chart, Table)
@@ -56,7 +55,7 @@ class _Study:
         self.findings = with_telling_labels(part.results, findings)
         self.answers = [Answer(part.results, outcome) for outcome in part.results.outcomes]
         self.accuracies = accuracies(self.answers)
-        self.goal = Goal.recorded(part.results.data.attrs)
+        self.goal = part.results.goal
         self.heading = ""
         if in_suite:
             self.heading = literal(part.title) or capitalized(shown("study", part.name))

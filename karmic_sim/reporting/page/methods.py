@@ -19,7 +19,6 @@ from karmic_sim.reporting.page.fits import Fits
 from karmic_sim.reporting.page.sections import Sentence
 from karmic_sim.reporting.solutions import method, target_text
 from karmic_sim.reporting.subject import Part
-from karmic_sim.results.goal import Goal
 from karmic_sim.results.names import dimension_name, label, shown
 from karmic_sim.results.summaries import summary_table
 from karmic_sim.results.variables import CONTENDER, OWN
@@ -48,7 +47,7 @@ def ademp(
 
 
 def _aims(part: Part, answers: Sequence[Answer]) -> str:
-    if goal := Goal.recorded(part.results.data.attrs):
+    if goal := part.results.goal:
         what = "sample size" if goal.along == "n" else dimension_name(goal.along)
         return f"We find the {what} at which the {name_of(answers[0])} is {target_text(goal)}."
     if not part.claims:
@@ -90,7 +89,7 @@ def _data(part: Part) -> str:
     contenders = cells.groups(*cells.positions.keys() - {*CONTENDER}).max() + 1
     settings = math.prod(len(results.labels(dim)) for dim in results.dims if dim not in CONTENDER)
     excluded = contenders * settings - len(cells.index)
-    if excluded and "solve" not in results.data.attrs:
+    if excluded and not results.goal:
         sentences.append(
             f"The design leaves out {counted(excluded, 'pairing')} of a setting with a contender."
         )
@@ -190,7 +189,7 @@ def _performance(part: Part, answers: Sequence[Answer], slopes: list[Finding]) -
             f"The {listed(exact)} {verb} integrated under the true law, with no test set."
         )
     sentences.append("Estimates are given with their Monte Carlo standard errors.")
-    if any(it.has_rivals for it in answers) and "solve" not in part.results.data.attrs:
+    if any(it.has_rivals for it in answers) and not part.results.goal:
         sentences.append(
             "All contenders see the same samples, and are compared in pairs. A difference "
             "is called "
@@ -222,7 +221,7 @@ def _replications(answer: Answer, slopes: list[Finding], fits: Fits) -> str:
     attrs, seeds = answer.results.data.attrs, answer.results.data.sizes["seed"]
     summary = summary_table(answer.results, answer.outcome, None)
     root = f", from root seed {attrs['root_seed']}" if "root_seed" in attrs else ""
-    if goal := Goal.recorded(attrs):
+    if goal := answer.results.goal:
         sentences = [method(answer.results, goal)]
     elif precision := attrs.get("precision"):
         sentences = [
@@ -280,7 +279,7 @@ def _gains(summary: Any) -> list[str]:
 
 
 def _values(results: Results, dim: str, word: str = "and") -> str:
-    values, goal = results.labels(dim), Goal.recorded(results.data.attrs)
+    values, goal = results.labels(dim), results.goal
     if goal and goal.along == dim:
         return f"{label(min(values))} to {label(max(values))}"
     labels = [str(value) if dim == "n" else label(value, dim) for value in values]
