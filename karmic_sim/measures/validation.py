@@ -20,14 +20,13 @@ from karmic_sim.distributions.integrals.points import Nodes
 from karmic_sim.distributions.law import take
 from karmic_sim.measures.base import MeasureBase
 from karmic_sim.measures.built_in import MEASURES
-from karmic_sim.metrics.constraints import objective_of
+from karmic_sim.metrics.constraints import PROPORTIONS, objective_of
 from karmic_sim.results.variables import RULE_VARIABLES, Variable
 from karmic_sim.simulation.fitted import Fitted, NoScoresError, Target
 
 _OF_A_RANKING = ("auc", "average_precision")
 _OF_RISKS = ("brier", "log_loss", "calibration_slope", "calibration_intercept")
-_SHARES = {"sensitivity": (0, 2), "specificity": (3, 1), "ppv": (0, 1), "npv": (3, 2)}
-"""Each is the first of two entries of (TP, FP, FN, TN), over their sum."""
+_SHARES = ("sensitivity", "specificity", "ppv", "npv")
 _HOW = {
     "apparent": ("apparent", None, None),
     "split": ("split-sample", "split", 0.5),
@@ -155,7 +154,7 @@ class Validation(MeasureBase):
         matrix = (np.bincount(2 * ~predicted + ~labels, minlength=4) / len(labels)).tolist()
         if self.measure == "utility":
             return float(objective_of(target.goal)(tuple(matrix)))
-        part, rest = (matrix[at] for at in _SHARES[self.measure])
+        part, rest = (matrix[at] for [at] in PROPORTIONS[self.measure])
         return part / (part + rest) if part + rest else math.nan
 
 
