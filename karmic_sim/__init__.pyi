@@ -14,10 +14,10 @@ from .distributions.gaussian_margin import GaussianMargin as GaussianMargin
 from .distributions.holder import HolderMargin as HolderMargin
 from .distributions.law import Family as Family
 from .distributions.law import Law as Law
-from .distributions.mismatch import LabelNoise as LabelNoise
-from .distributions.mismatch import Observed as Observed
-from .distributions.mismatch import Shifted as Shifted
+from .distributions.observed import LabelNoise as LabelNoise
+from .distributions.observed import Observed as Observed
 from .distributions.two_groups import TwoGroups as TwoGroups
+from .distributions.wrapped import Shifted as Shifted
 from .estimators.base import Estimator as Estimator
 from .estimators.glm.model import GLM as GLM
 from .estimators.kernel.models import LocalPolynomial as LocalPolynomial

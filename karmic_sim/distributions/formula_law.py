@@ -20,11 +20,11 @@ from karmic_sim.base.text import Words, counted, listed, literal, number
 from karmic_sim.base.validation import number_between
 from karmic_sim.base.words import value_in_words
 from karmic_sim.distributions.features import Copula, complete_rows, read_features
+from karmic_sim.distributions.integrals.panels import gauss_panels
 from karmic_sim.distributions.integrals.points import sobol_points
 from karmic_sim.distributions.law import ClosedForms, LawBase, StatedFacts, is_frame, take
 from karmic_sim.distributions.normal_index import NormalIndex
 from karmic_sim.distributions.solved_index import IndexLaw
-from karmic_sim.distributions.tilted import gauss_panels
 from karmic_sim.formulas import expressions
 from karmic_sim.formulas.array_frame import RESPONSE, ArrayFrame, as_frame
 from karmic_sim.formulas.columns import is_missing, pandas_frame

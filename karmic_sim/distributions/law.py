@@ -19,6 +19,8 @@ from karmic_sim.metrics.base import Confusion, Metric
 
 ALPHA_RANGE = (0.05, 20.0)
 
+RowChange = Callable[[Any, np.random.Generator], Any]
+
 
 class Law(Protocol):
     """A joint law of (X, Y). Two methods are enough, and inheriting from it is optional.
@@ -113,8 +115,6 @@ class ClosedForms(NamedTuple):
     """The law itself if it is a `LogisticLaw`, which integrates a linear rule exactly."""
     normal_index: Any = None
     """A `NormalIndex`, which does so for a linear index of normal features."""
-    observe: Callable[[Any, np.random.Generator], Any] | None = None
-    """What a model is shown of the rows on which it is scored, if not the rows themselves."""
 
     @property
     def integrates_lines(self) -> bool:
@@ -154,9 +154,9 @@ class LawBase(FamilyBase):
         return self
 
     @property
-    def unchanged(self) -> LawBase:
-        """A scoring law without any change to the rows that a fit is shown."""
-        return self
+    def scoring_changes(self) -> tuple[RowChange, ...]:
+        """What is done in turn to the rows of the scoring law, before a fit is shown them."""
+        return ()
 
     @property
     def is_clustered(self) -> bool:

@@ -13,14 +13,14 @@ from karmic_sim.base.links import LinearIndex, expit
 from karmic_sim.base.text import listed
 from karmic_sim.base.validation import number_between, whole_number
 from karmic_sim.distributions.bayes import SAME_THRESHOLD, BayesRule, bayes_rule
+from karmic_sim.distributions.integrals.panels import STEP_EDGES, gauss_panels, normal_density
 from karmic_sim.distributions.integrals.quadrature import LINK_EDGES, IndexLaw
 from karmic_sim.distributions.law import ClosedForms, LawBase, StatedFacts, feature_names
-from karmic_sim.distributions.tilted import TiltedMixture, gauss_panels, normal_density
+from karmic_sim.distributions.tilted import TiltedMixture
 from karmic_sim.metrics.base import Confusion
 from karmic_sim.metrics.registry import MetricLike, metric
 
 MAX_DIM = 5000
-_STEP_EDGES = np.array([-8.0, -5, -3, -1.5, 0, 1.5, 3, 5, 8])
 
 mixture = lru_cache(maxsize=256)(TiltedMixture)
 
@@ -137,7 +137,7 @@ class LogisticLaw(GaussianParameters, LawBase):
         Z is standard normal. At large n the rule is nearly a step in x₁, so panels crowd there.
         """
         shape, offset, boundary = offset.shape, offset.reshape(-1, 1), boundary.reshape(-1, 1)
-        breaks = [(noise * _STEP_EDGES - offset) / (slope or 1e-100), boundary]
+        breaks = [(noise * STEP_EDGES - offset) / (slope or 1e-100), boundary]
         if slope <= 0:  # The two rules then differ out to the ends of the law.
             breaks.append(np.tile([-math.inf, math.inf], (len(offset), 1)))
         owners, nodes, positive, negative = self.first.between(np.concatenate(breaks, axis=1))

@@ -7,15 +7,14 @@ import numpy as np
 from scipy import special
 
 from karmic_sim.base.links import LINKS, LinearIndex, Link, expit
+from karmic_sim.distributions.integrals.panels import STEP_EDGES, gauss_panels, normal_density
 from karmic_sim.distributions.integrals.quadrature import LINK_EDGES, ORDER, IndexLaw
 from karmic_sim.distributions.law import ClosedForms, StatedFacts
-from karmic_sim.distributions.tilted import gauss_panels, normal_density
 from karmic_sim.metrics.base import Confusion
 
 _REACH = 10.0
 _NORMAL_EDGES = np.linspace(-_REACH, _REACH, 21)
 _INDEX_EDGES = np.array([-36.0, -24, -16, -11, -8, -6, -4, -3, -2, -1, 0, 1, 2, 3, 4, 6, 8, 16, 36])
-_STEP_EDGES = np.array([-8.0, -5, -3, -1.5, 0, 1.5, 3, 5, 8])
 _COARSE_EDGES = np.array([-9.0, -6, -4, -2, 0, 2, 4, 6, 9])
 
 
@@ -86,7 +85,7 @@ class NormalIndex:
 
     def linear_confusion(self, offset: float, slope: float, noise: float) -> Confusion:
         """The matrix of the rule offset + slope·Z + noise·V > 0."""
-        z, weights = self._quadrature((noise * _STEP_EDGES - offset) / (slope or 1e-100))
+        z, weights = self._quadrature((noise * STEP_EDGES - offset) / (slope or 1e-100))
         index = (offset + slope * z) / (noise or 1e-100)
         shares = self._shares(z, weights * special.ndtr(index), weights * special.ndtr(-index))
         return tuple(map(float, shares))  # type: ignore[return-value]
@@ -130,8 +129,8 @@ class NormalIndex:
             )
             return (true - self.centre) / self.spread + 1e-100, (fitted - offset) / spread + 1e-100
 
-        own = self._link.to_log_odds(self.centre + self.spread * _STEP_EDGES[::2] * 0.75)
-        fitted = link.to_log_odds(offset + spread * _STEP_EDGES[::2] * 0.75)
+        own = self._link.to_log_odds(self.centre + self.spread * STEP_EDGES[::2] * 0.75)
+        fitted = link.to_log_odds(offset + spread * STEP_EDGES[::2] * 0.75)
         edges = np.concatenate([LINK_EDGES, own, fitted])
         edges = np.sort(edges[np.abs(edges) <= 36])
         # Where the two boundaries cross, the chance has a kink, which the noise rounds off.
@@ -140,7 +139,7 @@ class NormalIndex:
         gap = math.copysign(1, slope) * first - second
         for at in np.flatnonzero(gap[:-1] * gap[1:] < 0):
             run = (grid[at + 1] - grid[at]) / (gap[at + 1] - gap[at])
-            turns = grid[at] + run * (rest * _STEP_EDGES[::2] - gap[at])
+            turns = grid[at] + run * (rest * STEP_EDGES[::2] - gap[at])
             edges = np.concatenate([edges, turns[np.abs(turns) < 36]])
         log_odds, weights = gauss_panels(np.sort(edges), ORDER)
         first, second = boundaries(log_odds)

@@ -2,36 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from karmic_sim.distributions.integrals.panels import gauss_panels
 
 _ORDER = 10
 # Panels shrink by thirds towards the pivot, so that each is far from the singularity for its size.
 _GRADED = 3.0 ** -np.arange(18)
 _CORE = float(_GRADED[-1])
 _BUCKETS = 2**13
-
-
-@cache
-def _legendre(order: int) -> tuple[np.ndarray, np.ndarray]:
-    nodes, weights = np.polynomial.legendre.leggauss(order)
-    return (nodes + 1) / 2, weights / 2
-
-
-def gauss_panels(edges: np.ndarray, order: int) -> tuple[np.ndarray, np.ndarray]:
-    """Gauss-Legendre nodes and weights on the panels between sorted edges (the last axis)."""
-    nodes, weights = _legendre(order)
-    widths = (edges[..., 1:] - edges[..., :-1])[..., None]
-    shape = (*edges.shape[:-1], -1)
-    return (edges[..., :-1, None] + widths * nodes).reshape(shape), (widths * weights).reshape(
-        shape
-    )
-
-
-def normal_density(z: np.ndarray) -> np.ndarray:
-    return np.exp(z * z * -0.5) / math.sqrt(2 * math.pi)
 
 
 class _Steps(NamedTuple):

@@ -76,7 +76,7 @@ class SampleJob:
         self._require_room()
         for learner in self.learners:
             learner.load_libraries()
-        population = population_of(self.law.scoring_law)
+        population = population_of(self.law)
         if not (
             population.forms.integrates_lines
             and all(learner.is_linear for learner in self.learners)

@@ -45,7 +45,7 @@ class Setting:
 
     @property
     def population(self) -> Population:
-        return population_of(self.law.scoring_law)
+        return population_of(self.law)
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,7 @@ def _require_one_eta(law: LawBase, sizes: tuple[int, ...]) -> None:
 
 def _setting(law: LawBase, metric: Metric, of_law: Identity, of_metric: Identity) -> Setting:
     law.check()
-    population = population_of(law.scoring_law)
+    population = population_of(law)
     bayes = population.bayes_rule(metric)
     metric = bayes.maximised(metric)
     facts = law_facts(population, metric, bayes)

@@ -67,8 +67,8 @@ def _wald_level(fitted: Fitted, target: Target) -> float:
 @shared
 def _of_the_truth(population: Population, name: str, *points: tuple[float, ...]) -> np.ndarray:
     """A measure of η itself, on enough points that it has less error than a fit's."""
-    if population.forms.observe:
-        population = population_of(population.law.unchanged)
+    if population.changes:
+        population = population_of(population.law)
     where = Points(population, partial(np.random.default_rng, 0), 4 * DEFAULT_POINTS, 1)
     forms, eta = population.forms, population.law.eta
     truth = Comparison(where, eta)

@@ -31,7 +31,7 @@ class Draw:
 
     def __init__(self, law: LawBase, root_seed: int, n: int, seed: int) -> None:
         self.law, self.n, self.seed = law, n, seed
-        self.population = population_of(law.scoring_law)
+        self.population = population_of(law)
         self.stream = partial(ReplicationStream, root_seed, n, seed)
         self.X, self.labels = law.draw(n, self.stream(Purpose.DATA))
 

@@ -72,7 +72,7 @@ def small_reference():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(population, "REFERENCE_ROWS", 2**13)
         yield
-    population.population_of.cache_clear()
+    population._kept.cache_clear()
 
 
 @pytest.fixture(scope="module")

@@ -187,6 +187,7 @@ class Remembering:
     [
         ({"distributions": [Remembering()]}, "km.by_n"),
         ({"distributions": [km.LabelNoise(Remembering(), 0.1)]}, "km.by_n"),
+        ({"distributions": [km.Observed(Remembering(), test=lambda rows, rng: rows)]}, "km.by_n"),
         (
             {"distributions": [km.by_n(lambda n: km.Gaussian(prior=n / 300))]},
             "by_n at n=512: prior",

@@ -7,7 +7,7 @@ both characteristic functions are integrable. The bump moves mass of order ε a 
 import numpy as np
 from scipy import special
 
-from karmic_sim.distributions.tilted import gauss_panels
+from karmic_sim.distributions.integrals.panels import gauss_panels
 from karmic_sim.metrics.trial_laws import BetaMixture
 
 WIDTHS = np.array([0.3, 0.1, 0.03, 0.01, 0.003, 0.001, 0.0003])

@@ -15,7 +15,7 @@ from karmic_sim.claims.findings import Curve, Decision, Evidence, Finding
 from karmic_sim.claims.paper import assumptions as needs
 from karmic_sim.claims.view import CellView, cells
 from karmic_sim.distributions.gaussian import Gaussian
-from karmic_sim.distributions.tilted import gauss_panels
+from karmic_sim.distributions.integrals.panels import gauss_panels
 from karmic_sim.grid.settings import Settings
 from karmic_sim.results.view import Results
 

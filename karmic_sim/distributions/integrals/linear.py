@@ -11,10 +11,10 @@ from karmic_sim.base.links import LINKS, LinearIndex
 from karmic_sim.base.sharing import shared
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.comparison import Comparison, Points
+from karmic_sim.distributions.integrals.panels import gauss_panels
 from karmic_sim.distributions.integrals.performance import ScoreLaw, scores_at
 from karmic_sim.distributions.integrals.points import GROUPS, Nodes, sobol_points
 from karmic_sim.distributions.integrals.quadrature import linear_scores
-from karmic_sim.distributions.tilted import gauss_panels
 from karmic_sim.metrics.base import Confusion, Metric
 
 _FAR = 1e6

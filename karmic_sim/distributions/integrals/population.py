@@ -17,7 +17,7 @@ from karmic_sim.distributions.bayes import (
     no_interior_optimum,
 )
 from karmic_sim.distributions.integrals.points import GROUPS, Nodes, focused, sobol_points
-from karmic_sim.distributions.law import LawBase, is_frame, take
+from karmic_sim.distributions.law import LawBase, RowChange, is_frame, take
 from karmic_sim.metrics.base import Confusion, Metric
 from karmic_sim.metrics.constraints import Constrained
 
@@ -109,10 +109,15 @@ class Population:
     Row r of it belongs to part r mod `GROUPS`, and the parts are independent.
     """
 
-    def __init__(self, law: LawBase) -> None:
-        self.law = law
+    def __init__(self, law: LawBase, changes: tuple[RowChange, ...] = ()) -> None:
+        self.law, self.changes = law, changes
         self.columns = law.columns
         self.forms = law.closed_forms()
+        if changes:
+            # No line is then exact, and each row of a finite support can change in many ways.
+            self.forms = self.forms._replace(
+                linear_index=None, linear_rules=None, normal_index=None, support=None
+            )
         self._is_finite = self.forms.support is not None
 
     @property
@@ -177,11 +182,13 @@ class Population:
 
         `width` is the least mass around it that they should resolve.
         """
-        if self.forms.observe is None:
+        if not self.changes:
             return self._nodes(count, rng, focus, width)
         # Changed rows are misjudged far from the boundary too, and a change may read all of them.
         nodes = self._nodes(count, rng, None, width)
-        return nodes._replace(features=self.forms.observe(nodes.features, rng))
+        for change in self.changes:
+            nodes = nodes._replace(features=change(nodes.features, rng))
+        return nodes
 
     def _nodes(
         self, count: int, rng: np.random.Generator, focus: float | None, width: float
@@ -257,7 +264,10 @@ class Population:
         return order * GROUPS + np.arange(GROUPS)[:, None]
 
 
-@lru_cache(maxsize=12)
+# Few are kept, since one can be large. Built-in laws are equal by their parameters.
+_kept = lru_cache(maxsize=12)(Population)
+
+
 def population_of(law: LawBase) -> Population:
-    """Few are kept, since one can be large. Built-in laws are equal by their parameters."""
-    return Population(law)
+    """The population on which the fits to a law's samples are scored."""
+    return _kept(law.scoring_law, law.scoring_changes)

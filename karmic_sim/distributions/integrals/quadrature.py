@@ -9,8 +9,8 @@ import numpy as np
 from scipy import special
 
 from karmic_sim.base.links import Link
+from karmic_sim.distributions.integrals.panels import gauss_panels
 from karmic_sim.distributions.integrals.performance import NEAR, RARE, ScoreLaw
-from karmic_sim.distributions.tilted import gauss_panels
 
 ORDER = 10
 LINK_EDGES = np.array([-36.0, -16, -8, -4, -2, 0, 2, 4, 8, 16, 36])
