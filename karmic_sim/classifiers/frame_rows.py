@@ -95,7 +95,7 @@ def formula_rows(formula: Formula, frame: pd.DataFrame, positive: Positive) -> F
     data = formula.model_data(frame)
     kept = np.ones(len(frame), dtype=bool) if data.kept is None else data.kept
     complete = frame.loc[kept]
-    categories = chain(data.encoder.categories(complete), indicator_groups(data.matrix))
+    categories = chain(data.level_numbers.values(), indicator_groups(data.matrix))
     rows = FrameRows(
         complete, data.labels, kept, data.response, formula.response, categories, data.weights
     )

@@ -12,7 +12,7 @@ from karmic_sim.base.items import default_label
 from karmic_sim.classifiers.rules import Empirical
 from karmic_sim.classifiers.tuning import Tuning
 from karmic_sim.estimators.summary import Summary
-from karmic_sim.formulas.columns import is_logical
+from karmic_sim.formulas.values import is_logical
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,7 +12,7 @@ from karmic_sim.base.errors import SpecificationError, blamed
 from karmic_sim.base.items import default_label, isolated
 from karmic_sim.distributions.law import is_frame
 from karmic_sim.formulas.array_frame import RESPONSE
-from karmic_sim.formulas.columns import listing
+from karmic_sim.formulas.values import listing
 
 if TYPE_CHECKING:
     import pandas as pd

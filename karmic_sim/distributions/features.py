@@ -14,7 +14,8 @@ from karmic_sim.base.validation import whole_number
 from karmic_sim.distributions.law import feature_names, is_frame
 from karmic_sim.distributions.logistic import MAX_DIM
 from karmic_sim.distributions.marginal import Marginal
-from karmic_sim.formulas.columns import listing, names_of, pandas_frame
+from karmic_sim.formulas.columns import names_of, pandas_frame
+from karmic_sim.formulas.values import listing
 
 if TYPE_CHECKING:
     import pandas as pd

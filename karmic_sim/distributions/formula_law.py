@@ -25,9 +25,8 @@ from karmic_sim.distributions.integrals.points import sobol_points
 from karmic_sim.distributions.law import ClosedForms, LawBase, StatedFacts, is_frame, take
 from karmic_sim.distributions.normal_index import NormalIndex
 from karmic_sim.distributions.solved_index import IndexLaw
-from karmic_sim.formulas import expressions
 from karmic_sim.formulas.array_frame import RESPONSE, ArrayFrame, as_frame
-from karmic_sim.formulas.columns import is_missing, pandas_frame
+from karmic_sim.formulas.columns import pandas_frame
 from karmic_sim.formulas.formula import Formula
 
 if TYPE_CHECKING:
@@ -315,12 +314,8 @@ class FormulaLaw(LawBase):
 
     def _refuse_undefined(self, data: Any) -> None:
         """Name a term that has no value where its features have one."""
-        source = self._encoder.schema.read(data)
-        for term, coding in self._encoder.codings.items():
-            is_undefined = is_missing(expressions.replay(term, source, coding.steps))
-            for name in term.columns:
-                is_undefined = is_undefined & ~is_missing(source[name])
-            if count := np.count_nonzero(is_undefined):
+        for term, count in self._encoder.undefined(data).items():
+            if count:
                 raise SpecificationError(
                     f"formula {self.formula!r}: {term} is undefined in {count:,} of {len(data):,} "
                     "rows that these features give. Give them a law within the term's range."

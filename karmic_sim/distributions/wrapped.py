@@ -14,7 +14,7 @@ from karmic_sim.base.text import Words
 from karmic_sim.base.words import words_of
 from karmic_sim.distributions.law import LawBase, RowChange
 from karmic_sim.distributions.user_law import as_distribution
-from karmic_sim.formulas.columns import listing
+from karmic_sim.formulas.values import listing
 from karmic_sim.metrics.base import Metric
 
 

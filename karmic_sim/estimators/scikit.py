@@ -25,6 +25,7 @@ from karmic_sim.estimators.user_fit import UserFit
 from karmic_sim.formulas import columns
 from karmic_sim.formulas.array_frame import RESPONSE, as_frame
 from karmic_sim.formulas.response import Response, read_response
+from karmic_sim.formulas.values import listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -94,7 +95,7 @@ class ScikitLearn(EstimatorBase):
             if text.empty:
                 raise
             raise DataError(
-                f"{type(model).__name__} failed, perhaps because {columns.listing(text)} is not "
+                f"{type(model).__name__} failed, perhaps because {listing(text)} is not "
                 f"numeric. Put a OneHotEncoder before it in a pipeline. It said: {error}"
             ) from error
         return replace(fit, inputs=inputs, response=response)

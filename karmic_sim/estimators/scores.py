@@ -14,8 +14,9 @@ from karmic_sim.base.errors import DataError, SpecificationError
 from karmic_sim.estimators.base import FitBase
 from karmic_sim.estimators.user_fit import checked_scores
 from karmic_sim.formulas.array_frame import ArrayFrame, as_frame
-from karmic_sim.formulas.columns import listing, names_of, pandas_frame, positions
+from karmic_sim.formulas.columns import names_of, pandas_frame, positions
 from karmic_sim.formulas.response import Response
+from karmic_sim.formulas.values import listing
 
 _AFFINE = {"StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler", "PCA"}
 

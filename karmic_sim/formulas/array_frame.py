@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 RESPONSE = "y"
 
 
+@dataclass(slots=True, eq=False)
 class ArrayFrame:
     """Finite float features of shape (rows, columns), and bool labels unless it is for prediction.
 
@@ -20,14 +22,9 @@ class ArrayFrame:
     so none may write to it. Features are usually in column-major order.
     """
 
-    __slots__ = ("features", "labels", "names")
-
-    def __init__(
-        self, features: np.ndarray, names: tuple[str, ...], labels: np.ndarray | None = None
-    ) -> None:
-        self.features = features
-        self.names = names
-        self.labels = labels
+    features: np.ndarray
+    names: tuple[str, ...]
+    labels: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.features)

@@ -24,11 +24,6 @@ def _count(name: str, value: Any, least: int, most: int = _MAX_BASIS) -> int:
     return whole_number(name, single(name, value), least=least, most=most)
 
 
-def _narrowed(basis: np.ndarray) -> np.ndarray:
-    """A basis of one column as a vector, which every other function takes."""
-    return basis[:, 0] if basis.shape[1] == 1 else basis
-
-
 def _standardise(centre: float, spread: float, x: Any) -> np.ndarray:
     return (as_numbers(x) - centre) / spread
 
@@ -44,7 +39,7 @@ def scale(x: Any, center: Any = True, scale: Any = True) -> Callable:
 def _polynomials(degree: int, raw: bool, state: dict[str, Any], x: Any) -> np.ndarray:
     from formulaic.transforms import poly
 
-    return _narrowed(np.array(poly(as_numbers(x), degree, raw, _state=state)))
+    return np.array(poly(as_numbers(x), degree, raw, _state=state))
 
 
 def poly(x: Any, degree: Any = 1, *, raw: Any = False) -> Callable:
@@ -83,11 +78,7 @@ def _knots(x: np.ndarray, count: int, knots: Any, boundary: Any, degree: int) ->
 def _splines(knots: np.ndarray, degree: int, mixture: np.ndarray, x: Any, order: int = 0) -> Any:
     from scipy.interpolate import BSpline
 
-    return BSpline(knots, mixture, degree)(x, nu=order)
-
-
-def _b_splines(knots: np.ndarray, degree: int, mixture: np.ndarray, x: Any) -> np.ndarray:
-    return _narrowed(_splines(knots, degree, mixture, as_numbers(x)))
+    return BSpline(knots, mixture, degree)(as_numbers(x), nu=order)
 
 
 def bs(
@@ -103,14 +94,14 @@ def bs(
     count = 0 if df is None else _count("df", df, degree + intercept) - degree - intercept
     knots = _knots(finite_sample(x), count, knots, Boundary_knots, degree)
     basis = np.eye(len(knots) - degree - 1)[:, int(not intercept) :]
-    return partial(_b_splines, knots, degree, basis)
+    return partial(_splines, knots, degree, basis)
 
 
 def _natural_splines(knots: np.ndarray, mixture: np.ndarray, x: Any) -> np.ndarray:
     x = as_numbers(x)
     inside = np.clip(x, knots[0], knots[-1])
     slopes = _splines(knots, 3, mixture, inside, order=1)
-    return _narrowed(_splines(knots, 3, mixture, inside) + (x - inside)[:, None] * slopes)
+    return _splines(knots, 3, mixture, inside) + (x - inside)[:, None] * slopes
 
 
 def ns(

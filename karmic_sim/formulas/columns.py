@@ -11,10 +11,7 @@ import numpy as np
 
 from karmic_sim.base.errors import DataError
 from karmic_sim.formulas.array_frame import RESPONSE, ArrayFrame
-from karmic_sim.formulas.values import as_categories as as_categories
-from karmic_sim.formulas.values import is_logical as is_logical
-from karmic_sim.formulas.values import is_missing as is_missing
-from karmic_sim.formulas.values import listing as listing
+from karmic_sim.formulas.values import Seconds, as_categories, listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -75,34 +72,20 @@ def without(frame: pd.DataFrame, name: str) -> pd.DataFrame:
 
 def read(data: ArrayFrame | pd.DataFrame, wanted: Sequence[str]) -> dict[str, Any]:
     """The wanted columns, by name."""
-    return read_noting_dates(data, wanted)[0]
-
-
-def read_noting_dates(
-    data: ArrayFrame | pd.DataFrame, wanted: Sequence[str]
-) -> tuple[dict[str, Any], frozenset[str]]:
-    """The wanted columns, and those of them that were dates or durations and are now seconds."""
     if isinstance(data, ArrayFrame):
-        found = (data.features[:, at] for at in positions(wanted, data.names))
-        return dict(zip(wanted, found, strict=True)), frozenset()
-    from pandas.api.types import infer_dtype
-
-    source, dates, labels = {}, set(), data.columns.tolist()
-    for name, at in zip(wanted, positions(wanted, names_of(data)), strict=True):
-        series = data[labels[at]]
-        if series.dtype == float:
-            source[name] = series.to_numpy()
-            continue
-        kind = infer_dtype(series, skipna=True)
-        source[name] = _convert(series, kind)
-        if kind in _DATES or kind in _DURATIONS:
-            dates.add(name)
-    return source, frozenset(dates)
+        found = [data.features[:, at] for at in positions(wanted, data.names)]
+    else:
+        labels = data.columns.tolist()
+        found = [_convert(data[labels[at]]) for at in positions(wanted, names_of(data))]
+    return dict(zip(wanted, found, strict=True))
 
 
-def _convert(series: pd.Series, kind: str) -> Any:
+def _convert(series: pd.Series) -> Any:
     import pandas as pd
 
+    if series.dtype == float:
+        return series.to_numpy()
+    kind = pd.api.types.infer_dtype(series, skipna=True)
     if kind in _NUMERIC:
         return series.to_numpy(dtype=float, na_value=np.nan)
     if kind == "categorical":
@@ -111,9 +94,9 @@ def _convert(series: pd.Series, kind: str) -> Any:
         return series.astype("boolean").array
     if kind in _DATES:
         since_epoch = pd.to_datetime(series, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
-        return since_epoch.dt.total_seconds().to_numpy()
+        return since_epoch.dt.total_seconds().to_numpy().view(Seconds)
     if kind in _DURATIONS:
-        return pd.to_timedelta(series).dt.total_seconds().to_numpy()
+        return pd.to_timedelta(series).dt.total_seconds().to_numpy().view(Seconds)
     try:
         if kind != "complex":
             codes, levels = pd.factorize(series)

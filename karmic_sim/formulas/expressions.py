@@ -1,8 +1,7 @@
 """The value of one variable of a formula, such as `x` or `poly(log(x), 2)`."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,60 +9,37 @@ import numpy as np
 from karmic_sim.base.errors import DataError, SpecificationError, unknown
 from karmic_sim.formulas.functions import FUNCTIONS, LEARNERS, Step
 from karmic_sim.formulas.operators import BINARY, UNARY
-from karmic_sim.formulas.syntax import BACKTICKS, Call, Chain, Dot, Literal, Name, Node, walk
-from karmic_sim.formulas.values import as_numbers
+from karmic_sim.formulas.syntax import (
+    BACKTICKS,
+    Call,
+    Chain,
+    Column,
+    Dot,
+    Expression,
+    Literal,
+    column,
+)
+from karmic_sim.formulas.values import as_numbers, is_missing
+
+Learned = dict[Call, Step]
+"""For each call of a learner, the step that it learned from the fitted data."""
 
 
-@dataclass(frozen=True)
-class Variable:
-    """A column as it stands, or a `tree` that computes something from `columns`."""
-
-    columns: tuple[str, ...]
-    tree: Node | None
-    label: str = field(compare=False)
-
-    @property
-    def function(self) -> str | None:
-        """The name of the outermost function."""
-        return self.tree.function if isinstance(self.tree, Call) else None
-
-    @property
-    def asks_for_order(self) -> bool:
-        """Whether the formula itself may make it an ordered factor."""
-        return self.tree is not None and any(
-            isinstance(node, Call)
-            and any("ordered" in name for name in (node.function, *dict(node.options)))
-            for node in walk(self.tree)
-        )
-
-    def __str__(self) -> str:
-        return self.label
+def as_variable(part: Expression) -> Expression:
+    """A part of a formula, once it is known to read columns and to call only known functions."""
+    if isinstance(part, Literal) and part.label.isidentifier():
+        return column(part.label)  # A lone T or pi can only mean a column.
+    for inner in part.walk():
+        if isinstance(inner, Dot):
+            raise SpecificationError(f"the dot stands for terms, and cannot be part of {part}.")
+        if isinstance(inner, Call) and inner.function not in UNARY:
+            _check_call(inner)
+    if not part.columns:
+        raise SpecificationError(f"{part} names no column. {BACKTICKS}")
+    return part
 
 
-def column(name: str) -> Variable:
-    """The variable that is just this column."""
-    return Variable((name,), None, name)
-
-
-def variable_of(tree: Node, text: str) -> Variable:
-    """The variable of a part of a formula, which may call only the known functions."""
-    if isinstance(tree, Name):
-        return column(tree.name)
-    label, nodes = text[slice(*tree.span)], list(walk(tree))
-    if isinstance(tree, Literal) and label.isidentifier():
-        return column(label)  # A lone T or pi can only mean a column.
-    for node in nodes:
-        if isinstance(node, Dot):
-            raise SpecificationError(f"the dot stands for terms, and cannot be part of {label}.")
-        if isinstance(node, Call) and node.function not in UNARY:
-            _check_call(node, label)
-    columns = tuple(dict.fromkeys(node.name for node in nodes if isinstance(node, Name)))
-    if not columns:
-        raise SpecificationError(f"{label} names no column. {BACKTICKS}")
-    return Variable(columns, tree, label)
-
-
-def _check_call(call: Call, label: str) -> None:
+def _check_call(call: Call) -> None:
     function = LEARNERS.get(call.function) or _function(call.function)
     if function is None:
         choices = (known.replace("_", ".") for known in (*FUNCTIONS, *LEARNERS))
@@ -73,9 +49,9 @@ def _check_call(call: Call, label: str) -> None:
     try:
         inspect.signature(function).bind(*call.arguments, **dict(call.options))
     except TypeError as error:
-        raise SpecificationError(f"{label}: {error}.") from None
+        raise SpecificationError(f"{call}: {error}.") from None
     if not call.arguments:
-        raise SpecificationError(f"{label}: give the first argument without a name.")
+        raise SpecificationError(f"{call}: give the first argument without a name.")
 
 
 def _function(name: str) -> Callable[..., Any] | None:
@@ -85,59 +61,43 @@ def _function(name: str) -> Callable[..., Any] | None:
     return FUNCTIONS.get(name)
 
 
-def linear_in(variable: Variable) -> str | None:
-    """The column whose every straight line the variable can fit, beside an intercept."""
-    match variable.tree:
-        case None | Call(_, "I" | "scale" | "poly" | "bs" | "ns", [Name(), *_]):
-            return variable.columns[0]
-    return None
-
-
-def learn(variable: Variable, data: Mapping[str, Any]) -> tuple[Any, tuple[Step, ...]]:
-    """The variable's value, and what its functions learned from the data, such as knots."""
-    steps: list[Step] = []
-
-    def step_for(name: str, arguments: list[Any], options: dict[str, Any]) -> Step:
-        steps.append(LEARNERS[name](*arguments, **options))
-        return steps[-1]
-
-    return _evaluate(variable, data, step_for), tuple(steps)
-
-
-def replay(variable: Variable, data: Mapping[str, Any], steps: tuple[Step, ...]) -> Any:
-    """The variable's value on new data, with what was learned before."""
-    remaining: Iterator[Step] = iter(steps)
-    return _evaluate(variable, data, lambda *_: next(remaining))
-
-
-def _evaluate(variable: Variable, data: Mapping[str, Any], step_for: Callable[..., Step]) -> Any:
-    if variable.tree is None:
-        return data[variable.columns[0]]
-
-    def value(node: Node) -> Any:
-        match node:
-            case Literal(_, constant):
-                return constant
-            case Name(_, name):
-                return data[name]
-            case Chain(_, first, links):
-                result = value(first)
-                for operator, operand in links:
-                    result = BINARY[operator](result, value(operand))
-                return result
-            case Call(_, name, positional, named):
-                arguments = [value(argument) for argument in positional]
-                options = {key: value(option) for key, option in named}
-                if function := UNARY.get(name) or _function(name):
-                    return function(*arguments, **options)
-                return step_for(name, arguments, options)(arguments[0])
-        raise AssertionError(f"variable_of let {node} through")
-
+def evaluate(variable: Expression, data: Mapping[str, Any], learned: Learned) -> Any:
+    """The variable's value in each row. What is not yet in `learned` is learned from these rows."""
+    if isinstance(variable, Column):
+        return data[variable.name]
     try:
         with np.errstate(all="ignore"):
-            result = value(variable.tree)
+            result = _value(variable, data, learned)
     except (ValueError, TypeError, IndexError, ArithmeticError) as error:
         raise DataError(f"cannot compute {variable}: {str(error).rstrip('.')}.") from None
     if np.shape(result)[:1] != (len(data[variable.columns[0]]),) or np.ndim(result) > 2:
         raise DataError(f"{variable} does not give one value for each row.")
     return result
+
+
+def _value(part: Expression, data: Mapping[str, Any], learned: Learned) -> Any:
+    if isinstance(part, Literal):
+        return part.value
+    if isinstance(part, Column):
+        return data[part.name]
+    if isinstance(part, Chain):
+        result = _value(part.first, data, learned)
+        for operator, operand in part.links:
+            result = BINARY[operator](result, _value(operand, data, learned))
+        return result
+    assert isinstance(part, Call)
+    arguments = [_value(argument, data, learned) for argument in part.arguments]
+    options = {name: _value(option, data, learned) for name, option in part.options}
+    if function := UNARY.get(part.function) or _function(part.function):
+        return function(*arguments, **options)
+    if part not in learned:
+        learned[part] = LEARNERS[part.function](*arguments, **options)
+    result = learned[part](arguments[0])
+    # A basis of one column becomes a vector, which every other function takes.
+    return result[:, 0] if np.shape(result)[1:] == (1,) else result
+
+
+def count_undefined(variable: Expression, values: Any, data: Mapping[str, Any]) -> int:
+    """In how many rows the variable has no value, though all its columns have one."""
+    is_gap = np.any([is_missing(data[name]) for name in variable.columns], axis=0)
+    return int(np.count_nonzero(is_missing(values) & ~is_gap))

@@ -21,6 +21,7 @@ from karmic_sim.formulas.values import (
     flag,
     kind_of,
     listing,
+    present,
     single,
     spelled,
 )
@@ -40,9 +41,9 @@ def _labelled(codes: np.ndarray, labels: list[Any], ordered: bool) -> pd.Categor
     return pd.Categorical.from_codes(recoded, list(merged), ordered=ordered)
 
 
-def _present(x: Any) -> list[Any]:
+def _distinct(x: Any) -> list[Any]:
     """The levels that occur. As in R, numbers that agree to 15 digits are one level."""
-    levels = as_categories(x).remove_unused_categories().categories.tolist()
+    levels = present(x).categories.tolist()
     return list({spelled(level): level for level in levels}.values())
 
 
@@ -51,7 +52,7 @@ def with_levels(levels: list[Any], ordered: bool, x: Any) -> pd.Categorical:
     if ordered:
         ranks(x, levels)
     known = set(map(spelled, levels))
-    levels = [*levels, *(level for level in _present(x) if spelled(level) not in known)]
+    levels = [*levels, *(level for level in _distinct(x) if spelled(level) not in known)]
     return _labelled(codes_in(x, levels), levels, ordered)
 
 
@@ -67,12 +68,12 @@ def factor(x: Any, levels: Any = None, labels: Any = None, *, ordered: Any = Non
         raise ValueError("codes of over 15 digits cannot be told apart; convert the column to text")
     ordered = getattr(x, "ordered", False) if ordered is None else flag("ordered", ordered)
     if levels is None and labels is None:
-        return partial(with_levels, _present(x), bool(ordered))
+        return partial(with_levels, _distinct(x), bool(ordered))
     if levels is None:
-        chosen = _present(x)
+        chosen = _distinct(x)
     else:
         chosen = np.asarray(levels, dtype=object).ravel().tolist()
-        if len(_present(levels)) < len(chosen):
+        if len(_distinct(levels)) < len(chosen):
             raise ValueError("its levels must be different, and not missing")
     names = chosen if labels is None else as_text(labels).tolist()
     if len(names) == 1 < len(chosen):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from karmic_sim.base.errors import DataError, SpecificationError
-from karmic_sim.formulas import columns, expressions, suspects
+from karmic_sim.formulas import columns, suspects
 from karmic_sim.formulas.array_frame import RESPONSE, ArrayFrame
-from karmic_sim.formulas.encoder import Encoder, PlainEncoder, TermEncoder, coding_of, complete_rows
+from karmic_sim.formulas.encoder import Coding, Encoder, coding_of, complete_rows
+from karmic_sim.formulas.expressions import Learned, count_undefined, evaluate
 from karmic_sim.formulas.response import (
     Response,
     case_weights,
@@ -21,8 +22,8 @@ from karmic_sim.formulas.response import (
     one_class,
     response_values,
 )
-from karmic_sim.formulas.schema import Schema
-from karmic_sim.formulas.terms import Terms, expand, outline
+from karmic_sim.formulas.syntax import Call, Column, Expression, column
+from karmic_sim.formulas.terms import Terms, expand
 from karmic_sim.formulas.values import is_missing
 
 if TYPE_CHECKING:
@@ -49,6 +50,8 @@ class ModelData(NamedTuple):
     offset: np.ndarray | None = None
     trials: np.ndarray | None = None
     """Each row's successes plus failures, if the response is `cbind` of them."""
+    level_numbers: Mapping[Expression, np.ndarray] = {}
+    """For each categorical variable, the position of each row's value among its levels."""
 
 
 @dataclass(frozen=True)
@@ -67,17 +70,17 @@ class Formula:
                 "weights is the name of a column. Give the numbers themselves to "
                 "fit(frame, weights=...)."
             )
-        outline(self.text)
+        expand(self.text)
 
     @property
     def response(self) -> str:
         """The left side."""
-        return outline(self.text).response.label
+        return expand(self.text).response.label
 
     def refuse_counts_and_offsets(self) -> None:
         """Refuse what only a likelihood can use."""
-        terms = outline(self.text)
-        if terms.offsets or terms.response.function == "cbind":
+        terms = expand(self.text)
+        if terms.offsets or terms.response.calls("cbind"):
             raise SpecificationError(f"formula {self.text!r}: offset() and cbind() are for a GLM.")
 
     def variables(self, names: Iterable[str]) -> tuple[str, ...]:
@@ -92,7 +95,13 @@ class Formula:
     def spans_lines(self, relevant: Iterable[str], names: Iterable[str]) -> bool:
         """Whether the model holds an intercept, and each relevant column as a linear term."""
         terms = expand(self.text, tuple(names))
-        linear = {expressions.linear_in(term[0]) for term in terms.terms if len(term) == 1}
+        linear = set()
+        for term in terms.terms:
+            match term:
+                case [Column(_, name)]:
+                    linear.add(name)
+                case [Call(_, "I" | "scale" | "poly" | "bs" | "ns", [Column(_, name), *_])]:
+                    linear.add(name)
         return terms.intercept and not terms.offsets and linear.issuperset(relevant)
 
     def check(self, names: Iterable[str]) -> None:
@@ -101,7 +110,7 @@ class Formula:
         terms = expand(self.text, names)
         if self.weights is not None and self.weights not in names:
             raise SpecificationError(f"weights: {columns.no_such_column(self.weights, names)}")
-        if terms.response != expressions.column(RESPONSE):
+        if terms.response != column(RESPONSE):
             raise SpecificationError(
                 f"formula {self.text!r}: the response of simulated data is {RESPONSE!r}, "
                 f"not {self.response!r}."
@@ -154,9 +163,9 @@ class Formula:
             raise DataError("the data have no rows.")
 
         # As in R, functions see every row, and then the incomplete rows are dropped.
-        source, dates = columns.read_noting_dates(frame, terms.columns)
-        learned = {variable: expressions.learn(variable, source) for variable in terms.variables}
-        needed: dict[Any, Any] = {variable: learned[variable][0] for variable in learned}
+        source = columns.read(frame, terms.columns)
+        learned: Learned = {}
+        needed: dict[Any, Any] = {v: evaluate(v, source, learned) for v in terms.variables}
         needed[terms.response] = response_values(terms.response, frame)
         weights = case_weights(self.weights if weights is None else weights, frame)
         if weights is not None:
@@ -168,19 +177,18 @@ class Formula:
             self.response, values[terms.response], values.get(_WEIGHTS)
         )
 
-        schema = Schema.of(source, dates)
         for variable in () if simulated else terms.variables:
-            suspects.check_variable(variable, values[variable], dates)
+            suspects.check_variable(variable, values[variable], source)
             if terms.intercept and variable not in terms.offsets:
                 suspects.check_varies(variable, values[variable])
-        codings = {v: coding_of(v, values[v], learned[v][1]) for v in terms.variables}
+        codings = {variable: coding_of(variable, values[variable]) for variable in terms.variables}
         for variable in codings if labels.dtype == bool else ():
             suspects.refuse_identifier(variable, codings[variable].levels, len(labels))
-        general = TermEncoder(terms, intercept, codings, schema)
-        numeric = terms.plain and all(coding.levels is None for coding in codings.values())
-        encoder = PlainEncoder(terms.columns, intercept, schema) if numeric else general
+        schema = {name: values[:0].copy() for name, values in source.items()}
+        encoder = Encoder(terms, intercept, codings, learned, schema)
+        level_numbers = encoder.level_numbers(values)
         return ModelData(
-            general.assemble(values, len(labels)),
+            encoder.assemble(values | level_numbers, len(labels)),
             labels,
             encoder.columns,
             response,
@@ -188,20 +196,21 @@ class Formula:
             encoder,
             None if kept.all() else kept,
             weights,
-            general.sum_of_offsets(values) if terms.offsets else None,
+            encoder.sum_of_offsets(values) if terms.offsets else None,
             trials,
+            level_numbers,
         )
 
 
 @lru_cache(maxsize=256)
-def _plain_encoder(
-    text: str, names: tuple[str, ...], intercept: bool | None
-) -> PlainEncoder | None:
-    """The encoder of a table, if it has nothing to learn from the rows and so can be shared."""
+def _plain_encoder(text: str, names: tuple[str, ...], intercept: bool | None) -> Encoder | None:
+    """The encoder of an `ArrayFrame`, if it learns nothing from the rows and so can be shared."""
     terms = expand(text, names)
-    if terms.plain and terms.response.label == RESPONSE and set(terms.named) <= set(names):
-        return PlainEncoder(terms.columns, terms.intercept if intercept is None else intercept)
-    return None
+    if not (terms.plain and terms.response.label == RESPONSE and set(terms.named) <= set(names)):
+        return None
+    codings = dict.fromkeys(terms.variables, Coding())
+    schema = dict.fromkeys(terms.columns, np.empty(0))
+    return Encoder(terms, terms.intercept if intercept is None else intercept, codings, {}, schema)
 
 
 def _explain_drops(
@@ -215,8 +224,7 @@ def _explain_drops(
             f"no row is complete: {worst!r} is missing in {missing[worst]:,} of {len(kept):,} rows."
         )
     for variable in terms.variables:
-        known, _ = complete_rows({name: source[name] for name in variable.columns}, len(kept))
-        if count := np.count_nonzero(is_missing(needed[variable]) & known):
+        if count := count_undefined(variable, needed[variable], source):
             warnings.warn(
                 f"{variable} is undefined in {count:,} rows, which are dropped.", stacklevel=5
             )

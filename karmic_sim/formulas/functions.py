@@ -15,7 +15,7 @@ from scipy import special
 
 from karmic_sim.base.validation import whole_number
 from karmic_sim.formulas import bases, factors
-from karmic_sim.formulas.operators import MAX_SEQUENCE
+from karmic_sim.formulas.operators import sequence
 from karmic_sim.formulas.values import (
     as_numbers,
     as_text,
@@ -73,18 +73,6 @@ def _round(x: Any, digits: Any = 0) -> np.ndarray:
     return np.sign(x) * np.where((below < above) | ((below == above) & (whole % 2 == 0)), down, up)
 
 
-def _seq(first: Any, to: Any, by: Any = None, *, length_out: Any = None) -> np.ndarray:
-    first, to = single("from", as_numbers(first)), single("to", as_numbers(to))
-    if length_out is not None and by is None:
-        count = single("length.out", length_out)
-        return np.linspace(first, to, whole_number("length.out", count, least=1, most=MAX_SEQUENCE))
-    by = math.copysign(1, to - first) if by is None else single("by", as_numbers(by))
-    if length_out is not None or not by or not 0 <= (to - first) / by < MAX_SEQUENCE:
-        raise ValueError(f"it needs `length.out`, or a `by` that arrives in {MAX_SEQUENCE:,} steps")
-    values = first + np.arange(int((to - first) / by + 1e-10) + 1) * by
-    return np.minimum(values, to) if by > 0 else np.maximum(values, to)
-
-
 def _extreme(strict: np.ufunc, skipping: np.ufunc) -> Callable[..., np.ndarray]:
     def extreme(*items: Any, na_rm: Any = False) -> np.ndarray:
         pick = skipping if flag("na.rm", na_rm) else strict
@@ -102,7 +90,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "c": lambda *items: _common(np.concatenate, items),
     "cbind": lambda *items: np.column_stack([as_numbers(item) for item in items]),
     "offset": lambda x: as_numbers(x),
-    "seq": _seq,
+    "seq": sequence,
     "ifelse": _ifelse,
     "is_na": lambda x: logical(is_missing(x), False),
     "as_character": lambda x: as_text(x),

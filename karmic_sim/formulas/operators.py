@@ -1,5 +1,6 @@
 """R's operators. A missing operand gives a missing result, unless any value would give the same."""
 
+import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from karmic_sim.base.validation import whole_number
 from karmic_sim.formulas.values import (
     as_categories,
     as_numbers,
@@ -16,6 +18,7 @@ from karmic_sim.formulas.values import (
     kind_of,
     listing,
     logical,
+    present,
     single,
     sort_key,
 )
@@ -98,18 +101,25 @@ def ranks(values: Any, levels: list[Any]) -> np.ndarray:
 
 def _among(values: Any, table: Any) -> Any:
     if _is_label(values) or _is_label(table):
-        known = as_categories(table).remove_unused_categories().categories
-        found = codes_in(values, known) >= 0
+        found = codes_in(values, present(table).categories) >= 0
     else:
         found = np.isin(as_numbers(values), as_numbers(table))
     return logical(found | (is_missing(values) & is_missing(table).any()), False)
 
 
-def _range(first: Any, last: Any) -> np.ndarray:
-    first, last = (single("each end of a range", as_numbers(end)) for end in (first, last))
-    if not abs(last - first) < MAX_SEQUENCE:
-        raise ValueError(f"a range may have {MAX_SEQUENCE:,} values")
-    return first + np.sign(last - first) * np.arange(int(abs(last - first) + 1e-7) + 1)
+def sequence(first: Any, to: Any, by: Any = None, *, length_out: Any = None) -> np.ndarray:
+    """R's `seq`, of which `first:to` is the plainest case."""
+    first, to = single("from", as_numbers(first)), single("to", as_numbers(to))
+    if length_out is not None and by is None:
+        count = single("length.out", length_out)
+        return np.linspace(first, to, whole_number("length.out", count, least=1, most=MAX_SEQUENCE))
+    step = math.copysign(1, to - first) if by is None else single("by", as_numbers(by))
+    if length_out is not None or not step or not 0 <= (to - first) / step < MAX_SEQUENCE:
+        raise ValueError(f"it needs `length.out`, or a `by` that arrives in {MAX_SEQUENCE:,} steps")
+    if by is None:
+        return first + np.arange(int(abs(to - first) + 1e-7) + 1) * step
+    values = first + np.arange(int((to - first) / step + 1e-10) + 1) * step
+    return np.minimum(values, to) if step > 0 else np.maximum(values, to)
 
 
 UNARY: dict[str, Callable[[Any], Any]] = {
@@ -135,5 +145,5 @@ BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "&": _and,
     "|": _or,
     "%in%": _among,
-    ":": _range,
+    ":": sequence,
 }

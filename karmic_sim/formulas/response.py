@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from karmic_sim.base.errors import DataError, OneClassError
-from karmic_sim.formulas import columns, expressions
+from karmic_sim.formulas import columns
+from karmic_sim.formulas.expressions import evaluate
+from karmic_sim.formulas.syntax import Column, Expression, column
 from karmic_sim.formulas.values import as_categories, as_numbers, is_missing, kind_of, listing
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_COUNTED = ("failure", "success")
 
 
 class Response(NamedTuple):
@@ -32,55 +32,48 @@ class Response(NamedTuple):
         return f"{self.name} = {self.levels[1]!r} against {self.levels[0]!r}"
 
 
-def response_values(variable: expressions.Variable, frame: pd.DataFrame) -> Any:
+def response_values(variable: Expression, frame: pd.DataFrame) -> Any:
     """The response in every row, missing values included: a Categorical, or a matrix of counts."""
-    if variable.tree is None:
+    if isinstance(variable, Column):
         [at] = columns.positions(variable.columns, columns.names_of(frame))
         try:
             return as_categories(frame.iloc[:, at].array)
         except TypeError:
             raise DataError(f"the response {variable.label!r} does not hold labels.") from None
-    values = expressions.learn(variable, columns.read(frame, variable.columns))[0]
+    values = evaluate(variable, columns.read(frame, variable.columns), {})
     if values.ndim == 1:
         return as_categories(values)
-    if variable.function != "cbind" or values.shape[1] != 2:
+    if not variable.calls("cbind") or values.shape[1] != 2:
         raise DataError(
             f"the response {variable} must be one column, or cbind(successes, failures)."
         )
     return values
 
 
-class Labels(NamedTuple):
-    """The response in the fitted rows. See `ModelData` for the fields."""
-
-    response: Response
-    labels: np.ndarray
-    weights: np.ndarray | None
-    trials: np.ndarray | None = None
-
-
-def labels_of(name: str, values: Any, weights: np.ndarray | None) -> Labels:
-    """Labels, or shares of successes, from values and weights of which none is missing."""
+def labels_of(
+    name: str, values: Any, weights: np.ndarray | None
+) -> tuple[Response, np.ndarray, np.ndarray | None, np.ndarray | None]:
+    """The response, labels, weights and trials of a `ModelData`, from the complete rows."""
+    response, trials = Response(name, ("failure", "success")), None
     if values.ndim == 2:
         if (wrong := (values < 0) | np.isinf(values)).any():
             raise DataError(
                 f"{name} must count successes and failures, and it has {listing(values[wrong], 3)}."
             )
         trials = values.sum(axis=1)
-        shares = np.divide(values[:, 0], trials, out=np.zeros(len(trials)), where=trials > 0)
+        labels = np.divide(values[:, 0], trials, out=np.zeros(len(trials)), where=trials > 0)
         weights = trials if weights is None else weights * trials
-        found = Labels(Response(name, _COUNTED), shares, weights, trials)
     elif weights is not None and _are_proportions(values.remove_unused_categories().categories):
-        found = Labels(Response(name, _COUNTED), np.asarray(values, dtype=float), weights)
+        labels = np.asarray(values, dtype=float)
     else:
-        found = Labels(*two_classes(name, values), weights)
+        response, labels = two_classes(name, values)
     if weights is not None:
-        used = found.labels[weights > 0]
+        used = labels[weights > 0]
         if not len(used):
             raise DataError("every complete row has a weight of zero, or no trials.")
         if used.max() == 0 or used.min() == 1:
-            raise one_class(name, found.response.levels[int(used[0])])
-    return found
+            raise one_class(name, response.levels[int(used[0])])
+    return response, labels, weights, trials
 
 
 def _are_proportions(levels: pd.Index) -> bool:
@@ -107,7 +100,7 @@ def two_classes(name: str, values: pd.Categorical) -> tuple[Response, np.ndarray
 
 def read_response(name: str, frame: pd.DataFrame) -> tuple[Response, np.ndarray, np.ndarray]:
     """The response in a column, the labels that are not missing, and which rows those are."""
-    values = response_values(expressions.column(name), frame)
+    values = response_values(column(name), frame)
     known = ~is_missing(values)
     return *two_classes(name, values[known]), known
 
@@ -121,9 +114,9 @@ def case_weights(given: Any, frame: pd.DataFrame) -> np.ndarray | None:
     """One weight for each row, from numbers or a column's name. NaN marks a missing one."""
     if given is None:
         return None
-    column = columns.read(frame, [given])[given] if isinstance(given, str) else None
+    named = columns.read(frame, [given])[given] if isinstance(given, str) else None
     try:
-        weights = np.array(given if column is None else as_numbers(column), dtype=float)
+        weights = np.array(given if named is None else as_numbers(named), dtype=float)
     except (TypeError, ValueError) as error:
         raise DataError(f"cannot read the weights: {error}.") from None
     if weights.shape != (len(frame),):

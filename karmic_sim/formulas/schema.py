@@ -1,30 +1,21 @@
 """What each column held in the fit, which new data must hold too."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from karmic_sim.base.errors import DataError
-from karmic_sim.formulas import columns
 from karmic_sim.formulas.factors import with_levels
 from karmic_sim.formulas.suspects import not_numbers
 from karmic_sim.formulas.values import (
-    as_categories,
+    Seconds,
     by_level,
     is_missing,
     kind_of,
     listing,
     logical,
+    present,
 )
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from karmic_sim.formulas.array_frame import ArrayFrame
 
 _IN_WORDS = {
     "number": "numeric",
@@ -34,29 +25,15 @@ _IN_WORDS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Schema:
-    """For each column a vector of its kind with no rows, and which of them were dates."""
-
-    empty: Mapping[str, Any]
-    dates: frozenset[str] = frozenset()
-
-    @classmethod
-    def of(cls, source: Mapping[str, Any], dates: frozenset[str]) -> Schema:
-        return cls({name: values[:0].copy() for name, values in source.items()}, dates)
-
-    def read(self, data: ArrayFrame | pd.DataFrame) -> dict[str, Any]:
-        """The columns in the kinds, and with the levels, that they had in the fit."""
-        source, dates = columns.read_noting_dates(data, tuple(self.empty))
-        for name, values in source.items():
-            was, kind = self.empty[name], kind_of(self.empty[name])
-            alike = (name in dates) == (name in self.dates) or is_missing(values).all()
-            source[name] = _converted(name, values, was) if alike else None
-            if source[name] is None:
-                then = "a date or duration" if name in self.dates else _IN_WORDS[kind]
-                now = "a date or duration" if name in dates else _described(values)
-                raise DataError(f"{name!r} was {then} in the fit, and now it is {now}.")
-        return source
+def as_in_the_fit(name: str, values: Any, was: Any) -> Any:
+    """A column in the kind, and with the levels, of the vector that it `was`."""
+    alike = isinstance(values, Seconds) == isinstance(was, Seconds) or is_missing(values).all()
+    if alike and (converted := _converted(name, values, was)) is not None:
+        return converted
+    now = _in_words(values)
+    if not isinstance(values, Seconds):
+        now += f", with {listing(not_numbers(values) or present(values).categories, 3)}"
+    raise DataError(f"{name!r} was {_in_words(was)} in the fit, and now it is {now}.")
 
 
 def _converted(name: str, values: Any, was: Any) -> Any:
@@ -66,7 +43,7 @@ def _converted(name: str, values: Any, was: Any) -> Any:
         return values
     if before == now and values.ordered == was.ordered and values.categories.equals(was.categories):
         return values
-    factor = as_categories(values).remove_unused_categories()
+    factor = present(values)
     levels = factor.categories.tolist()
     if before in ("number", "logical"):
         if not _all_numbers(levels) or (before == "logical" and not set(levels) <= {0, 1}):
@@ -91,6 +68,5 @@ def _all_numbers(levels: list[Any]) -> bool:
     return all(isinstance(level, int | float) for level in levels)
 
 
-def _described(values: Any) -> str:
-    examples = not_numbers(values) or as_categories(values).remove_unused_categories().categories
-    return f"{_IN_WORDS[kind_of(values)]}, with {listing(examples, 3)}"
+def _in_words(values: Any) -> str:
+    return "a date or duration" if isinstance(values, Seconds) else _IN_WORDS[kind_of(values)]

@@ -5,15 +5,14 @@ from __future__ import annotations
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from karmic_sim.base.errors import DataError
-from karmic_sim.formulas.expressions import Variable
-from karmic_sim.formulas.syntax import COMPARISONS, Call, Chain, Literal, walk
-from karmic_sim.formulas.values import as_categories, kind_of, listing, spelled
+from karmic_sim.formulas.syntax import COMPARISONS, Call, Chain, Column, Expression, Literal
+from karmic_sim.formulas.values import Seconds, as_categories, kind_of, listing, present, spelled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,18 +26,20 @@ _MANY = 10
 """So many different numbers are measurements. Fewer may be the names of categories."""
 
 
-def check_variable(variable: Variable, values: Any, dates: Collection[str]) -> None:
+def check_variable(variable: Expression, values: Any, source: Mapping[str, Any]) -> None:
     """Refuse, or warn of, a variable whose values in the fitted rows look like a mistake."""
     if kind_of(values) in ("text", "factor"):
-        factor = as_categories(values).remove_unused_categories()
-        if variable.tree is None and kind_of(values) == "text":
+        factor = present(values)
+        if isinstance(variable, Column) and kind_of(values) == "text":
             _check_numbers_as_text(variable.label, factor)
         _check_spellings(variable.label, factor)
-    if set(variable.columns) & set(dates) and _has_cutoff(variable):
+    if any(isinstance(source[name], Seconds) for name in variable.columns) and _has_cutoff(
+        variable
+    ):
         _warn(f"{variable} counts dates and durations in seconds, where R may count days.")
 
 
-def refuse_identifier(variable: Variable, levels: tuple[Any, ...] | None, rows: int) -> None:
+def refuse_identifier(variable: Expression, levels: tuple[Any, ...] | None, rows: int) -> None:
     """Refuse categories of one row each, where a row is one observation."""
     if levels is not None and len(levels) == rows > 2:
         raise DataError(
@@ -47,7 +48,7 @@ def refuse_identifier(variable: Variable, levels: tuple[Any, ...] | None, rows: 
         )
 
 
-def check_varies(variable: Variable, values: Any) -> None:
+def check_varies(variable: Expression, values: Any) -> None:
     """Warn of a term that is the same in every fitted row."""
     numbers = values if kind_of(values) == "number" else as_categories(values).codes
     first = np.atleast_1d(numbers[0])
@@ -58,8 +59,7 @@ def check_varies(variable: Variable, values: Any) -> None:
 
 def not_numbers(values: Any) -> list[Any]:
     """The distinct values that do not spell a number."""
-    levels = as_categories(values).remove_unused_categories().categories
-    return [level for level in levels if not _NUMBER.fullmatch(spelled(level))]
+    return [level for level in present(values).categories if not _NUMBER.fullmatch(spelled(level))]
 
 
 def _check_numbers_as_text(name: str, factor: pd.Categorical) -> None:
@@ -91,11 +91,11 @@ def _check_spellings(name: str, factor: pd.Categorical) -> None:
         )
 
 
-def _has_cutoff(variable: Variable) -> bool:
+def _has_cutoff(variable: Expression) -> bool:
     """Whether it compares something, or cuts it, at a number that is written out."""
-    nodes = [] if variable.tree is None else list(walk(variable.tree))
+    nodes = list(variable.walk())
     names = {node.function for node in nodes if isinstance(node, Call)}
-    names |= {name for node in nodes if isinstance(node, Chain) for name, _ in node.links}
+    names |= {node.operator for node in nodes if isinstance(node, Chain)}
     numbers = any(isinstance(node, Literal) and node.kind is float and node.value for node in nodes)
     return numbers and bool(names & {"cut", *COMPARISONS})
 

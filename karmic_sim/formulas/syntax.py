@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -41,68 +41,81 @@ BACKTICKS = "Put an unusual column name in backticks."
 
 
 @dataclass(frozen=True)
-class Node:
-    """A part of an expression. Two that differ only in their spacing are equal."""
+class Expression:
+    """A part of a formula. Two that differ only in their spacing are equal."""
 
-    span: tuple[int, int] = field(compare=False)
+    label: str = field(compare=False)
+
+    def walk(self) -> Iterator[Expression]:
+        """The expression and all its parts, in the order of the text."""
+        yield self
+        parts: tuple[Expression, ...] = ()
+        if isinstance(self, Call):
+            parts = (*self.arguments, *(option for _, option in self.options))
+        elif isinstance(self, Chain):
+            parts = (self.first, *(operand for _, operand in self.links))
+        for part in parts:
+            yield from part.walk()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that it reads."""
+        return tuple(dict.fromkeys(part.name for part in self.walk() if isinstance(part, Column)))
+
+    def calls(self, function: str) -> bool:
+        """Whether that is its outermost function."""
+        return isinstance(self, Call) and self.function == function
+
+    def __str__(self) -> str:
+        return self.label
 
 
 @dataclass(frozen=True)
-class Name(Node):
+class Column(Expression):
     name: str
 
 
 @dataclass(frozen=True)
-class Dot(Node):
+class Dot(Expression):
     """All the other columns."""
 
 
 @dataclass(frozen=True)
-class Literal(Node):
+class Literal(Expression):
     value: float | bool | str | None
     kind: type
     """The type keeps TRUE apart from 1."""
 
 
 @dataclass(frozen=True)
-class Call(Node):
+class Call(Expression):
     """A function, a unary operator, or "(" for parentheses."""
 
     function: str
-    arguments: tuple[Node, ...]
-    options: tuple[tuple[str, Node], ...] = ()
+    arguments: tuple[Expression, ...]
+    options: tuple[tuple[str, Expression], ...] = ()
 
 
 @dataclass(frozen=True)
-class Chain(Node):
-    """Binary operators, applied from left to right. Being flat, a long sum needs no recursion."""
+class Chain(Expression):
+    """A run of one binary operator, or of + and -. Being flat, a long sum needs no recursion."""
 
-    first: Node
-    links: tuple[tuple[str, Node], ...]
+    first: Expression
+    links: tuple[tuple[str, Expression], ...]
 
-
-def walk(node: Node) -> Iterator[Node]:
-    """The node and all below it, in the order of the text."""
-    yield node
-    children: tuple[Node, ...] = ()
-    if isinstance(node, Call):
-        children = (*node.arguments, *(option for _, option in node.options))
-    elif isinstance(node, Chain):
-        children = (node.first, *(operand for _, operand in node.links))
-    for child in children:
-        yield from walk(child)
+    @property
+    def operator(self) -> str:
+        return self.links[0][0]
 
 
-def read_sides(text: str, constants: Mapping[str, Any]) -> tuple[Node, Node]:
+def column(name: str) -> Column:
+    return Column(name, name)
+
+
+def read_sides(text: str, constants: dict[str, Any]) -> tuple[Expression, Expression]:
     """The two sides of a formula. Inside an expression, `constants` replace those names."""
-    tokens = _tokens(text)
-    tildes = [at for at, token in enumerate(tokens) if token.text == "~"]
-    if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):
-        raise SpecificationError("write it as 'response ~ terms', such as 'y ~ x1 + x2'.")
-    left, right = tokens[: tildes[0]], tokens[tildes[0] + 1 :]
-    if len(left) == 1 and left[0].text in _RESERVED:
-        left = [left[0]._replace(kind="quoted", text=f"`{left[0].text}`")]
-    return _Parser(left, constants).whole(), _Parser(right, constants).whole()
+    parser = _Parser(text, constants | _RESERVED)
+    return parser.side(until="~"), parser.side(until="")
 
 
 class _Token(NamedTuple):
@@ -112,16 +125,15 @@ class _Token(NamedTuple):
     end: int
 
 
-def _tokens(text: str) -> list[_Token]:
-    tokens, at, end = [], 0, len(text.rstrip())
+def _tokens(text: str) -> Iterator[_Token]:
+    at, end = 0, len(text.rstrip())
     while at < end:
         match = _TOKEN.match(text, at)
         if match is None:
             raise SpecificationError(f"cannot read {text[at:].strip()!r}. {BACKTICKS}")
         kind, at = str(match.lastgroup), match.end()
         word = "^" if match[kind] == "**" else match[kind]
-        tokens.append(_Token(kind, word, at - len(match[0].lstrip()), at))
-    return tokens
+        yield _Token(kind, word, at - len(match[0].lstrip()), at)
 
 
 def _unescape(match: re.Match[str]) -> str:
@@ -133,17 +145,19 @@ def _unescape(match: re.Match[str]) -> str:
 
 
 class _Parser:
-    """Precedence climbing over the tokens of one side."""
+    """Precedence climbing over the tokens of a formula."""
 
-    def __init__(self, tokens: list[_Token], constants: Mapping[str, Any]) -> None:
-        self._tokens = [*tokens, *[_Token("end", "", tokens[-1].end, tokens[-1].end)] * 2]
-        self._constants = {**constants, **_RESERVED}
-        self._at = 0
+    def __init__(self, text: str, constants: dict[str, Any]) -> None:
+        self._text, self._constants, self._at = text, constants, 0
+        self._tokens = [*_tokens(text), *[_Token("end", "", len(text), len(text))] * 2]
+        words = [token.text for token in self._tokens[:-2]]
+        if words.count("~") != 1 or "~" in (words[0], words[-1]):
+            raise SpecificationError("write it as 'response ~ terms', such as 'y ~ x1 + x2'.")
 
-    def whole(self) -> Node:
-        node = self._expression(0, 0)
-        self._expect("")
-        return node
+    def side(self, until: str) -> Expression:
+        side = self._expression(0, 0)
+        self._expect(until)
+        return side
 
     def _peek(self, ahead: int = 0) -> str:
         return self._tokens[self._at + ahead].text
@@ -152,8 +166,8 @@ class _Parser:
         self._at += 1
         return self._tokens[self._at - 1]
 
-    def _since(self, start: int) -> tuple[int, int]:
-        return start, self._tokens[self._at - 1].end
+    def _since(self, start: int) -> str:
+        return self._text[start : self._tokens[self._at - 1].end]
 
     def _expect(self, text: str) -> None:
         found = self._take().text
@@ -161,22 +175,26 @@ class _Parser:
             problem = f"{found} is not expected there" if found else "a bracket is not closed"
             raise SpecificationError(f"{problem}. {BACKTICKS}")
 
-    def _expression(self, tighter_than: int, depth: int) -> Node:
-        if depth > _MAX_DEPTH:
-            raise SpecificationError(f"it is nested more than {_MAX_DEPTH} deep.")
-        first = self._operand(depth + 1)
-        links: list[tuple[str, Node]] = []
+    def _expression(self, tighter_than: int, depth: int) -> Expression:
+        start = self._tokens[self._at].start
+        found = self._operand(depth + 1)
         while _BINARY.get(self._peek(), 0) > tighter_than:
-            operator = self._take().text
-            if operator in COMPARISONS and links and links[-1][0] in COMPARISONS:
-                raise SpecificationError("join two comparisons with &, as in I(1 < x & x < 2).")
-            # Powers alone group to the right.
-            right = self._expression(_BINARY[operator] - (operator == "^"), depth + 1)
-            links.append((operator, right))
-        return Chain(self._since(first.span[0]), first, tuple(links)) if links else first
+            run = ("+", "-") if self._peek() in ("+", "-") else (self._peek(),)
+            links = []
+            while self._peek() in run:
+                operator = self._take().text
+                # Powers alone group to the right.
+                right = self._expression(_BINARY[operator] - (operator == "^"), depth + 1)
+                links.append((operator, right))
+                if operator in COMPARISONS and self._peek() in COMPARISONS:
+                    raise SpecificationError("join two comparisons with &, as in I(1 < x & x < 2).")
+            found, depth = Chain(self._since(start), found, tuple(links)), depth + 1
+        return found
 
-    def _operand(self, depth: int) -> Node:
-        kind, text, start, end = self._take()
+    def _operand(self, depth: int) -> Expression:
+        if depth > _MAX_DEPTH + 1:
+            raise SpecificationError(f"it is nested more than {_MAX_DEPTH} deep.")
+        kind, text, start, _ = self._take()
         if text in _UNARY:
             operand = self._expression(_UNARY[text], depth)
             return Call(self._since(start), text, (operand,))
@@ -190,24 +208,24 @@ class _Parser:
             self._take()
             return self._call(text.replace(".", "_"), ")", start, depth)
         if kind == "name" and text in self._constants:
-            return Literal((start, end), self._constants[text], type(self._constants[text]))
+            return Literal(text, self._constants[text], type(self._constants[text]))
         match kind:
             case "name":
-                return Name((start, end), text)
+                return column(text)
             case "quoted":
-                return Name((start, end), re.sub(r"\\([`\\])", r"\1", text[1:-1]))
+                return column(re.sub(r"\\([`\\])", r"\1", text[1:-1]))
             case "number":
-                return Literal((start, end), float(text.removesuffix("L")), float)
+                return Literal(text, float(text.removesuffix("L")), float)
             case "text":
-                return Literal((start, end), _ESCAPE.sub(_unescape, text[1:-1]), str)
+                return Literal(text, _ESCAPE.sub(_unescape, text[1:-1]), str)
             case "dot":
-                return Dot((start, end))
+                return Dot(text)
         where = f"before {text}" if text else "at the end"
         raise SpecificationError(f"something is missing {where}. {BACKTICKS}")
 
     def _call(self, function: str, closing: str, start: int, depth: int) -> Call:
-        arguments: list[Node] = []
-        options: dict[str, Node] = {}
+        arguments: list[Expression] = []
+        options: dict[str, Expression] = {}
         while self._peek() not in (closing, ""):
             if self._peek(1) == "=":
                 name, _ = self._take().text.replace(".", "_"), self._take()

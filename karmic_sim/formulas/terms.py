@@ -2,13 +2,23 @@
 
 import math
 from collections.abc import Iterable
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from itertools import chain
-from typing import NamedTuple
 
 from karmic_sim.base.errors import SpecificationError
-from karmic_sim.formulas.expressions import Variable, column, variable_of
-from karmic_sim.formulas.syntax import BACKTICKS, Call, Chain, Dot, Literal, Name, Node, read_sides
+from karmic_sim.formulas.expressions import as_variable
+from karmic_sim.formulas.syntax import (
+    BACKTICKS,
+    Call,
+    Chain,
+    Column,
+    Dot,
+    Expression,
+    Literal,
+    column,
+    read_sides,
+)
 
 MAX_COLUMNS = 5_000
 _MAX_PRODUCTS = 400 * MAX_COLUMNS
@@ -17,51 +27,55 @@ _OPERATORS = ("+", "-", "*", "/", ":", "^", "%in%")
 _CONSTANTS = {"T": True, "F": False, "pi": math.pi, "Inf": math.inf, "NA": None}
 """A column of the same name hides one of these."""
 
-Term = tuple[Variable, ...]
+Term = tuple[Expression, ...]
 _Product = frozenset[int]
 
 
-class Terms(NamedTuple):
+@dataclass(frozen=True)
+class Terms:
     """A formula on given columns, with the terms of lower order first."""
 
-    response: Variable
+    response: Expression
     intercept: bool
     terms: tuple[Term, ...]
-    offsets: tuple[Variable, ...]
-    variables: tuple[Variable, ...]
-    """The variables of the terms, and the offsets."""
-    columns: tuple[str, ...]
-    """The columns that the variables read."""
+    offsets: tuple[Expression, ...]
     named: tuple[str, ...]
     """The columns that the right side mentions, even if only to remove them."""
-    plain: bool
-    """Whether every term is one column as it stands, and there is no offset."""
+
+    @cached_property
+    def variables(self) -> tuple[Expression, ...]:
+        """The variables of the terms, and the offsets."""
+        return tuple(dict.fromkeys(chain(*self.terms, self.offsets)))
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that the variables read."""
+        return tuple(dict.fromkeys(name for part in self.variables for name in part.columns))
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether every term is one column as it stands, and there is no offset."""
+        return not self.offsets and all(
+            len(t) == 1 and isinstance(t[0], Column) for t in self.terms
+        )
 
 
-@lru_cache(maxsize=256)
-def outline(text: str) -> Terms:
-    """What can be told without data, or an error that says what is wrong with the formula."""
-    return _expand(text, None)
+@lru_cache(maxsize=512)
+def expand(text: str, names: tuple[str, ...] | None = None) -> Terms:
+    """The terms on data with these columns, of which the dot is all but the response's.
 
-
-@lru_cache(maxsize=256)
-def expand(text: str, names: tuple[str, ...]) -> Terms:
-    """The terms on data with these columns, of which the dot is all but the response's."""
-    return _expand(text, names)
-
-
-def _expand(text: str, names: tuple[str, ...] | None) -> Terms:
+    Without `names` it gives what can be told without data, or says what is wrong with the formula.
+    """
     constants = {} if names is None else {k: v for k, v in _CONSTANTS.items() if k not in names}
     try:
         left, right = read_sides(text, constants)
         match left:
-            case Call(_, "factor" | "as_factor" | "C", [Name() as name], []):
+            case Call(_, "factor" | "as_factor" | "C", [Column() as name], []):
                 left = name
-        response = variable_of(left, text)
-        dot = [
-            name for name in ((".",) if names is None else names) if name not in response.columns
-        ]
-        return _Algebra(text, dot).terms(response, right)
+        response = as_variable(left)
+        dot = dict.fromkeys((".",) if names is None else names)
+        others = [name for name in dot if name not in response.columns]
+        return _Algebra(others).terms(response, right)
     except SpecificationError as error:
         shown = text if len(text) <= 300 else text[:300] + "…"
         raise SpecificationError(f"formula {shown!r}: {error}") from None
@@ -70,17 +84,17 @@ def _expand(text: str, names: tuple[str, ...] | None) -> Terms:
 class _Algebra:
     """A term is the set of its variables' numbers, which go by first appearance."""
 
-    def __init__(self, text: str, dot: list[str]) -> None:
-        self._text, self._dot = text, dot
-        self._numbers: dict[Variable, int] = {}
+    def __init__(self, dot: list[str]) -> None:
+        self._dot = dot
+        self._numbers: dict[Expression, int] = {}
         self._named: dict[str, None] = {}
         self._intercept = True
         self._products = 0
 
-    def terms(self, response: Variable, right: Node) -> Terms:
-        if isinstance(right, Chain) and right.links[-1][0] not in (*_OPERATORS, "%%", "%/%"):
+    def terms(self, response: Expression, right: Expression) -> Terms:
+        if isinstance(right, Chain) and right.operator not in (*_OPERATORS, "%%", "%/%"):
             raise SpecificationError(
-                f"{right.links[-1][0]} cannot stand between terms. Put a condition inside I(). "
+                f"{right.operator} cannot stand between terms. Put a condition inside I(). "
                 + BACKTICKS
             )
         products = sorted(self._read(right, True), key=len)
@@ -88,28 +102,18 @@ class _Algebra:
         terms = [tuple(found[at] for at in sorted(product)) for product in products]
         if any(response in term for term in terms):
             raise SpecificationError("the response is also on the right side.")
-        offsets = tuple(variable for variable in found if variable.function == "offset")
+        offsets = tuple(variable for variable in found if variable.calls("offset"))
         for offset in offsets:
             if [term for term in terms if offset in term] != [(offset,)]:
                 raise SpecificationError(f"{offset} can only be added, with +.")
             terms.remove((offset,))
-        variables = tuple(dict.fromkeys(chain(*terms, offsets)))
-        return Terms(
-            response,
-            self._intercept,
-            tuple(terms),
-            offsets,
-            variables,
-            tuple(dict.fromkeys(name for variable in variables for name in variable.columns)),
-            tuple(self._named),
-            not offsets and all(len(term) == 1 and term[0].tree is None for term in terms),
-        )
+        return Terms(response, self._intercept, tuple(terms), offsets, tuple(self._named))
 
-    def _read(self, node: Node, adding: bool) -> list[_Product]:
+    def _read(self, node: Expression, adding: bool) -> list[_Product]:
         """The terms of a node, which is being added to the model or removed from it."""
         match node:
             case Dot():
-                return [self._term(column(name)) for name in dict.fromkeys(self._dot)]
+                return [self._term(column(name)) for name in self._dot]
             case Literal(_, value) if value in (0, 1):
                 self._intercept = bool(value) == adding
                 return []
@@ -118,28 +122,18 @@ class _Algebra:
             case Call(_, "-", [inner]):
                 self._read(inner, not adding)
                 return []
-            case Chain():
+            case Chain() if node.operator in _OPERATORS:
                 return self._read_chain(node, adding)
-        variable = variable_of(node, self._text)
+        variable = as_variable(node)
         self._named |= dict.fromkeys(variable.columns)
         return [self._term(variable)]
 
-    def _term(self, variable: Variable) -> _Product:
+    def _term(self, variable: Expression) -> _Product:
         return frozenset([self._numbers.setdefault(variable, len(self._numbers))])
 
     def _read_chain(self, node: Chain, adding: bool) -> list[_Product]:
-        # All up to the last operator that has no meaning for terms is one variable: k %% 2 + x.
-        first, links = node.first, node.links
-        if others := [at for at, (operator, _) in enumerate(links) if operator not in _OPERATORS]:
-            own, links = links[: others[-1] + 1], links[others[-1] + 1 :]
-            variable = variable_of(
-                Chain((node.span[0], own[-1][1].span[1]), first, own), self._text
-            )
-            self._named |= dict.fromkeys(variable.columns)
-            terms = {self._term(variable): None}
-        else:
-            terms = dict.fromkeys(self._read(first, adding))
-        for operator, operand in links:
+        terms = dict.fromkeys(self._read(node.first, adding))
+        for operator, operand in node.links:
             if operator == "+":
                 terms |= dict.fromkeys(self._read(operand, adding))
             elif operator == "-":
@@ -168,7 +162,7 @@ class _Algebra:
                 return chain(left, self._cross([frozenset(chain(*left))], right))
         return self._cross(left, [frozenset(chain(*right))])
 
-    def _power(self, base: list[_Product], exponent: Node) -> list[_Product]:
+    def _power(self, base: list[_Product], exponent: Expression) -> list[_Product]:
         order = exponent.value if isinstance(exponent, Literal) else None
         if not isinstance(order, float) or order not in range(1, 21):
             raise SpecificationError(

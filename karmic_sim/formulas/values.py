@@ -2,7 +2,7 @@
 
 | kind | held as | missing as |
 |---|---|---|
-| number | a float array | NaN |
+| number | a float array, or `Seconds` | NaN |
 | logical | pandas' BooleanArray | NA |
 | text | an object array | None |
 | factor | a pandas Categorical | NaN |
@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 Kind = Literal["number", "logical", "text", "factor"]
 
 
+class Seconds(np.ndarray):
+    """The numbers of a column of durations, or of dates, which count from 1970."""
+
+
 def listing(items: Iterable[Any], most: int = 8) -> str:
     """The first few items, quoted, for a message."""
     shown = [repr(item.item() if isinstance(item, np.generic) else item) for item in items]
@@ -32,17 +36,12 @@ def listing(items: Iterable[Any], most: int = 8) -> str:
 
 
 def kind_of(values: Any) -> Kind:
-    if is_categorical(values):
+    if hasattr(values, "categories"):
         return "factor"
     dtype = values.dtype if hasattr(values, "dtype") else np.asarray(values).dtype
     if values is None or dtype.kind == "b":
         return "logical"
     return "text" if dtype.kind in "OU" else "number"
-
-
-def is_categorical(values: Any) -> bool:
-    """Whether the values are a Categorical, told without importing pandas."""
-    return hasattr(values, "categories")
 
 
 def is_logical(levels: Iterable[Any]) -> bool:
@@ -52,9 +51,10 @@ def is_logical(levels: Iterable[Any]) -> bool:
 
 def is_missing(values: Any) -> np.ndarray:
     """For each row, whether its value, or any of its values, is missing."""
-    if is_categorical(values):
+    kind = kind_of(values)
+    if kind == "factor":
         return values.codes < 0
-    if kind_of(values) == "number":
+    if kind == "number":
         return np.isnan(values) if np.ndim(values) < 2 else np.isnan(values).any(axis=1)
     import pandas as pd
 
@@ -102,7 +102,7 @@ def as_categories(values: Any) -> pd.Categorical:
     """The values with their levels in R's order: as declared, else sorted whatever the case."""
     import pandas as pd
 
-    if is_categorical(values):
+    if isinstance(values, pd.Categorical):
         return values
     if np.ndim(values) > 1:
         raise ValueError("it needs one column, not a matrix")
@@ -113,6 +113,11 @@ def as_categories(values: Any) -> pd.Categorical:
     order = sorted(range(len(levels)), key=lambda at: sort_key(levels[at]))
     rank = np.append(np.argsort(order), -1).astype(np.intp)
     return categorical(rank[codes], [levels[at] for at in order])
+
+
+def present(values: Any) -> pd.Categorical:
+    """The values as categories, with only the levels that occur."""
+    return as_categories(values).remove_unused_categories()
 
 
 def categorical(codes: np.ndarray, levels: list[Any]) -> pd.Categorical:

@@ -17,8 +17,8 @@ from karmic_sim.estimators.glm.losses import expected_information
 from karmic_sim.estimators.glm.quick_logistic import on_subsets
 from karmic_sim.estimators.glm.scaling import rescale, standard_errors, triangular_factor
 from karmic_sim.estimators.summary import Summary
-from karmic_sim.formulas.columns import listing, pandas_frame
-from karmic_sim.formulas.encoder import PlainEncoder
+from karmic_sim.formulas.columns import pandas_frame
+from karmic_sim.formulas.values import listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -95,7 +95,7 @@ class GLMFit(FitBase):
 
     def _index(self, frame: pd.DataFrame | ArrayFrame) -> np.ndarray:
         encoder, params, frame = self._data.encoder, self._params, pandas_frame(frame)
-        if isinstance(encoder, PlainEncoder) and encoder.intercept:
+        if encoder.plain is not None and encoder.intercept:
             index = encoder.features(frame) @ params[1:]
             index += params[0]
         else:
@@ -121,7 +121,7 @@ class GLMFit(FitBase):
         extras = (model.penalty, data.weights, data.offset, data.kept, self._kept)
         if model.link != "logit" or any(part is not None for part in extras):
             return None
-        if any(coding.steps for coding in getattr(data.encoder, "codings", {}).values()):
+        if data.encoder.learned:
             return None
         return on_subsets(data.matrix, data.labels, self._params, subsets)
 

@@ -11,8 +11,8 @@ from karmic_sim.base.errors import DataError, SeparationError
 from karmic_sim.estimators.glm.cases import Cases
 from karmic_sim.estimators.glm.scaling import triangular_factor
 from karmic_sim.estimators.glm.separation import REMEDY, separating_direction
-from karmic_sim.formulas.columns import listing
 from karmic_sim.formulas.encoder import INTERCEPT
+from karmic_sim.formulas.values import listing
 
 _ORDINARY_STEPS = 15
 _MAX_STEPS = 300

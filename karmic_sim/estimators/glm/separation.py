@@ -11,7 +11,6 @@ from contextvars import ContextVar
 import numpy as np
 
 from karmic_sim.base.errors import DataError, SeparationError
-from karmic_sim.formulas.encoder import TermEncoder
 from karmic_sim.formulas.formula import ModelData
 
 REMEDY = (
@@ -65,14 +64,15 @@ def separating_direction(matrix: np.ndarray, signs: np.ndarray) -> np.ndarray | 
 
 def pure_baseline(data: ModelData) -> SeparationError | None:
     """The error for a baseline of one class. It has no column, so others would get the blame."""
-    if not isinstance(data.encoder, TermEncoder) or not data.encoder.intercept:
-        return None
-    for variable, level, rows in data.encoder.baselines(data.matrix):
+    for variable, numbers in data.level_numbers.items():
+        levels, rows = data.encoder.codings[variable].levels, numbers == 0
+        if not (levels and data.encoder.intercept and (variable,) in data.encoder.terms.terms):
+            continue
         labels = data.labels[rows if data.weights is None else rows & (data.weights > 0)]
         if len(labels) and (labels.min() == 1 or labels.max() == 0):
             return SeparationError(
-                f"the classes are separated: {variable.label!r} is {level!r} in {len(labels):,} of "
-                f"{len(rows):,} rows, all of one class, so the maximum likelihood estimate is "
-                f"infinite. {REMEDY}"
+                f"the classes are separated: {variable.label!r} is {levels[0]!r} in "
+                f"{len(labels):,} of {len(rows):,} rows, all of one class, so the maximum "
+                f"likelihood estimate is infinite. {REMEDY}"
             )
     return None
