@@ -92,6 +92,13 @@ def bench(session: nox.Session) -> None:
 
 
 @nox.session
+def docs(session: nox.Session) -> None:
+    """Renew the manual's output and pictures. Arguments name its pages."""
+    install(session)
+    session.run("python", "docs/pages.py", *session.posargs)
+
+
+@nox.session
 def audit(session: nox.Session) -> None:
     """Run the audit of the paper, and put its verdicts in reports/README.md."""
     install(session)
