@@ -266,7 +266,7 @@ def check_metric_readers(design: Design) -> None:
         for name in {outcome.variable, outcome.truth} & {*RULE_VARIABLES, *_OF_THE_BAYES_RULE}:
             design.require_metric(f"the outcome {name!r}", ", or ask for outcomes such as 'auc'")
     for name, item in design.measures.items():
-        if item.reads_metric or item.variable.target in _OF_THE_BAYES_RULE:
+        if item.variable.reads_metric or item.variable.target in _OF_THE_BAYES_RULE:
             design.require_metric(f"the measure {name!r}")
         if item.variable.allowed and not has_a_constraint(design.metrics):
             raise SpecificationError(f"the measure {name!r} needs a metric from km.constrained.")

@@ -44,7 +44,7 @@ def outputs(design: Design, *, on_parts: bool) -> Iterator[Output]:
         variables = [variable, variable.its_error] if variable.error else [variable]
         for at, measure in _points(item, design):
             yield Output(variables, measure, [identify(measure).key], sources, at)
-            if on_parts and item.is_integral:
+            if on_parts and variable.is_integral:
                 yield from _on_parts(label, measure, sources, at)
     for controls in CONTROLS if design.variance_reduction else ():
         yield Output(controls.variables, controls, [identify(controls).key], [], {})

@@ -20,22 +20,14 @@ class MeasureBase(Item, ABC):
     def variable(self) -> Variable:
         """What it records. A study gives that the measure's label as its name."""
 
-    @property
-    def reads_metric(self) -> bool:
-        """Whether it reads the metric or its Bayes rule, other than through a chosen threshold."""
-        return False
-
-    @property
-    def is_integral(self) -> bool:
-        """Whether it rests on integrals over the law, and so on any reference sample."""
-        return False
-
     def check(self, columns: tuple[str, ...]) -> None:
         """Refuse a law with these features, if the measure has no meaning there."""
 
     def in_cell(self, labels: dict[str, Any]) -> "MeasureBase":
         """The measure for a cell with these labels. It is another only if it reads them."""
-        return self
+        inner = {name: it for name, it in vars(self).items() if isinstance(it, MeasureBase)}
+        placed = {name: it.in_cell(labels) for name, it in inner.items()}
+        return self if placed == inner else replace(self, **placed)  # type: ignore[type-var]
 
     def references(self, population: Population, positive_rate: float) -> dict[str, Any]:
         """A curve's reference lines on a law, by their keys in `REFERENCES`."""
@@ -65,10 +57,6 @@ class CurvePoint(MeasureBase):
     @property
     def variable(self) -> Variable:
         return self.curve.variable
-
-    def in_cell(self, labels: dict[str, Any]) -> MeasureBase:
-        curve = self.curve.in_cell(labels)
-        return self if curve is self.curve else replace(self, curve=curve)
 
     def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[Any, ...]:
         whole = fitted.once(self.curve.compute, target, rule)

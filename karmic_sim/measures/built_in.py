@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -19,21 +19,20 @@ from karmic_sim.distributions.integrals.points import DEFAULT_POINTS
 from karmic_sim.distributions.integrals.population import Population, population_of
 from karmic_sim.measures import cutpoint
 from karmic_sim.measures.base import MeasureBase
-from karmic_sim.metrics.constraints import Constrained
+from karmic_sim.metrics.constraints import PROPORTIONS, Constrained
 from karmic_sim.results.variables import Variable
 from karmic_sim.simulation.fitted import Fitted, Target
 
-_TP, _FP, _FN, _TN = range(4)
-_OF_A_RANKING = ("auc", "average_precision", "roc_curve")
 _TWENTIETHS = tuple(step / 20 for step in range(1, 20))
+_integral = partial(Variable, error=True, is_integral=True)
 
 
 class _Definition(NamedTuple):
     variable: Variable
     compute: Callable[..., tuple[Any, ...]]
     """A function of the fit, the target and any rule. A curve's takes its points too."""
-    is_integral: bool = True
-    reads_metric: bool = False
+    reads: Literal["ranking", "risks", "calls"] | None = None
+    """For a standard measure, all that it reads of the predictions. It needs no η."""
     version: int = 1
     """Raised when this measure's numbers change, so that stores compute it again."""
 
@@ -86,19 +85,31 @@ def _distance(
     def compute(fitted: Fitted, target: Target, rule: None) -> tuple[float, ...]:
         return (of(fitted, target) if of else getattr(fitted.comparison(), name)(),)
 
-    better = options.pop("better", "lower")
-    variable = Variable(name, words, sentence, better=better, positive=better is not None)
-    return _Definition(variable, compute, **options)
+    options = {"better": "lower", "positive": True, "is_integral": True} | options
+    return _Definition(Variable(name, words, sentence, **options), compute)
 
 
-def _of_scores(name: str, words: str, sentence: str, version: int = 1, **aim: Any) -> _Definition:
+def _of_scores(
+    name: str, words: str, sentence: str, reads: Any = "risks", version: int = 1, **aim: Any
+) -> _Definition:
     """The method of that name of `integrals.performance.ScoreLaw`."""
 
     def compute(fitted: Fitted, target: Target, rule: None, *points: Any) -> tuple[Any, ...]:
-        comparison = fitted.ranking() if name in _OF_A_RANKING else fitted.comparison()
+        comparison = fitted.ranking() if reads == "ranking" else fitted.comparison()
         return comparison.integral(name, *points)
 
-    return _Definition(Variable(name, words, sentence, error=True, **aim), compute, version=version)
+    return _Definition(_integral(name, words, sentence, **aim), compute, reads, version)
+
+
+def _of_calls(name: str, words: str, sentence: str) -> _Definition:
+    """The proportion of that name, of a rule's confusion matrix."""
+
+    def compute(fitted: Fitted, target: Target, rule: RuleBase) -> tuple[float, ...]:
+        comparison, cut, _ = fitted.decision(target, rule)
+        return comparison.share(cut, target.bayes, target.metric, *PROPORTIONS[name])
+
+    variable = _integral(name, words, sentence, per_rule=True, better="higher")
+    return _Definition(variable, compute, "calls")
 
 
 def _slack(fitted: Fitted, target: Target, rule: RuleBase) -> tuple[float, ...]:
@@ -108,15 +119,6 @@ def _slack(fitted: Fitted, target: Target, rule: RuleBase) -> tuple[float, ...]:
     share, error = comparison.share(cut, target.bayes, target.metric, *goal.cells)
     # A rule that calls no row positive has no precision. That is no slack, and so a miss.
     return (0.0, 0.0) if math.isnan(share) else (share - goal.least, error)
-
-
-def _of_labels(name: str, words: str, sentence: str, part: int, rest: int) -> _Definition:
-    def compute(fitted: Fitted, target: Target, rule: RuleBase) -> tuple[float, ...]:
-        comparison, cut, _ = fitted.decision(target, rule)
-        return comparison.share(cut, target.bayes, target.metric, (part,), (rest,))
-
-    variable = Variable(name, words, sentence, per_rule=True, better="higher", error=True)
-    return _Definition(variable, compute)
 
 
 _OF_THE_PAPER = [
@@ -145,6 +147,7 @@ _OF_THE_PAPER = [
         r"The gap at equal predicted mass compares the integrals of $\hat\eta$ and $\eta$ over "
         "equally likely upper sets.",
         better=None,
+        positive=False,
     ),
     _distance(
         "disagreement",
@@ -169,6 +172,7 @@ _OF_THE_PAPER = [
         "coefficients from the true ones.",
         _wald_level,
         better=None,
+        positive=False,
         is_integral=False,
     ),
 ]
@@ -184,6 +188,7 @@ _OTHERS = [
         "auc",
         "AUC",
         "The AUC is the chance that a positive case scores above a negative one.",
+        reads="ranking",
         better="higher",
     ),
     _of_scores(
@@ -222,52 +227,44 @@ _OTHERS = [
         "A prediction of exactly 0 or 1 has no logit, so the calibration slope and intercept leave "
         "it out.",
     ),
-    _of_labels(
+    _of_calls(
         "sensitivity",
         "sensitivity",
         "Sensitivity is the share of positive cases that are called positive.",
-        _TP,
-        _FN,
     ),
-    _of_labels(
+    _of_calls(
         "specificity",
         "specificity",
         "Specificity is the share of negative cases that are called negative.",
-        _TN,
-        _FP,
     ),
     _Definition(
-        Variable(
+        _integral(
             "slack",
             "slack",
             "The slack is how far the constraint is met under the law. At 0 or less it is missed. "
             "For such a goal the utility is the objective, and the excess is the Lagrangian's.",
             per_rule=True,
-            error=True,
             allowed="allowed_misses",
+            reads_metric=True,
         ),
         _slack,
-        reads_metric=True,
     ),
-    _of_labels(
+    _of_calls(
         "ppv",
         "positive predictive value",
         "The positive predictive value is the share of positive calls that are right.",
-        _TP,
-        _FP,
     ),
-    _of_labels(
+    _of_calls(
         "npv",
         "negative predictive value",
         "The negative predictive value is the share of negative calls that are right.",
-        _TN,
-        _FN,
     ),
     _of_scores(
         "average_precision",
         "average precision",
         "The average precision is the mean, over positive cases, of the precision of the rule "
         "that calls positive all who score at least as high.",
+        reads="ranking",
         better="higher",
     ),
     _of_scores(
@@ -291,16 +288,15 @@ _OTHERS = [
         "roc_curve",
         "true positive rate",
         "The ROC curve is the true positive rate at the cut that has a given false positive rate.",
+        reads="ranking",
         axes={"false_positive_rate": (0.01, 0.02, *_TWENTIETHS)},
         diagonal="chance",
         better="higher",
     ),
+    _Definition(cutpoint.FITTED, cutpoint.cutpoint),
+    _Definition(cutpoint.BAYES, cutpoint.bayes_cutpoint),
 ]
-_OF_ONE_FEATURE = [
-    _Definition(cutpoint.FITTED, cutpoint.cutpoint, is_integral=False),
-    _Definition(cutpoint.BAYES, cutpoint.bayes_cutpoint, is_integral=False, reads_metric=True),
-]
-MEASURES = {each.variable.name: each for each in (*_OF_THE_PAPER, *_OTHERS, *_OF_ONE_FEATURE)}
+MEASURES = {each.variable.name: each for each in (*_OF_THE_PAPER, *_OTHERS)}
 PAPER_MEASURES = [each.variable.name for each in _OF_THE_PAPER]
 """No other measure may take one of these names as its label."""
 
@@ -319,16 +315,8 @@ class NamedMeasure(MeasureBase):
         axes = {axis: self.points or usual for axis, usual in variable.axes.items()}
         return replace(variable, axes=axes)
 
-    @property
-    def reads_metric(self) -> bool:
-        return MEASURES[self.name].reads_metric
-
-    @property
-    def is_integral(self) -> bool:
-        return MEASURES[self.name].is_integral
-
     def check(self, columns: tuple[str, ...]) -> None:
-        if len(columns) > 1 and MEASURES[self.name] in _OF_ONE_FEATURE:
+        if len(columns) > 1 and self.variable in (cutpoint.FITTED, cutpoint.BAYES):
             raise SpecificationError(
                 f"{self.name} is a value of a law's one feature, and this law has {len(columns)}."
             )
@@ -342,9 +330,11 @@ class NamedMeasure(MeasureBase):
         return found
 
     def best(self, population: Population) -> float:
-        if self.name in ("auc", "average_precision", "brier", "log_loss"):
+        variable, reads = self.variable, MEASURES[self.name].reads
+        # Where a score of the predictions is better one way, η itself has the best.
+        if reads in ("ranking", "risks") and variable.better and not variable.axes:
             return float(_of_the_truth(population, self.name))
-        return 0.0 if self.variable.positive and self.variable.better == "lower" else math.nan
+        return 0.0 if variable.positive else math.nan
 
     def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[Any, ...]:
         definition = MEASURES[self.name]

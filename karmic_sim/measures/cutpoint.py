@@ -13,7 +13,9 @@ from karmic_sim.distributions.law import is_frame
 from karmic_sim.results.variables import Variable
 from karmic_sim.simulation.fitted import Fitted, Target
 
-BAYES = Variable("bayes_cutpoint", "best cut-point", "The best cut-point is the Bayes rule's.")
+BAYES = Variable(
+    "bayes_cutpoint", "best cut-point", "The best cut-point is the Bayes rule's.", reads_metric=True
+)
 FITTED = Variable(
     "cutpoint",
     "cut-point",

@@ -4,8 +4,8 @@ All replications share that sample, so its error does not average out over seeds
 independent, and `results.means` finds the error from their spread.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
 
 from karmic_sim.classifiers.rules import RuleBase
 from karmic_sim.distributions.integrals.comparison import Comparison, PartComparison
@@ -30,10 +30,6 @@ class OnParts(MeasureBase):
         whole = RULE_VARIABLES[self.of] if isinstance(self.of, str) else self.of.variable
         words = "value on one part of the reference sample"
         return Variable(self.name, words, "", whole.axes, whole.per_rule, role="part")
-
-    def in_cell(self, labels: dict[str, Any]) -> MeasureBase:
-        of = self.of if isinstance(self.of, str) else self.of.in_cell(labels)
-        return self if of is self.of else replace(self, of=of)
 
     def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[float, ...]:
         if isinstance(self.of, str) and not target.has_metric:

@@ -109,15 +109,9 @@ class UserMeasure(Adapter, MeasureBase):
             better=better,
             target=float(target) if isinstance(target, Real) else target,
             positive=positive is True,
+            reads_metric=self._reads("reads_metric", _OF_A_METRIC),
+            is_integral=self._reads("is_integral", _OF_THE_LAW),
         )
-
-    @property
-    def reads_metric(self) -> bool:
-        return self._reads("reads_metric", _OF_A_METRIC)
-
-    @property
-    def is_integral(self) -> bool:
-        return self._reads("is_integral", _OF_THE_LAW)
 
     def in_cell(self, labels: dict[str, Any]) -> "UserMeasure":
         if not self._reads("reads_cell", ("cell",)):
@@ -155,6 +149,13 @@ class UserMeasure(Adapter, MeasureBase):
         number = self.given(fitted, target, rule).alone
         return (math.nan if number is None else number,)
 
+    def numbers(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> dict[Any, float]:
+        """Its several numbers, from one call for all their cells."""
+        given = fitted.once(self.given, target, rule)
+        if not (given.numbers or given.alone is None or math.isnan(given.alone)):
+            raise DataError("it gives one number here, and several elsewhere")
+        return given.numbers
+
 
 def _read(found: Any, may_be_curve: bool) -> _Given:
     found = found._asdict() if hasattr(found, "_asdict") else found
@@ -180,61 +181,38 @@ def _point(point: Any) -> float:
 
 
 @dataclass(frozen=True)
-class _OfSeveral(MeasureBase):
-    """Some of a measure's numbers. The measure is called once for them all."""
-
+class MeasurePart(MeasureBase):
     whole: UserMeasure
-
-    @property
-    def name(self) -> str:
-        return default_label(self.whole)
-
-    @property
-    def reads_metric(self) -> bool:
-        return self.whole.reads_metric
-
-    @property
-    def is_integral(self) -> bool:
-        return self.whole.is_integral
-
-    def in_cell(self, labels: dict[str, Any]) -> MeasureBase:
-        whole = self.whole.in_cell(labels)
-        return self if whole is self.whole else replace(self, whole=whole)
-
-    def numbers(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> dict[Any, float]:
-        given = fitted.once(self.whole.given, target, rule)
-        if not (given.numbers or given.alone is None or math.isnan(given.alone)):
-            raise DataError("it gives one number here, and several elsewhere")
-        return given.numbers
-
-
-@dataclass(frozen=True)
-class MeasurePart(_OfSeveral):
     part: str
 
     @property
     def name(self) -> str:
-        return f"{super().name}_{self.part}"
+        return f"{default_label(self.whole)}_{self.part}"
 
     @property
     def variable(self) -> Variable:
         return self.whole.variable_of(self.part)
 
     def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[float, ...]:
-        return (self.numbers(fitted, target, rule).get(self.part, math.nan),)
+        return (self.whole.numbers(fitted, target, rule).get(self.part, math.nan),)
 
 
 @dataclass(frozen=True)
-class UserCurve(_OfSeveral):
+class UserCurve(MeasureBase):
+    whole: UserMeasure
     axis: str
     points: tuple[float, ...]
+
+    @property
+    def name(self) -> str:
+        return default_label(self.whole)
 
     @property
     def variable(self) -> Variable:
         return replace(self.whole.variable, axes={self.axis: self.points})
 
     def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[Any, ...]:
-        numbers = self.numbers(fitted, target, rule)
+        numbers = self.whole.numbers(fitted, target, rule)
         return ([numbers.get(point, math.nan) for point in self.points],)
 
 

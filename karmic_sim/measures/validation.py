@@ -24,16 +24,20 @@ from karmic_sim.metrics.constraints import PROPORTIONS, objective_of
 from karmic_sim.results.variables import RULE_VARIABLES, Variable
 from karmic_sim.simulation.fitted import Fitted, NoScoresError, Target
 
-_OF_A_RANKING = ("auc", "average_precision")
-_OF_RISKS = ("brier", "log_loss", "calibration_slope", "calibration_intercept")
-_SHARES = ("sensitivity", "specificity", "ppv", "npv")
-_HOW = {
-    "apparent": ("apparent", None, None),
-    "split": ("split-sample", "split", 0.5),
-    "cv": ("cross-validated", "folds", 10),
-    "bootstrap": ("bootstrap-corrected", "resamples", 100),
+_STANDARD = [name for name, each in MEASURES.items() if each.reads and not each.variable.axes]
+_WAYS = {
+    "apparent": ("apparent", "is taken on the rows that were fitted"),
+    "split": ("split-sample", "comes from a fit to {split:.0%} of the rows, scored on the rest"),
+    "cv": ("cross-validated", "pools the held-out predictions of {folds} stratified folds"),
+    "bootstrap": (
+        "bootstrap-corrected",
+        "is the apparent one less the mean optimism of {resamples} fits to resamples, each scored "
+        "on its own rows and on the sample",
+    ),
 }
-"""Each way's adjective, its option, and that option's default."""
+"""Each way's adjective, and what a report says of it."""
+_OPTIONS = {"split": ("split", 0.5), "folds": ("cv", 10), "resamples": ("bootstrap", 100)}
+"""The way that takes each option, and the default."""
 
 
 @dataclass(frozen=True)
@@ -75,17 +79,16 @@ class Validation(MeasureBase):
     revision: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
-        measures = ("utility", *_OF_A_RANKING, *_OF_RISKS, *_SHARES)
-        if self.measure not in measures:
-            raise unknown("measure for Validation:", self.measure, measures)
-        if self.how not in list(_HOW):
-            raise unknown("way to validate:", self.how, _HOW)
-        for how, (_, option, default) in _HOW.items():
-            given = option and getattr(self, option)
-            if how != self.how and given is not None:
-                raise SpecificationError(f"{option} is for {how!r}, not for {self.how!r}.")
-            if how == self.how and option:
+        if self.measure not in ["utility", *_STANDARD]:
+            raise unknown("measure for Validation:", self.measure, ["utility", *_STANDARD])
+        if self.how not in list(_WAYS):
+            raise unknown("way to validate:", self.how, _WAYS)
+        for option, (how, default) in _OPTIONS.items():
+            given = getattr(self, option)
+            if how == self.how:
                 object.__setattr__(self, option, default if given is None else _read(option, given))
+            elif given is not None:
+                raise SpecificationError(f"{option} is for {how!r}, not for {self.how!r}.")
 
     @property
     def name(self) -> str:
@@ -94,22 +97,17 @@ class Validation(MeasureBase):
     @property
     def variable(self) -> Variable:
         truth = RULE_VARIABLES.get(self.measure) or MEASURES[self.measure].variable
-        words = f"{_HOW[self.how][0]} {truth.words}"
-        way = {
-            "apparent": "is taken on the rows that were fitted",
-            "split": f"comes from a fit to {(self.split or 0):.0%} of the rows, scored on the rest",
-            "cv": f"pools the held-out predictions of {self.folds} stratified folds",
-            "bootstrap": f"is the apparent one less the mean optimism of {self.resamples} fits to "
-            "resamples, each scored on its own rows and on the sample",
-        }[self.how]
+        adjective, way = _WAYS[self.how]
         if truth.per_rule and self.how != "apparent":
             way += "; every fit tunes its own threshold"
-        said = f"The {words} {way}."
-        return Variable(self.name, words, said, per_rule=truth.per_rule, target=self.measure)
-
-    @property
-    def reads_metric(self) -> bool:
-        return self.measure == "utility"
+        return Variable(
+            self.name,
+            f"{adjective} {truth.words}",
+            f"The {adjective} {truth.words} {way.format_map(vars(self))}.",
+            per_rule=truth.per_rule,
+            target=self.measure,
+            reads_metric=self.measure == "utility",
+        )
 
     def compute(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> tuple[float, ...]:
         X, labels = fitted.draw.X, fitted.draw.labels
@@ -138,7 +136,10 @@ class Validation(MeasureBase):
         if rule is not None:
             labeller = fit.decision(target, rule)
             return labeller.comparison.predict(X) > labeller.cut
-        risks = (fit.ranking() if self.measure in _OF_A_RANKING else fit.comparison()).predict(X)
+        comparison = (
+            fit.ranking() if MEASURES[self.measure].reads == "ranking" else fit.comparison()
+        )
+        risks = comparison.predict(X)
         log_odds = special.logit(risks)
         if np.isinf(log_odds).any():  # The risks may only have been rounded to 0 or 1.
             with suppress(NoScoresError):

@@ -57,6 +57,10 @@ class Variable:
     """For a slack, the fact that says what share of the replications may have none."""
     diagonal: str = ""
     """For a curve that is read against the line y = x, what that line stands for."""
+    reads_metric: bool = False
+    """For a plan: whether it reads the metric or its Bayes rule, other than through a threshold."""
+    is_integral: bool = False
+    """For a plan: whether it rests on integrals over the law, and so on any reference sample."""
 
     @property
     def attrs(self) -> dict[str, Any]:
