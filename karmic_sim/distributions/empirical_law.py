@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from karmic_sim.base.errors import DataError
-from karmic_sim.base.items import Adapter
 from karmic_sim.base.text import Words, counted
 from karmic_sim.classifiers.frame_rows import Positive, as_in_a_study, formula_rows, plain_rows
 from karmic_sim.classifiers.two_step import TwoStep
@@ -56,8 +55,6 @@ class EmpiricalLaw(LawBase):
     rows: pd.DataFrame
     probabilities: np.ndarray
     fit: Any = field(compare=False)
-    n_dropped: int = field(compare=False)
-    model_text: str = field(compare=False)
     response: Response | None = field(compare=False)
 
     def __init__(
@@ -72,11 +69,7 @@ class EmpiricalLaw(LawBase):
                 f"the column {RESPONSE!r} is a feature here, and simulated data needs that name "
                 "for its response. Rename the column."
             )
-        held = {"rows": rows, "fit": fit, "response": classes, "n_dropped": len(frame) - len(rows)}
-        held["model_text"] = (
-            Adapter(model).describe() if hasattr(model, "fit") else type(model).__name__
-        )
-        for attribute, value in held.items():
+        for attribute, value in {"rows": rows, "fit": fit, "response": classes}.items():
             object.__setattr__(self, attribute, value)
         object.__setattr__(self, "probabilities", self.eta(rows))
         if np.isnan(self.probabilities).any():
@@ -111,13 +104,9 @@ class EmpiricalLaw(LawBase):
         return {}
 
     def __repr__(self) -> str:
-        rows, features = self.rows.shape
         label = self.response.levels[1] if self.response else 1
         positive = "" if label == 1 else f", where 1 is {label!r}"
-        return (
-            f"EmpiricalLaw({rows:,} rows of {features} features, labelled by {self.model_text}"
-            f"{positive})"
-        )
+        return f"EmpiricalLaw({len(self.rows):,} rows of {len(self.columns)} features{positive})"
 
 
 def _fitted(

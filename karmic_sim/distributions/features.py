@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
+from itertools import product
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +12,7 @@ import numpy as np
 
 from karmic_sim.base.errors import DataError, SpecificationError
 from karmic_sim.base.validation import whole_number
-from karmic_sim.distributions.law import feature_names, is_frame
-from karmic_sim.distributions.logistic import MAX_DIM
+from karmic_sim.distributions.law import MAX_DIM, feature_names, is_frame
 from karmic_sim.distributions.marginal import Marginal
 from karmic_sim.formulas.columns import names_of, pandas_frame
 from karmic_sim.formulas.values import listing
@@ -83,8 +83,8 @@ def _by_labels(table: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
         return table
     header = (table.columns if has_header else table.index).astype(str).str.strip()
     rows = table.index.astype(str).str.strip() if has_row_names else header
-    for labels in (header, rows):
-        for name in (name for name in names if list(labels).count(name) != 1):
+    for labels, name in product((header, rows), names):
+        if list(labels).count(name) != 1:
             raise SpecificationError(
                 f"correlation is matched by its labels, which must name {name!r} once. They are "
                 f"{listing(labels)}. To match by position, give table.to_numpy()."
@@ -96,7 +96,7 @@ class Copula:
     """Features whose normal scores have a given correlation."""
 
     def __init__(self, features: int | dict[str, Marginal], correlation: Any) -> None:
-        self._margins = None if isinstance(features, int) else features
+        self._margins = {} if isinstance(features, int) else features
         self.columns = feature_names(features) if isinstance(features, int) else tuple(features)
         self.correlation = read_correlation(correlation, self.columns)
         self._root = _root(self.correlation, len(self.columns))
@@ -104,7 +104,7 @@ class Copula:
     def rows(self, normal: np.ndarray) -> Any:
         """The features for independent standard normals: an array, unless some are categories."""
         normal = normal if self._root is None else (self._root @ normal.T).T
-        if self._margins is None:
+        if not self._margins:
             return normal
         pairs = zip(self._margins.items(), normal.T, strict=True)
         columns = {name: margin.from_normal(column) for (name, margin), column in pairs}
@@ -119,15 +119,13 @@ class Copula:
 
     @property
     def is_normal(self) -> bool:
-        return all(margin.family == "norm" for margin in (self._margins or {}).values())
+        return all(margin.family == "norm" for margin in self._margins.values())
 
     def normal_form(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean of normal features, and a root of their covariance."""
-        margins = list(
-            (self._margins or dict.fromkeys(self.columns, Marginal("norm", {}))).values()
-        )
-        mean = np.array([margin.parameters.get("loc", 0.0) for margin in margins], dtype=float)
-        scale = np.array([margin.parameters.get("scale", 1.0) for margin in margins], dtype=float)
+        given = [margin.parameters for margin in self._margins.values()] or [{}] * len(self.columns)
+        mean = np.array([each.get("loc", 0.0) for each in given], dtype=float)
+        scale = np.array([each.get("scale", 1.0) for each in given], dtype=float)
         return mean, scale[:, None] * (np.eye(len(mean)) if self._root is None else self._root)
 
 

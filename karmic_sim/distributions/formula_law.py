@@ -3,29 +3,29 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy import special
 
-from karmic_sim.base.errors import SpecificationError, blamed, unknown
-from karmic_sim.base.items import as_text
+from karmic_sim.base.errors import SpecificationError, unknown
 from karmic_sim.base.links import LINKS, LinearIndex
 from karmic_sim.base.streams import Stream
 from karmic_sim.base.text import Words, counted, listed, literal, number
 from karmic_sim.base.validation import number_between
 from karmic_sim.base.words import value_in_words
 from karmic_sim.distributions.features import Copula, complete_rows, read_features
+from karmic_sim.distributions.frozen_terms import FrozenTerms
 from karmic_sim.distributions.integrals.panels import gauss_panels
 from karmic_sim.distributions.integrals.points import sobol_points
 from karmic_sim.distributions.law import ClosedForms, LawBase, StatedFacts, is_frame, take
 from karmic_sim.distributions.normal_index import NormalIndex
-from karmic_sim.distributions.solved_index import IndexLaw
-from karmic_sim.formulas.array_frame import RESPONSE, ArrayFrame, as_frame
+from karmic_sim.distributions.solved_index import WeightedIndex
+from karmic_sim.formulas.array_frame import RESPONSE, ArrayFrame
 from karmic_sim.formulas.columns import pandas_frame
 from karmic_sim.formulas.formula import Formula
 
@@ -34,12 +34,11 @@ if TYPE_CHECKING:
 
 _REFERENCE_ROWS = 2**17
 _REFERENCE_NUMBERS = 2**23
-_PIECE_NUMBERS = 2**22
-_MOST_SHOWN = 12
 _MOST_TERMS_IN_WORDS = 6
+_ONE_COEFFICIENT = "coefficients__"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class FormulaLaw(LawBase):
     """P(Y=1 | x) is a GLM with these coefficients, on features of a chosen law.
 
@@ -98,12 +97,11 @@ class FormulaLaw(LawBase):
 
     revision: ClassVar[int] = 1
     title = "regression model"
-    _copula: Copula | None = field(init=False, compare=False)
-    _encoder: Any = field(init=False, compare=False)
-    _given: dict[str, float] = field(init=False, compare=False)
-    _offset: float = field(init=False, compare=False)
-    _slopes: np.ndarray = field(init=False, compare=False)
-    _normal: NormalIndex | None = field(init=False, compare=False)
+    _copula: Copula | None = field(init=False, compare=False, repr=False)
+    _terms: FrozenTerms = field(init=False, compare=False, repr=False)
+    _constant: float = field(init=False, compare=False, repr=False)
+    _slopes: np.ndarray = field(init=False, compare=False, repr=False)
+    """The intercept and the coefficients, once they give any `prevalence` and `auc`."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.link, str) or self.link not in LINKS:
@@ -120,26 +118,21 @@ class FormulaLaw(LawBase):
                 self._set(name, number_between(name, value, low, high))
         self._read_features()
         reference = self._reference()
-        has_intercept = self._learn_terms(reference)
-        if not has_intercept and (self.intercept is not None or self.prevalence is not None):
+        self._set("_terms", terms := FrozenTerms(Formula(self.formula), self.columns, reference))
+        if not terms.encoder.intercept and (self.intercept, self.prevalence) != (None, None):
             raise SpecificationError(
                 f"the formula {self.formula!r} has no intercept, so it takes no intercept or "
                 "prevalence."
             )
-        names = self._encoder.columns[has_intercept:]
-        self._set("_given", dict.fromkeys(names, 1.0))
         if self.coefficients is not None:
-            self._set("_given", _read_coefficients(self.coefficients, names))
-            self._set("coefficients", dict(self._given))
-        self._set("_slopes", np.array([0.0] * has_intercept + list(self._given.values())))
-        self._set("_offset", self.intercept or 0.0)
-        self._set("_normal", self._normal_index())
+            self._set("coefficients", terms.coefficients(self.coefficients))
+        self._set("_constant", self.intercept or 0.0)
+        self._set("_slopes", np.array(list(self._given.values())))
         if self.prevalence is not None or self.auc is not None:
-            index = self._index_law(reference)
+            index = self._weighted_index(reference)
             scale = 1.0 if self.auc is None else index.scale_for(self.auc)
+            self._set("_constant", index.intercept_at(scale))
             self._set("_slopes", scale * self._slopes)
-            self._set("_offset", index.intercept_at(scale))
-            self._set("_normal", self._normal_index())
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -149,23 +142,22 @@ class FormulaLaw(LawBase):
     def params(self) -> pd.Series:
         import pandas as pd
 
-        values = self._slopes.copy()
-        values[: len(values) - len(self._named)] = self._offset
-        return pd.Series(values, index=list(self._encoder.columns))
+        values = [self._constant, *self._slopes] if self._terms.encoder.intercept else self._slopes
+        return pd.Series(values, index=list(self._terms.encoder.columns), copy=True)
 
     def sample(self, n: int, rng: np.random.Generator) -> tuple[Any, np.ndarray]:
         """n rows and their labels. The rows are a DataFrame, unless `features` is a number."""
         features, labels = self._rows(n, rng)
-        if isinstance(self.features, dict):
-            features = as_frame(self._as_data(features))
+        if isinstance(self.features, dict) and not is_frame(features):
+            features = ArrayFrame(features, self.columns).to_frame()
         return features, labels
 
     def draw(self, n: int, stream: Stream) -> tuple[Any, np.ndarray]:
         return self._rows(n, stream.generator())
 
     def eta(self, X: Any) -> np.ndarray:
-        terms, offsets = self._terms(pandas_frame(X))
-        return LINKS[self.link].to_probability(self._offset + (terms + offsets))
+        terms, offsets = self._terms.sums(pandas_frame(X), self._slopes)
+        return LINKS[self.link].to_probability(self._constant + (terms + offsets))
 
     def closed_forms(self) -> ClosedForms:
         forms = self._normal.closed_forms() if self._normal else ClosedForms()
@@ -181,46 +173,51 @@ class FormulaLaw(LawBase):
         return self._normal.facts() if self._normal else StatedFacts()
 
     def parameters(self) -> dict[str, Any]:
-        each = {f"coefficients__{name}": value for name, value in self._given.items()}
+        each = {_ONE_COEFFICIENT + name: value for name, value in self._given.items()}
         return super().parameters() | each
 
     def with_parameters(self, changes: Mapping[str, Any]) -> FormulaLaw:
-        whole = {name: value for name, value in changes.items() if name not in self._one_by_one}
+        whole = {k: v for k, v in changes.items() if not k.startswith(_ONE_COEFFICIENT)}
+        each = {k.removeprefix(_ONE_COEFFICIENT): v for k, v in changes.items() if k not in whole}
         law = replace(self, **whole) if whole else self
-        each = {self._one_by_one[name]: changes[name] for name in changes.keys() - whole.keys()}
         return replace(law, coefficients=law._given | each) if each else law
 
     def words(self, varied: Collection[str]) -> Words:
-        slopes = self._named.items()
-        terms = [f"{number(value)}\u00a0{literal(name)}" for name, value in slopes]
-        deciding = {"coefficients", "auc", *self._named}
-        if self.auc is not None:
-            deciding |= {*self.parameters()}
-        if deciding & {*varied}:
-            terms = [f"the terms of {literal(self.formula)}"]
-        elif len(terms) > _MOST_TERMS_IN_WORDS:
-            terms = [*terms[:2], "…", terms[-1]]
-        intercept = ""
-        if "prevalence" in varied or self.prevalence is not None:
-            value = "" if "prevalence" in varied else f" of {value_in_words(self.prevalence)}"
-            terms, intercept = ["$b$", *terms], f", where $b$ sets the prevalence{value}"
-        elif "intercept" in varied:
-            terms, intercept = ["$b$", *terms], ", where $b$ is the intercept"
-        elif self.intercept:
-            terms.insert(0, number(self.intercept))
         link, kind = self.link, LINKS[self.link].regression
         if "link" in varied:
             link, kind = "link", "regression"
-        index, scaled = " + ".join(terms).replace("+ −", "− "), ""
+        said = (
+            rf"In it $\mathrm{{{link}}}\,\eta(x)$ = {self._index_in_words(varied)}. The features "
+            f"are {self._features_in_words(varied)}."
+        )
         if "auc" in varied or self.auc is not None:
             value = "that is varied" if "auc" in varied else f"of {value_in_words(self.auc)}"
-            which = "are equal, and" if self.coefficients is None else "are scaled to"
-            scaled = f" The coefficients {which} give the true model an AUC {value}."
-        return Words(
-            f"a {kind} model",
-            rf"In it $\mathrm{{{link}}}\,\eta(x)$ = {index}{intercept}. The features are "
-            f"{self._features_in_words(varied)}.{scaled}",
-        )
+            are_given = self.coefficients or {"coefficients", *self._terms.names} & {*varied}
+            which = "are scaled to" if are_given else "are equal, and"
+            said += f" The coefficients {which} give the true model an AUC {value}."
+        return Words(f"a {kind} model", said)
+
+    def _index_in_words(self, varied: Collection[str]) -> str:
+        slopes = zip(self._terms.names, self._slopes, strict=True)
+        terms = [f"{number(value)}\u00a0{literal(name)}" for name, value in slopes]
+        if len(terms) > _MOST_TERMS_IN_WORDS:
+            terms = [*terms[:2], "…", terms[-1]]
+        terms += map(literal, self._terms.encoder.terms.offsets)
+        # The scale that gives an AUC depends on every parameter.
+        deciding = self.parameters() if self.auc else ("coefficients", "auc")
+        if "formula" in varied:
+            terms = ["the terms of a formula that is varied"]
+        elif {*deciding, *self._terms.names} & {*varied}:
+            terms = [f"the terms of {literal(self.formula)}"]
+        where = ""
+        if "prevalence" in varied or self.prevalence is not None:
+            value = "" if "prevalence" in varied else f" of {value_in_words(self.prevalence)}"
+            terms, where = ["$b$", *terms], f", where $b$ sets the prevalence{value}"
+        elif "intercept" in varied:
+            terms, where = ["$b$", *terms], ", where $b$ is the intercept"
+        elif self.intercept:
+            terms.insert(0, number(self.intercept))
+        return " + ".join(terms).replace("+ −", "− ") + where
 
     def _features_in_words(self, varied: Collection[str]) -> str:
         if "features" in varied:
@@ -237,54 +234,30 @@ class FormulaLaw(LawBase):
             said += f", with a correlation of {value_in_words(self.correlation)} between any two"
         return said
 
-    def describe(self) -> str:
-        return repr(self)
-
-    def __repr__(self) -> str:
-        features, correlation = self.features, self.correlation
-        if is_frame(features):
-            features = f"{len(features):,} resampled rows"
-        elif isinstance(features, dict):
-            features = _abridged([f"{name} ~ {margin}" for name, margin in features.items()])
-        shown = {
-            "coefficients": _abridged([f"{k}={v:.6g}" for k, v in self._named.items()]),
-            "features": features,
-            "correlation": as_text(correlation) if np.any(correlation) else None,
-            "intercept": self.intercept,
-            "prevalence": self.prevalence,
-            "auc": self.auc,
-            "link": repr(self.link),
-        }
-        arguments = (f"{name}={as_text(text)}" for name, text in shown.items() if text is not None)
-        return f"FormulaLaw({self.formula!r}, {', '.join(arguments)})"
-
     @property
-    def _named(self) -> dict[str, float]:
-        """The coefficients, after any scaling."""
-        slopes = self._slopes[int(self._encoder.intercept) :]
-        return dict(zip(self._given, slopes.tolist(), strict=True))
+    def _given(self) -> Any:
+        """The coefficients by name, before any scaling."""
+        return self.coefficients or dict.fromkeys(self._terms.names, 1.0)
 
-    @property
-    def _one_by_one(self) -> dict[str, str]:
-        return {f"coefficients__{name}": name for name in self._given}
+    @cached_property
+    def _normal(self) -> NormalIndex | None:
+        return self._normal_index()
 
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
 
     def _read_features(self) -> None:
         features, response = read_features(self.features), Formula(self.formula).response
-        if not is_frame(features):
-            self._set("features", features)
-            self._set("_copula", copula := Copula(features, self.correlation))
+        copula = None
+        if isinstance(features, int | dict):
+            copula = Copula(features, self.correlation)
             self._set("correlation", copula.correlation)
+        elif isinstance(self.correlation, Real) and self.correlation == 0:
+            features = complete_rows(features.drop(columns=response, errors="ignore"))
         else:
-            if not (isinstance(self.correlation, Real) and self.correlation == 0):
-                raise SpecificationError(
-                    "a DataFrame's rows have their own correlation: give none."
-                )
-            rows: Any = features
-            self._set("features", complete_rows(rows.drop(columns=response, errors="ignore")))
-            self._set("_copula", None)
+            raise SpecificationError("a DataFrame's rows have their own correlation: give none.")
+        self._set("features", features)
+        self._set("_copula", copula)
         for name in {RESPONSE, response}.intersection(self.columns):
             raise SpecificationError(
                 f"features: {name!r} is the response's name. Rename the feature."
@@ -300,43 +273,6 @@ class FormulaLaw(LawBase):
         count = min(_REFERENCE_ROWS, 2 ** int(math.log2(_REFERENCE_NUMBERS / dim)))
         return self._copula.rows(special.ndtri(sobol_points(count, dim, np.random.default_rng(0))))
 
-    def _learn_terms(self, reference: Any) -> bool:
-        """Freeze the formula's terms, and say whether the first is an intercept."""
-        formula, frame = Formula(self.formula), as_frame(self._as_data(reference))
-        frame[formula.response] = np.arange(len(frame)) % 2
-        with blamed(f"formula {self.formula!r}"), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            data = formula.model_data(frame)
-        self._set("_encoder", data.encoder)
-        if data.n_dropped:
-            self._refuse_undefined(frame)
-        return data.encoder.intercept
-
-    def _refuse_undefined(self, data: Any) -> None:
-        """Name a term that has no value where its features have one."""
-        for term, count in self._encoder.undefined(data).items():
-            if count:
-                raise SpecificationError(
-                    f"formula {self.formula!r}: {term} is undefined in {count:,} of {len(data):,} "
-                    "rows that these features give. Give them a law within the term's range."
-                )
-
-    def _as_data(self, X: Any) -> Any:
-        return X if is_frame(X) else ArrayFrame(np.asarray(X, dtype=float), self.columns)
-
-    def _terms(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's sum of terms, and its offset. The model matrix is built in pieces."""
-        terms, offsets = np.empty((2, len(X)))
-        step = _PIECE_NUMBERS // max(len(self._slopes), 1)
-        for start in range(0, len(X), step):
-            rows = slice(start, start + step)
-            data = self._as_data(X if len(X) <= step else take(X, rows))
-            terms[rows] = self._encoder.transform(data) @ self._slopes
-            offsets[rows] = self._encoder.offset(data)
-        if self._encoder.plain is None and np.isnan(terms).any():
-            self._refuse_undefined(self._as_data(X))
-        return terms, offsets
-
     def _rows(self, n: int, rng: np.random.Generator) -> tuple[Any, np.ndarray]:
         uniform = rng.random(n)
         if self._copula:
@@ -346,10 +282,10 @@ class FormulaLaw(LawBase):
         return features, uniform < self.eta(features)
 
     def _linear_index(self) -> LinearIndex | None:
-        if self._encoder.plain is None:
+        if self._terms.encoder.plain is None:
             return None
-        slopes = dict(zip(self._encoder.plain, self._named.values(), strict=True))
-        return LinearIndex(self._offset, slopes, self.link)
+        slopes = dict(zip(self._terms.encoder.plain, self._slopes.tolist(), strict=True))
+        return LinearIndex(self._constant, slopes, self.link)
 
     def _normal_index(self) -> NormalIndex | None:
         index = self._linear_index()
@@ -357,39 +293,14 @@ class FormulaLaw(LawBase):
             return None
         return NormalIndex(self.columns, *self._copula.normal_form(), index)
 
-    def _index_law(self, reference: Any) -> IndexLaw:
+    def _weighted_index(self, reference: Any) -> WeightedIndex:
         offsets: Any = 0.0
-        if self._normal:
+        if normal := self._normal_index():
             z, weights = gauss_panels(np.linspace(-10, 10, 801), 8)
-            terms = self._normal.centre - self._offset + self._normal.spread * z
+            terms = normal.centre - self._constant + normal.spread * z
             weights = weights * np.exp(-z * z / 2)
         else:
-            terms, offsets = self._terms(reference)
+            terms, offsets = self._terms.sums(reference, self._slopes)
             weights = np.ones(len(terms))
-        return IndexLaw(terms, offsets, weights, LINKS[self.link], self._offset, self.prevalence)
-
-
-def _read_coefficients(given: Any, names: tuple[str, ...]) -> dict[str, float]:
-    terms = f"The formula has {len(names)} besides the intercept: {_abridged(names)}."
-    if hasattr(given, "items"):
-        given = dict(given.items())
-        for name in given.keys() - set(names):
-            raise SpecificationError(f"coefficients: there is no term {name!r}. {terms}")
-        for name in (name for name in names if name not in given):
-            raise SpecificationError(f"coefficients: the term {name!r} has none. {terms}")
-        values = [given[name] for name in names]
-    else:
-        values = list(given) if np.ndim(given) else [given]
-        if len(values) != len(names):
-            raise SpecificationError(f"coefficients has {len(values)} number(s). {terms}")
-    for name, value in zip(names, values, strict=True):
-        if not (isinstance(value, Real) and math.isfinite(value)):
-            raise SpecificationError(
-                f"the coefficient of {name!r} must be a number, not {value!r}."
-            )
-    return dict(zip(names, map(float, values), strict=True))
-
-
-def _abridged(texts: Sequence[str]) -> str:
-    shown = [*texts[:3], "…", texts[-1]] if len(texts) > _MOST_SHOWN else texts
-    return f"({', '.join(shown)})"
+        link = LINKS[self.link]
+        return WeightedIndex(terms, offsets, weights, link, self._constant, self.prevalence)

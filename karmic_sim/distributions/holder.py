@@ -13,6 +13,7 @@ from karmic_sim.base.validation import whole_number
 from karmic_sim.base.words import with_details
 from karmic_sim.distributions.bayes import SAME_THRESHOLD, BayesRule, bayes_rule, centred
 from karmic_sim.distributions.law import (
+    MAX_DIM,
     ClosedForms,
     FamilyBase,
     LawBase,
@@ -20,7 +21,6 @@ from karmic_sim.distributions.law import (
     feature_names,
     margin_exponent,
 )
-from karmic_sim.distributions.logistic import MAX_DIM
 from karmic_sim.metrics import registry
 from karmic_sim.metrics.base import Confusion
 

@@ -18,6 +18,7 @@ from karmic_sim.base.validation import number_between
 from karmic_sim.metrics.base import Confusion, Metric
 
 ALPHA_RANGE = (0.05, 20.0)
+MAX_DIM = 5000
 
 RowChange = Callable[[Any, np.random.Generator], Any]
 

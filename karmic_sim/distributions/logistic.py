@@ -15,12 +15,10 @@ from karmic_sim.base.validation import number_between, whole_number
 from karmic_sim.distributions.bayes import SAME_THRESHOLD, BayesRule, bayes_rule
 from karmic_sim.distributions.integrals.panels import STEP_EDGES, gauss_panels, normal_density
 from karmic_sim.distributions.integrals.quadrature import LINK_EDGES, IndexLaw
-from karmic_sim.distributions.law import ClosedForms, LawBase, StatedFacts, feature_names
+from karmic_sim.distributions.law import MAX_DIM, ClosedForms, LawBase, StatedFacts, feature_names
 from karmic_sim.distributions.tilted import TiltedMixture
 from karmic_sim.metrics.base import Confusion
 from karmic_sim.metrics.registry import MetricLike, metric
-
-MAX_DIM = 5000
 
 mixture = lru_cache(maxsize=256)(TiltedMixture)
 
@@ -169,8 +167,7 @@ class LogisticLaw(GaussianParameters, LawBase):
 
     def density(self, threshold: Any) -> Any:
         """The density of η(X)."""
-        x, first = self.boundary(threshold), self.first
-        of_x = first.smooth_density(x) * np.abs(x - first.pivot) ** (first.alpha - 1)
+        of_x = self.first.density(self.boundary(threshold))
         return of_x / (self.separation * threshold * (1 - threshold))
 
     def margin_exponent(self, threshold: float) -> float:
@@ -184,8 +181,7 @@ class LogisticLaw(GaussianParameters, LawBase):
         # In the logit, the density of η peaks near ±(3/2)·separation².
         reach = 1.5 * self.separation + 8
         x = np.linspace(-reach, reach, 20_001)
-        index, first = self.separation * x + self.intercept, self.first
-        of_x = first.smooth_density(x) * np.abs(x - first.pivot) ** (first.alpha - 1)
+        index, of_x = self.separation * x + self.intercept, self.first.density(x)
         return float((of_x * (2 + 2 * np.cosh(index))).max() / self.separation)
 
     def information(self) -> np.ndarray:

@@ -122,7 +122,7 @@ class Marginal:
 
         return getattr(stats, self.family)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         if self.variable is not None:
             return self.family
         shown = {**self.parameters, "loc": self.shift} if self.shift else self.parameters

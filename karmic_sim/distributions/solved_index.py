@@ -13,7 +13,7 @@ _TRIED_SPREADS = 2.0 ** np.arange(-1, 15)
 
 
 @dataclass(frozen=True)
-class IndexLaw:
+class WeightedIndex:
     """The law of intercept + scale · terms + offsets, as weighted points.
 
     If `prevalence` is given, the intercept at each scale is the one that gives it.

@@ -66,6 +66,9 @@ class TiltedMixture:
         positive, negative = self._by_class(nodes)
         return owners, nodes, weights * positive, weights * negative
 
+    def density(self, x: Any) -> Any:
+        return self.smooth_density(x) * np.abs(x - self.pivot) ** (self.alpha - 1)
+
     def smooth_density(self, x: Any) -> Any:
         """The density at x without its factor |x − pivot|^(α−1)."""
         return sum(self._by_class(x)) / self._total

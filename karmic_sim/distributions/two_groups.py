@@ -91,23 +91,13 @@ class TwoGroups(LawBase):
         return ClosedForms() if cells.has_atom else ClosedForms(cells.confusion, None, cells.rows)
 
     def words(self, varied: Collection[str]) -> Words:
-        negative, positive, prior = (
-            "varied" if name in varied else literal(text)
-            for name, text in (
-                ("negative", self.negative),
-                ("positive", self.positive),
-                ("prior", value_in_words(self.prior)),
-            )
-        )
+        negative = "varied" if "negative" in varied else literal(self.negative)
+        positive = "varied" if "positive" in varied else literal(self.positive)
+        prior = "varied" if "prior" in varied else value_in_words(self.prior)
         return Words(
             "a law of two groups",
             f"The prevalence is {prior}. The distribution of the features is {negative} in the "
             f"negative group, and {positive} in the positive one.",
-        )
-
-    def describe(self) -> str:
-        return (
-            f"TwoGroups(negative={self.negative}, positive={self.positive}, prior={self.prior:g})"
         )
 
     def _log_odds(self, X: np.ndarray) -> np.ndarray:

@@ -18,13 +18,13 @@ class MeasureBase(Item, ABC):
     @property
     @abstractmethod
     def variable(self) -> Variable:
-        """What it records. A study gives that the measure's label as its name."""
+        """The recorded variable, which a study renames to the measure's label."""
 
     def check(self, columns: tuple[str, ...]) -> None:
         """Refuse a law with these features, if the measure has no meaning there."""
 
     def in_cell(self, labels: dict[str, Any]) -> "MeasureBase":
-        """The measure for a cell with these labels. It is another only if it reads them."""
+        """The measure for a cell with these labels: a copy, if it wraps one that reads them."""
         inner = {name: it for name, it in vars(self).items() if isinstance(it, MeasureBase)}
         placed = {name: it.in_cell(labels) for name, it in inner.items()}
         return self if placed == inner else replace(self, **placed)  # type: ignore[type-var]

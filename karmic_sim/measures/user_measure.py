@@ -131,7 +131,7 @@ class UserMeasure(Adapter, MeasureBase):
         return code is not None and not reads(code).names.isdisjoint(names)
 
     def of(self, replication: Replication) -> _Given:
-        """Call it. This raises `NewShapes` if some of its numbers have no cell."""
+        """Call the measure, and raise `NewShapes` if some of its numbers have no cell."""
         given = _read(self.private_copy()(replication), may_be_curve=not self._stated)
         is_plain = given.alone is not None and self.shape == Shape()
         if given.numbers and not (is_plain or self._stated or self.shape.covers(given.shape)):
@@ -150,7 +150,7 @@ class UserMeasure(Adapter, MeasureBase):
         return (math.nan if number is None else number,)
 
     def numbers(self, fitted: Fitted, target: Target, rule: RuleBase | None) -> dict[Any, float]:
-        """Its several numbers, from one call for all their cells."""
+        """The measure's several numbers, from one call for all their cells."""
         given = fitted.once(self.given, target, rule)
         if not (given.numbers or given.alone is None or math.isnan(given.alone)):
             raise DataError("it gives one number here, and several elsewhere")

@@ -128,6 +128,15 @@ def test_an_offset_has_a_coefficient_of_one():
     assert offset.closed_forms().linear_index is None
 
 
+def test_a_laws_words_keep_its_offset_and_give_no_value_to_what_is_varied():
+    law = km.FormulaLaw("y ~ x1 + offset(x2)", [0.5], features=2)
+    assert "= 0.5\u00a0x1 + offset(x2)." in law.words(()).sentences
+    assert "x1" not in law.words({"formula"}).sentences
+    equal = km.FormulaLaw("y ~ .", features=2, auc=0.8)
+    assert "are equal" in equal.words(()).sentences
+    assert "are equal" not in equal.words({"x1"}).sentences
+
+
 def test_the_rows_of_a_frame_are_the_whole_population(declare):
     rows = pd.DataFrame({"odd name": [0.0, 1, 2, 3], "group": list("abab"), "y": [1, 0, 0, 1]})
     law = km.FormulaLaw("y ~ .", [1.0, -0.5], rows, prevalence=0.3)
@@ -263,7 +272,7 @@ def test_equal_laws_have_one_key_whatever_was_drawn_before():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"coefficients": [1, 2]}, r"2 number.*3 besides the intercept: \(x1, x2, x3\)"),
+        ({"coefficients": [1, 2]}, r"2 number.*3 besides the intercept: 'x1', 'x2', 'x3'"),
         ({"coefficients": {"x1": 1, "x2": 1}}, "'x3' has none"),
         ({"coefficients": {"Intercept": 0, "x1": 1, "x2": 1, "x3": 1}}, "no term 'Intercept'"),
         ({"coefficients": [1, np.nan, 1]}, "'x2' must be a number"),
