@@ -32,7 +32,7 @@ class _Definition(NamedTuple):
     compute: Callable[..., tuple[Any, ...]]
     """A function of the fit, the target and any rule. A curve's takes its points too."""
     reads: Literal["ranking", "risks", "calls"] | None = None
-    """For a standard measure, all that it reads of the predictions. It needs no η."""
+    """What a standard measure reads of the predictions. A sample can estimate such a measure."""
     version: int = 1
     """Raised when this measure's numbers change, so that stores compute it again."""
 
@@ -85,8 +85,8 @@ def _distance(
     def compute(fitted: Fitted, target: Target, rule: None) -> tuple[float, ...]:
         return (of(fitted, target) if of else getattr(fitted.comparison(), name)(),)
 
-    options = {"better": "lower", "positive": True, "is_integral": True} | options
-    return _Definition(Variable(name, words, sentence, **options), compute)
+    usual = Variable(name, words, sentence, better="lower", positive=True, is_integral=True)
+    return _Definition(replace(usual, **options), compute)
 
 
 def _of_scores(
@@ -316,7 +316,7 @@ class NamedMeasure(MeasureBase):
         return replace(variable, axes=axes)
 
     def check(self, columns: tuple[str, ...]) -> None:
-        if len(columns) > 1 and self.variable in (cutpoint.FITTED, cutpoint.BAYES):
+        if len(columns) > 1 and self.name in (cutpoint.FITTED.name, cutpoint.BAYES.name):
             raise SpecificationError(
                 f"{self.name} is a value of a law's one feature, and this law has {len(columns)}."
             )

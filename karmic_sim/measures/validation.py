@@ -136,10 +136,8 @@ class Validation(MeasureBase):
         if rule is not None:
             labeller = fit.decision(target, rule)
             return labeller.comparison.predict(X) > labeller.cut
-        comparison = (
-            fit.ranking() if MEASURES[self.measure].reads == "ranking" else fit.comparison()
-        )
-        risks = comparison.predict(X)
+        only_ranks = MEASURES[self.measure].reads == "ranking"
+        risks = (fit.ranking() if only_ranks else fit.comparison()).predict(X)
         log_odds = special.logit(risks)
         if np.isinf(log_odds).any():  # The risks may only have been rounded to 0 or 1.
             with suppress(NoScoresError):
