@@ -26,8 +26,8 @@ def confidence(goal: Constrained, good: Any, bad: Any) -> Any:
 
 def allowed_cuts(sample: ScoredSample, goal: Constrained) -> np.ndarray:
     """Which of the sample's cuts have the goal's confidence; if none has, the safest."""
-    good, bad = counts(sample, goal, sample.cuts[1])
-    meets = goal.slack(sample.cuts[1]) >= -ROUNDING
+    good, bad = counts(sample, goal, sample.confusions)
+    meets = goal.slack(sample.confusions) >= -ROUNDING
     rows, levels = meets if meets.any() else slice(None), np.full(len(good), -1.0)
     levels[rows] = confidence(goal, good[rows], bad[rows])
     return levels >= min(goal.confidence, levels.max()) - ROUNDING
@@ -38,7 +38,7 @@ def confident_cut(sample: ScoredSample, goal: Constrained, values: np.ndarray) -
     values = np.where(np.isnan(values), -np.inf, values)
     allowed = np.flatnonzero(allowed_cuts(sample, goal))
     at, scores = allowed[values[allowed].argmax()], sample.scores
-    middle = edge = sample.cuts[0][at]
+    middle = edge = sample.thresholds[at]
     # Where the constraint binds, the limit holds right up to the next score: an order statistic.
     if at > 0 and values[at - 1] > values[at]:
         edge = scores[scores <= middle].max()
@@ -58,9 +58,9 @@ def design_effect(sample: ScoredSample, goal: Constrained, groups: np.ndarray | 
     """
     weights = np.ones(sample.size) if sample.weights is None else sample.weights
     weights, units = weights / weights.mean(), np.arange(sample.size) if groups is None else groups
-    slack, effects = goal.slack(sample.cuts[1]), []
+    slack, effects = goal.slack(sample.confusions), []
     for share in (goal.least, 0.5):
-        cut = sample.cuts[0][np.nanargmin(np.abs(slack + goal.least - share))]
+        cut = sample.thresholds[np.nanargmin(np.abs(slack + goal.least - share))]
         cell = 2 * (sample.scores <= cut) + ~sample.labels
         good, bad = (weights * np.isin(cell, side) for side in goal.cells)
         total = good + bad
@@ -99,7 +99,7 @@ class Guarantee:
     @property
     def plain_cut(self) -> tuple[float, float]:
         """The best cut that meets the constraint on these rows, and its objective; or NaN."""
-        thresholds, confusions = self._sample.cuts
+        thresholds, confusions = self._sample.thresholds, self._sample.confusions
         meets = self.goal.slack(confusions) >= -ROUNDING
         values = np.where(meets, self.goal.objective(confusions), -np.inf)
         at = values.argmax()

@@ -10,7 +10,6 @@ import numpy as np
 
 from karmic_sim.base.errors import DataError, OneClassError
 from karmic_sim.base.items import Item
-from karmic_sim.base.links import expit
 from karmic_sim.base.sharing import shared
 from karmic_sim.base.streams import Stream
 from karmic_sim.classifiers.rules import RuleBase
@@ -150,41 +149,32 @@ class CrossFitted(Procedure):
 
     @cached_property
     def _held_out(self) -> np.ndarray:  # type: ignore[override]
-        return np.flatnonzero(self._times_scored)
+        return (self._times_scored > 0).nonzero()[0]
 
     def sample(self, rule: RuleBase, stream: Stream) -> ScoredSample:
         return self._sample(stream, rule.aligns_folds)
 
     @shared
-    def _fold_fits(self) -> list[FitBase]:
+    def _scorers(self) -> list[Callable[..., np.ndarray]]:
+        """Each fold's model, as a function from positions of rows to their scores."""
+        if quick := self.fit.refitted([fold.fitting for fold in self.folds]):
+            return quick
         train = partial(_train_fold, self._estimator, self.rows, self._stream)
-        return list(self._each(train, range(1, len(self.folds) + 1), self.folds))
-
-    @shared
-    def _refitted(self) -> np.ndarray | None:
-        return self.fit.refitted([fold.fitting for fold in self.folds])
-
-    def _fold_scores(self, at: int, rows: np.ndarray) -> np.ndarray:
-        if (log_odds := self._refitted()) is not None:
-            return expit(log_odds[at].take(rows))
-        fit = self._fold_fits()[at]
-        with _in_fold(at + 1):
-            return fit.predict(self.rows.features(rows))
+        fits = self._each(train, range(1, len(self.folds) + 1), self.folds)
+        return [partial(_predict_fold, self.rows, *each) for each in enumerate(fits, 1)]
 
     def _scores(self, aligned: bool) -> np.ndarray:
-        everyone = np.arange(self.n_fitted)
         totals, final = np.zeros(self.n_fitted), np.full(self.n_fitted, np.nan)
-        step = math.ceil(self.n_fitted / _ROWS_TO_ALIGN)
         if aligned:
-            final[::step] = self.fit.predict(self.rows.features(everyone[::step]))
+            some = slice(None, None, math.ceil(self.n_fitted / _ROWS_TO_ALIGN))
+            final[some] = self.fit.predict(self.rows.features(some))
         is_known = ~np.isnan(final)
-        for at, fold in enumerate(self.folds):
-            scored, seen = everyone[fold.tuning], everyone[fold.fitting]
+        for (fitted, scored), scorer in zip(self.folds, self._scorers(), strict=True):
             if not len(scored):
                 continue
-            seen = seen.compress(is_known[fold.fitting])
-            both = self._fold_scores(at, np.concatenate([scored, seen]))
-            scores, own = both[: len(scored)], both[len(scored) :]
+            seen = fitted.compress(is_known.take(fitted))
+            both = scorer(np.concatenate([scored, seen]))
+            scores, own = both[: len(scored)], both[len(scored) :].copy()
             np.add.at(totals, scored, _rescaled(scores, own, final[seen]) if len(seen) else scores)
         return totals[self.tuning] / self._times_scored[self.tuning]
 
@@ -193,13 +183,15 @@ def _rescaled(scores: np.ndarray, own: np.ndarray, final: np.ndarray) -> np.ndar
     """A fold model's scores on the final model's scale, by matching their quantiles.
 
     `own` and `final` are the two models' scores of rows that both were fitted to, so that
-    overfitting moves both alike.
+    overfitting moves both alike. Both are sorted in place.
     """
-    own, final, order = np.sort(own), np.sort(final), scores.argsort()
-    ends = np.concatenate([[0], np.flatnonzero(own[1:] != own[:-1]) + 1, [len(own)]])
-    matched = np.empty(len(scores))
-    # In order, the look-ups are several times quicker.
-    matched[order] = np.interp(scores[order], own[ends[:-1]], final[(ends[:-1] + ends[1:]) // 2])
+    own.sort()
+    final.sort()
+    if np.count_nonzero(own[1:] == own[:-1]):
+        own, firsts, ties = np.unique(own, return_index=True, return_counts=True)
+        final = final[firsts + ties // 2]
+    matched, order = np.empty(len(scores)), scores.argsort()
+    matched[order] = np.interp(scores[order], own, final)  # In order, look-ups are much quicker.
     np.maximum(scores, matched, out=matched, where=scores > own[-1])
     return np.minimum(scores, matched, out=matched, where=scores < own[0])
 
@@ -238,3 +230,8 @@ def _train_fold(
 ) -> FitBase:
     with _in_fold(number), keeping_separated():
         return _train(estimator, rows, fold.fitting, stream)
+
+
+def _predict_fold(rows: Rows, number: int, fit: FitBase, which: np.ndarray) -> np.ndarray:
+    with _in_fold(number):
+        return fit.predict(rows.features(which))

@@ -122,10 +122,9 @@ class Empirical(RuleBase):
         return Words("the empirical cut, which is the best on the tuning rows")
 
     def choose(self, sample: ScoredSample, metric: Metric) -> float:
-        thresholds, confusions = sample.cuts
         if isinstance(metric, Constrained):
-            return _best_allowed(sample, metric, confusions)
-        return _best(thresholds, metric(confusions))
+            return _best_allowed(sample, metric, sample.confusions)
+        return _best(sample.thresholds, metric(sample.confusions))
 
 
 @dataclass(frozen=True)
@@ -150,12 +149,11 @@ class Smooth(RuleBase):
     def choose(self, sample: ScoredSample, metric: Metric) -> float:
         if isinstance(metric, Constrained):
             return _best_allowed(sample, metric, sample.expected_confusions)
-        thresholds, observed = sample.cuts
         values = metric(sample.expected_confusions)
         if not metric.has_gradient:
             # A constraint has to hold on the rows themselves, and not only in expectation.
-            values = np.minimum(values, metric(observed))
-        return _best(thresholds, values)
+            values = np.minimum(values, metric(sample.confusions))
+        return _best(sample.thresholds, values)
 
 
 def _best_allowed(sample: ScoredSample, goal: Constrained, confusions: Confusion) -> float:

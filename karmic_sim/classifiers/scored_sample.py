@@ -76,7 +76,8 @@ class ScoredSample:
     def confusion_at(self, threshold: float) -> Confusion:
         """The shares (TP, FP, FN, TN) of the rule `score > threshold`."""
         if self.weights is not None:
-            return tuple(self._weighted[:, bisect_right(self._views[0], threshold)].tolist())
+            at = self._counts[0].searchsorted(threshold, "right")
+            return tuple(float(cell[at]) for cell in self.confusions)  # type: ignore[return-value]
         confusion = self._seen.get(threshold)
         if confusion is None:
             # For one threshold, this is quicker than a call into NumPy.
@@ -92,31 +93,34 @@ class ScoredSample:
         return confusion
 
     @cached_property
-    def cuts(self) -> tuple[np.ndarray, Confusion]:
-        """One threshold for each distinct rule, midway between scores, and their matrices."""
-        ordered = self._all
-        passed = np.concatenate([[0], np.flatnonzero(ordered[1:] > ordered[:-1]) + 1, [self.size]])
-        below, above = np.append(0.0, ordered)[passed], np.append(ordered, 1.0)[passed]
+    def _counts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The distinct scores in order, and the weight of the positives and negatives at each."""
+        is_edge = np.ones(self.size + 1, dtype=bool)
+        np.greater(self._all[1:], self._all[:-1], out=is_edge[1:-1])
+        edges = is_edge.nonzero()[0]
+        distinct = self._all[edges[:-1]]
+        if self.weights is None:
+            positive = np.bincount(distinct.searchsorted(self._positive), minlength=len(distinct))
+            return distinct, positive, edges[1:] - edges[:-1] - positive
+        by_class = (self.weights * [self.labels, ~self.labels])[:, self.scores.argsort()]
+        return distinct, *np.add.reduceat(by_class, edges[:-1], axis=1)
+
+    @cached_property
+    def thresholds(self) -> np.ndarray:
+        """One for each distinct rule, midway between scores."""
+        padded = np.concatenate([[0.0], self._counts[0], [1.0]])
+        below, above = padded[:-1], padded[1:]
         middle = (below + above) / 2
         # Between neighbouring floats the midpoint can round up, and change the rule.
         thresholds = np.where(middle < above, middle, below)
-        if ordered[0] <= 0:
-            thresholds[0] = np.nextafter(ordered[0], -1)
-        if self.weights is not None:
-            return thresholds, tuple(self._weighted[:, passed])
-        fn = self._positive.searchsorted(thresholds, "right")
-        tp = self.positives - fn
-        return thresholds, tuple(
-            np.array([tp, self.size - passed - tp, fn, passed - fn]) / self.size
-        )
+        if above[0] <= 0:
+            thresholds[0] = np.nextafter(above[0], -1)
+        return thresholds
 
     @cached_property
-    def _weighted(self) -> np.ndarray:
-        """In column k, the matrix of the rule that calls the k lowest scores negative."""
-        assert self.weights is not None
-        order = self.scores.argsort()
-        shares, labels = self.weights[order] / self.weights.sum(), self.labels[order]
-        return np.array(_accumulated(shares * labels, shares * ~labels))
+    def confusions(self) -> Confusion:
+        """The matrix at each of the thresholds."""
+        return _accumulated(*self._counts[1:])
 
     @property
     def effective_size(self) -> float:
@@ -134,14 +138,18 @@ class ScoredSample:
 
     @cached_property
     def expected_confusions(self) -> Confusion:
-        """The matrices of `cuts`, with each label replaced by a smooth estimate of its mean."""
-        _, _, fn, tn = self.cuts[1]
-        shares, size = np.diff(fn + tn), self.effective_size
-        rates = smoothed_rates(shares * size, np.diff(fn) * size)
-        return _accumulated(shares * rates, shares * (1 - rates))
+        """The same matrices, with each label replaced by a smooth estimate of its mean."""
+        _, positive, negative = self._counts
+        scale = 1.0 if self.weights is None else self.effective_size / self.weights.sum()
+        rows = (positive + negative) * scale
+        expected = rows * smoothed_rates(rows, positive * scale)
+        return _accumulated(expected, rows - expected)
 
 
 def _accumulated(positive: np.ndarray, negative: np.ndarray) -> Confusion:
-    """The matrix at each cut, from the shares of the two classes in order of score."""
-    fn, tn = np.append(0.0, positive.cumsum()), np.append(0.0, negative.cumsum())
-    return fn[-1] - fn, tn[-1] - tn, fn, tn
+    """TP, FP, FN and TN at each cut, from the weights of the two classes in order of score."""
+    cells = np.zeros((4, len(positive) + 1))
+    cells[2, 1:], cells[3, 1:] = positive.cumsum(), negative.cumsum()
+    np.subtract(cells[2:, -1:], cells[2:], out=cells[:2])
+    cells /= cells[0, 0] + cells[1, 0]
+    return tuple(cells)

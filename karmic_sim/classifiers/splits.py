@@ -23,8 +23,8 @@ HALF = 0.5
 class Split(NamedTuple):
     """The rows that fit the model and those that tune the threshold, as slices or positions."""
 
-    fitting: slice | np.ndarray
-    tuning: slice | np.ndarray
+    fitting: Any
+    tuning: Any
 
 
 def leading_split(count: int) -> Split:
@@ -153,15 +153,18 @@ def stratified_folds(
             f"{counts[1]:,} positive and {counts[0]:,} negative samples."
         )
     order = rng.permutation(len(labels))
-    fold = np.empty(len(labels), dtype=int)
-    fold[order[np.argsort(labels[order], kind="stable")]] = np.arange(len(labels)) % count
+    shuffled = labels.take(order)
+    order = np.concatenate([order.compress(~shuffled), order.compress(shuffled)])
+    fold = np.empty(len(labels), dtype=np.int32)
+    for at in range(count):
+        fold[order[at::count]] = at
 
     def stranded(codes: np.ndarray) -> np.ndarray:
         _, first, cell = np.unique(2 * codes + labels, return_index=True, return_inverse=True)
         return first[np.bincount(cell, fold != fold[first][cell]) == 0]
 
     fold[_as_many_as_fit(map(stranded, categories), labels, counts / 10)] = -1
-    return [Split(np.flatnonzero(fold != at), np.flatnonzero(fold == at)) for at in range(count)]
+    return [Split((fold != at).nonzero()[0], (fold == at).nonzero()[0]) for at in range(count)]
 
 
 def _as_many_as_fit(

@@ -103,7 +103,7 @@ class Tuning:
         if self.guarantee:
             is_hopeless = math.isnan(self.guarantee.plain_cut[0])
         else:
-            is_hopeless = not metric.has_gradient and len(np.unique(metric(sample.cuts[1]))) == 1
+            is_hopeless = not metric.has_gradient and len(np.unique(metric(sample.confusions))) == 1
         if is_hopeless:
             raise DataError(f"on the tuning rows, no cut meets the constraint of {metric.name!r}.")
 

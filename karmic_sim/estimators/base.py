@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
@@ -87,8 +87,8 @@ class FitBase(Item, ABC):
         """The logit of `predict`, if the fit knows it where that rounds to 0 or 1."""
         return None
 
-    def refitted(self, subsets: Sequence[Any]) -> np.ndarray | None:
-        """For each subset of its own rows, the log odds at them all of the model fitted to it.
+    def refitted(self, subsets: list[np.ndarray]) -> list[Callable[..., np.ndarray]] | None:
+        """The model fitted to each subset of its own rows, as a function from rows to scores.
 
         None if it has no quicker way than to fit each anew.
         """

@@ -93,7 +93,7 @@ def _draw_metric(axes: Axes, tuning: Tuning, span: tuple[float, float]) -> None:
         best, which = guarantee.plain_cut[0], "plain"
 
     if isinstance(tuning.rule, Smooth):
-        cuts, expected = sample.cuts[0], metric(sample.expected_confusions)
+        cuts, expected = sample.thresholds, metric(sample.expected_confusions)
         shown = np.unique(np.linspace(0, len(cuts) - 1, _MAX_POINTS).astype(int))
         axes.plot(cuts[shown], expected[shown], "k:", label="with smoothed labels")
 

@@ -89,7 +89,7 @@ def test_both_engines_agree_with_statsmodels_started_cold(rows, prior, formula, 
     frame = simulate(rows, prior=prior)
     matrix = frame.drop(columns="y").to_numpy()
     matrix = sm.add_constant(matrix) if formula == "y ~ ." else matrix
-    family = sm.families.Binomial(statsmodels_engine._LINKS[link]())
+    family = statsmodels_engine._FAMILIES[link]
     cold = sm.GLM(frame.y.to_numpy(float), matrix, family).fit(method="newton", tol=1e-11)
     for engine in ("statsmodels", "newton"):
         fit = GLM(formula, link=link, engine=engine).fit(frame)

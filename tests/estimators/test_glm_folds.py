@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy import special
 
 import karmic_sim as km
 
@@ -20,10 +21,11 @@ def frame():
 
 @pytest.mark.parametrize("formula", ["y ~ u + v", "y ~ u * v + site", "y ~ u - 1"])
 def test_each_subsets_log_odds_are_those_of_statsmodels(frame, formula):
-    subsets = [*FOLDS, slice(240), np.append(FOLDS[0], FOLDS[0][:30])]
+    subsets = [*FOLDS, np.arange(240), np.append(FOLDS[0], FOLDS[0][:30])]
     found = km.GLM(formula).fit(frame).refitted(subsets)
-    for rows, log_odds in zip(subsets, found, strict=True):
+    for rows, scores in zip(subsets, found, strict=True):
         fit = smf.logit(formula, frame.iloc[rows]).fit(disp=0)
+        log_odds = special.logit(scores(np.arange(300)))
         assert_allclose(log_odds, fit.predict(frame, which="linear"), atol=2e-7)
 
 

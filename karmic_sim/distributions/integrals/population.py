@@ -30,8 +30,7 @@ class EtaValues:
     """Equally likely values of η, with exact sums over them."""
 
     def __init__(self, eta: np.ndarray) -> None:
-        self.order = np.argsort(eta, kind="stable")
-        self.eta = eta[self.order]
+        self.eta = np.sort(eta)
         # Each share is summed from its own end, so that an empty class is exactly 0.
         shares = np.array([self.eta, 1 - self.eta]) / len(eta)
         self._below = np.pad(shares.cumsum(axis=1), ((0, 0), (1, 0)))
@@ -208,7 +207,7 @@ class Population:
         # Each group of points picks, by the quantile of η, from its own part of the reference.
         features, eta = self._reference
         ranks = (points[:, 0] * (len(eta) // GROUPS)).astype(int).reshape(GROUPS, -1)
-        rows = np.take_along_axis(self._ranked, ranks, axis=1).ravel()
+        rows = (ranks * GROUPS + np.arange(GROUPS)[:, None]).ravel()
         return Nodes(take(features, rows), eta[rows], weights, GROUPS)
 
     def prepare(self, count: int) -> None:
@@ -235,13 +234,16 @@ class Population:
 
     @cached_property
     def _reference(self) -> tuple[Any, np.ndarray]:
+        """Rows and their η. Those of each part of a sample are in order of η."""
         if self._is_finite:
-            features = self.forms.support
-        else:
-            size = min(REFERENCE_ROWS, 2 ** int(math.log2(_REFERENCE_NUMBERS / len(self.columns))))
-            rng = np.random.default_rng(1)
-            features = self._pooled(size, rng) if self.is_pooled else self.law.sample(size, rng)[0]
-        return features, self.law.eta(features)
+            return self.forms.support, self.law.eta(self.forms.support)
+        size = min(REFERENCE_ROWS, 2 ** int(math.log2(_REFERENCE_NUMBERS / len(self.columns))))
+        rng = np.random.default_rng(1)
+        features = self._pooled(size, rng) if self.is_pooled else self.law.sample(size, rng)[0]
+        eta = self.law.eta(features)
+        ranked = eta.reshape(-1, GROUPS).argsort(axis=0, kind="stable")
+        rows = (ranked * GROUPS + np.arange(GROUPS)).ravel()
+        return take(features, rows), eta[rows]
 
     def _pooled(self, size: int, rng: np.random.Generator) -> Any:
         """Rows of many samples, of which each lies within one part."""
@@ -255,13 +257,6 @@ class Population:
     @cached_property
     def _values(self) -> EtaValues:
         return EtaValues(self._reference[1])
-
-    @cached_property
-    def _ranked(self) -> np.ndarray:
-        """For each group, its rows of the reference in order of η."""
-        eta = self._reference[1]
-        order = np.argsort(eta.reshape(-1, GROUPS).T, kind="stable")
-        return order * GROUPS + np.arange(GROUPS)[:, None]
 
 
 # Few are kept, since one can be large. Built-in laws are equal by their parameters.

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -10,11 +11,11 @@ import numpy as np
 from scipy import special
 
 from karmic_sim.base.errors import SeparationError, SpecificationError
-from karmic_sim.base.links import LINKS, LinearIndex
+from karmic_sim.base.links import LINKS, LinearIndex, expit
 from karmic_sim.estimators.base import FitBase
 from karmic_sim.estimators.glm.cases import Cases
 from karmic_sim.estimators.glm.losses import expected_information
-from karmic_sim.estimators.glm.quick_logistic import on_subsets
+from karmic_sim.estimators.glm.quick_logistic import QuickLogistic
 from karmic_sim.estimators.glm.scaling import rescale, standard_errors, triangular_factor
 from karmic_sim.estimators.summary import Summary
 from karmic_sim.formulas.columns import pandas_frame
@@ -63,12 +64,14 @@ class GLMFit(FitBase):
         params: np.ndarray,
         kept: np.ndarray | None = None,
         last_errors: np.ndarray | None = None,
+        quick: QuickLogistic | None = None,
     ) -> None:
         self._model = model
         self._data = data
         self._params = params
         self._kept = kept
         self._last_errors = last_errors
+        self._quick = quick if data.weights is None and data.kept is None else None
         self.separated = last_errors is not None
         self.response = data.response
         self.n_dropped = data.n_dropped
@@ -115,15 +118,12 @@ class GLMFit(FitBase):
             intercept, dict(zip(encoder.plain, slopes, strict=True)), self._model.link
         )
 
-    def refitted(self, subsets: Sequence[Any]) -> np.ndarray | None:
+    def refitted(self, subsets: list[np.ndarray]) -> list[Callable[..., np.ndarray]] | None:
         """An ordinary logistic fit has a quick way, unless a term learns from its rows."""
-        data, model = self._data, self._model
-        extras = (model.penalty, data.weights, data.offset, data.kept, self._kept)
-        if model.link != "logit" or any(part is not None for part in extras):
+        if self._quick is None or self._data.encoder.learned:
             return None
-        if data.encoder.learned:
-            return None
-        return on_subsets(data.matrix, data.labels, self._params, subsets)
+        found = self._quick.on_subsets(subsets)
+        return [partial(_at_rows, self._data.matrix, params) for params in found] if found else None
 
     def terms(self, frame: pd.DataFrame | ArrayFrame) -> np.ndarray:
         """The model matrix of some rows, with 0 for what is missing."""
@@ -220,6 +220,10 @@ class GLMFit(FitBase):
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+def _at_rows(matrix: np.ndarray, params: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return expit(matrix.dot(params).take(rows))
 
 
 def _grouping_terms(data: ModelData) -> tuple[float, float]:

@@ -27,7 +27,7 @@ from karmic_sim.estimators.glm.fit import STATSMODELS, GLMFit
 from karmic_sim.estimators.glm.irls import irls
 from karmic_sim.estimators.glm.newton import maximise
 from karmic_sim.estimators.glm.penalties import firth, ridge
-from karmic_sim.estimators.glm.quick_logistic import quick_logistic
+from karmic_sim.estimators.glm.quick_logistic import QuickLogistic
 from karmic_sim.estimators.glm.scaling import rescale
 from karmic_sim.estimators.glm.separation import KEEPS_SEPARATED, pure_baseline
 from karmic_sim.formulas.formula import Formula, ModelData
@@ -136,9 +136,10 @@ class GLM(FormulaEstimator):
             return GLMFit(self, data, ridge(cases, self.strength or 1.0, intercept))
         if self.link == "logit" and cases.offset is None and self.penalty is None:
             even = cases.with_mean_weight_one()
-            is_moderate = even.weights is None or even.weights.min() > 1e-3
-            if is_moderate and (params := quick_logistic(even, intercept)) is not None:
-                return GLMFit(self, data, self._finish(params, even))
+            if even.weights is None or even.weights.min() > 1e-3:
+                quick = QuickLogistic(even.matrix, even.labels, even.weights, intercept)
+                if quick.params is not None:
+                    return GLMFit(self, data, self._finish(quick.params, even), quick=quick)
         try:
             return self._fit_with_care(data, cases)
         except SeparationError as error:

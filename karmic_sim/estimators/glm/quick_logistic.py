@@ -5,140 +5,121 @@ Xᵀ(q − 1 + y) and the information Xᵀ diag(q − q²) X.
 """
 
 import math
-from collections.abc import Sequence
 from operator import truediv
 from typing import Any
 
 import numpy as np
-from scipy.linalg.blas import ddot, dsymv, idamax
+from scipy.linalg.blas import ddot, idamax
 from scipy.linalg.lapack import dposv, dpotrf, dpotrs
-
-from karmic_sim.estimators.glm.cases import Cases
 
 _TOLERANCE = 4e-9
 """The bound on the root mean square error of the linear predictor."""
 _REUSE = 0.02
 """The information is reused until some row's linear predictor has moved this far."""
-_MOST_SUBSET_NUMBERS = 2**23
 _MAX_STEPS = 14
 _BLOCK = 16_384
 
 
-@np.errstate(all="ignore")
-def quick_logistic(cases: Cases, intercept: bool) -> np.ndarray | None:
-    """The maximum likelihood estimate, or None if the data call for more care.
+class QuickLogistic:
+    """The maximum likelihood estimate `params`, which is None if the data call for more care.
 
     An estimate proves that the classes are not separated: under separation every Newton step
     moves some row's linear predictor by at least 1, so the steps never become small.
     Any weights have a mean of 1, and none is so small that its row could move unnoticed.
     """
-    matrix, weighted = cases.matrix, cases.weighted
-    rows, columns = len(matrix), matrix.T
-    signed = columns.dot(weighted(np.where(cases.labels, 1.0, -1.0)))
-    negatives, gram = columns.dot(weighted(1.0 - cases.labels)), upper_gram(matrix, cases.weights)
-    factor, half, failed = dposv(gram, signed)
-    pivots, squares = factor.diagonal().tolist(), gram.diagonal().tolist()
-    if failed or not (min(squares) > 1e-100 and sum(squares) < 1e100):
-        return None
-    if min(map(truediv, pivots, map(math.sqrt, squares))) < 1e-2:
-        return None
-    params = 2 * (_discriminant(half, signed, rows) if intercept else half)
 
-    enough, root_rows = _TOLERANCE * math.sqrt(rows), math.sqrt(rows)
-    anchor, size = signed, math.inf
-    for _ in range(_MAX_STEPS):
-        index = matrix.dot(params)
-        against = np.exp(index)
-        against += 1.0
-        np.reciprocal(against, against)
-        score = columns.dot(weighted(against)) - negatives
-        drift = math.inf
-        if size < _REUSE * root_rows:
-            moved = index - anchor
-            drift = abs(moved.item(idamax(moved)))
-        if drift < _REUSE:
-            step, _ = dpotrs(factor, score)
+    @np.errstate(all="ignore")
+    def __init__(
+        self, matrix: np.ndarray, labels: np.ndarray, weights: np.ndarray | None, intercept: bool
+    ) -> None:
+        self.params: np.ndarray | None = None
+        self._matrix, self._labels, products = matrix, labels, gram(matrix, weights)
+        self._root, failed = dpotrf(products)
+        pivots, squares = self._root.diagonal().tolist(), products.diagonal().tolist()
+        if failed or not (min(squares) > 1e-100 and sum(squares) < 1e100):
+            return
+        if min(map(truediv, pivots, map(math.sqrt, squares))) < 1e-2:
+            return
+        negatives = (1.0 - labels if weights is None else weights * ~labels).dot(matrix)
+        if intercept:
+            start = _discriminant(self._root, products[0] - 2 * negatives, len(matrix))
         else:
-            against -= against * against
-            factor, step, failed = dposv(upper_gram(matrix, weighted(against)), score)
-            if failed:
+            start = np.zeros(len(squares))
+        self.params, self._factor = self._solve(matrix, negatives, weights, start)
+
+    @np.errstate(all="ignore")
+    def on_subsets(self, subsets: list[np.ndarray]) -> list[np.ndarray] | None:
+        """The estimate on each subset of unweighted rows, or None if one calls for more care.
+
+        Each takes a first step from the fit to all the rows, with its share of their information.
+        """
+        assert self.params is not None
+        columns, is_negative = self._matrix.T, 1.0 - self._labels
+        residuals = 1 / (1 + np.exp(self._matrix.dot(self.params))) - is_negative
+        found = []
+        for rows in subsets:
+            matrix = columns.take(rows, axis=1).T
+            step, _ = dpotrs(self._factor, residuals.take(rows).dot(matrix))
+            start = self.params + step * (len(residuals) / max(len(rows), 1))
+            params, _ = self._solve(matrix, is_negative.take(rows).dot(matrix), None, start)
+            if params is None:
                 return None
-            anchor, drift = index, 0.0
-        params += step
-        # The step's length ‖X·step‖ bounds each row's move. On the way no weight is off by more
-        # than a share of about drift + size / 2 on average, and so neither is the step.
-        size = math.sqrt(abs(ddot(step, dsymv(1.0, gram, step))))
-        if (drift + size / 2) * size < enough:
-            # Weights that have rounded to zero could hide a separating direction.
-            sound = min(map(truediv, factor.diagonal().tolist(), pivots)) > 5e-3
-            return params if sound else None
-    return None
+            found.append(params)
+        return found
+
+    def _solve(
+        self, matrix: np.ndarray, negatives: np.ndarray, weights: Any, params: np.ndarray
+    ) -> tuple[np.ndarray | None, np.ndarray]:
+        """The estimate on some of the rows, and the Cholesky factor of the information near it."""
+        index, factor, drift = matrix.dot(params), self._root, math.inf
+        for _ in range(_MAX_STEPS):
+            against = np.exp(index)
+            against += 1.0
+            np.reciprocal(against, against)
+            expected = against if weights is None else against * weights
+            score = expected.dot(matrix) - negatives
+            if drift < _REUSE:
+                step, _ = dpotrs(factor, score)
+            else:
+                factor, step, failed = dposv(gram(matrix, expected - expected * against), score)
+                drift = 0.0
+                if failed:
+                    break
+            params += step
+            move = matrix.dot(step)
+            furthest = abs(move.item(idamax(move)))
+            # On the way no weight is off by more than this share, and so neither is the step.
+            if (drift + furthest / 2) * math.sqrt(ddot(move, move) / len(move)) < _TOLERANCE:
+                # Weights that have rounded to zero could hide a separating direction.
+                is_sound = min((factor.diagonal() / self._root.diagonal()).tolist()) > 5e-3
+                return params if is_sound else None, factor
+            index += move
+            drift += furthest
+        return None, factor
 
 
-@np.errstate(all="ignore")
-def on_subsets(
-    matrix: np.ndarray, labels: np.ndarray, params: np.ndarray, subsets: Sequence[Any]
-) -> np.ndarray | None:
-    """The log odds of every row under the fit to each subset, or None if one calls for more care.
-
-    All start from the fit to every row, `params`, and keep the information that they have there.
-    """
-    rows, columns = len(matrix), matrix.T
-    if rows * len(subsets) > _MOST_SUBSET_NUMBERS:
-        return None
-    everyone = np.arange(rows)
-    counts = np.array([np.bincount(everyone[it], minlength=rows) for it in subsets], dtype=float)
-    against = 1 / (1 + np.exp(matrix.dot(params)))
-    weights = against - against * against
-    whole, inverses = upper_gram(matrix, weights), []
-    pivots = dpotrf(whole)[0].diagonal()
-    for own in counts:
-        out = np.flatnonzero(own != 1)
-        lost = upper_gram(columns.take(out, axis=1).T, (1 - own[out]) * weights[out])
-        factor, inverse, failed = dposv(whole - lost, np.eye(len(params)))
-        if failed or not (factor.diagonal() > 0.1 * pivots).all():
-            return None
-        inverses.append(inverse)
-
-    negatives, stacked = (counts * ~labels).dot(matrix), np.array(inverses)
-    found, counted, last = np.tile(params, (len(counts), 1)), counts * against, math.nan
-    for _ in range(2 * _MAX_STEPS):
-        scores = counted.dot(matrix) - negatives
-        steps = np.vecdot(stacked, scores[:, None])
-        found += steps
-        index = np.dot(found, columns, counted)
-        size = math.sqrt(abs(np.vdot(steps, scores)) / (len(counts) * weights.sum()))
-        # The steps shrink geometrically, so the next is about size² / last.
-        if size < _TOLERANCE or (size < 1e-5 and size * size < _TOLERANCE * last):
-            return index
-        np.exp(index, counted)
-        counted += 1.0
-        np.divide(counts, counted, counted)
-        last = size
-    return None
-
-
-def _discriminant(least_squares: np.ndarray, target: np.ndarray, rows: int) -> np.ndarray:
-    """Half the coefficients of linear discriminant analysis, a multiple of least squares."""
-    mean = target.item(0) / rows
+def _discriminant(root: np.ndarray, signed: np.ndarray, rows: int) -> np.ndarray:
+    """Linear discriminant analysis, whose slopes are a multiple of least squares on labels ±1."""
+    least_squares, mean = dpotrs(root, signed)[0], signed.item(0) / rows
     variance = 1 - mean * mean
-    start = least_squares / max(1 - ddot(least_squares, target) / rows, 0.05 * variance)
-    start[0] += math.atanh(mean) - mean / variance
+    start = least_squares * (2 / max(1 - ddot(least_squares, signed) / rows, 0.05 * variance))
+    start[0] += 2 * (math.atanh(mean) - mean / variance)
     return start
 
 
-def upper_gram(matrix: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    """Xᵀ diag(weights) X, of which only the upper triangle may be read."""
+def gram(matrix: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Xᵀ diag(weights) X."""
     rows, width = matrix.shape
     if rows > _BLOCK:
         blocks = (slice(start, start + _BLOCK) for start in range(0, rows, _BLOCK))
-        parts = (upper_gram(matrix[at], None if weights is None else weights[at]) for at in blocks)
+        parts = (gram(matrix[at], None if weights is None else weights[at]) for at in blocks)
         return sum(parts, np.zeros((width, width)))
     columns = matrix.T
     if rows < 2_000 or width > 10:
         return (columns if weights is None else columns * weights).dot(matrix)
     # On a few long columns BLAS's matrix product takes twice as long as these.
-    gram = np.zeros((width, width))
+    found = np.empty((width, width))
     for at, column in enumerate(columns):
-        columns[at:].dot(column if weights is None else column * weights, gram[at, at:])
-    return gram
+        weighted = column if weights is None else column * weights
+        found[at:, at] = found[at, at:] = columns[at:].dot(weighted)
+    return found

@@ -1,7 +1,7 @@
 """The fit by statsmodels. Importing this module imports that library."""
 
-from collections.abc import Callable
-from functools import lru_cache
+import copy
+import math
 from typing import Any
 
 import numpy as np
@@ -13,87 +13,57 @@ from statsmodels.genmod.generalized_linear_model import GLM
 from karmic_sim.base.errors import DataError
 from karmic_sim.estimators.glm.cases import Cases
 from karmic_sim.estimators.glm.newton import likelihood
-from karmic_sim.estimators.glm.quick_logistic import upper_gram
+from karmic_sim.estimators.glm.quick_logistic import gram
 from karmic_sim.estimators.glm.scaling import triangular_factor
 from karmic_sim.formulas.formula import ModelData
 
-_LINKS = {
-    "logit": families.links.Logit,
-    "probit": families.links.Probit,
-    "cloglog": families.links.CLogLog,
+_FAMILIES = {
+    "logit": families.Binomial(families.links.Logit()),
+    "probit": families.Binomial(families.links.Probit()),
+    "cloglog": families.Binomial(families.links.CLogLog()),
 }
+_LAST_STEP = 1e-8
+"""statsmodels stops after a step that is shorter than this."""
 _MAX_ITERATIONS = 50
 _SETTLED = 1e-14
 """A bound on scoreᵀ information⁻¹ score for each row. The columns' units do not change it."""
 
 
-class _Bernoulli(families.Binomial):
-    """One trial a row, which spares the three log-gamma functions of a binomial coefficient."""
-
-    def loglike_obs(
-        self, endog: np.ndarray, mu: np.ndarray, var_weights: Any = 1.0, scale: float = 1.0
-    ) -> np.ndarray:
-        return var_weights * np.log(np.abs(1 - endog - mu))
-
-
 class _LeanGLM(GLM):
-    """statsmodels' model for one fit by Fisher scoring, less the work that it would repeat."""
+    """statsmodels' model for one fit by Fisher scoring, less the work that no step depends on."""
 
     def initialize(self) -> None:
         # The columns are known to be independent, so no decomposition needs to count them.
         self.wnobs, width = self.exog.shape
         self.df_model = width - 1
         self.df_resid = self.wnobs - width
-        self._latest: dict[str, tuple[bytes, Any]] = {}
-        self._curvature: tuple[np.ndarray, np.ndarray] | None = None
-
-    def _once(self, compute: Callable[..., Any], params: np.ndarray, **options: Any) -> Any:
-        name, key = compute.__name__, params.tobytes()
-        if name not in self._latest or self._latest[name][0] != key:
-            self._latest[name] = key, compute(params, **options)
-        return self._latest[name][1]
-
-    def predict(self, params: np.ndarray) -> np.ndarray:
-        return self._once(super().predict, params)
+        self._point = [math.inf] * width
 
     def loglike(self, params: np.ndarray) -> float:
-        return self._once(self._height, params)
+        """Not computed: the steps and the test of convergence read only its derivatives."""
+        return math.nan
 
-    def _height(self, params: np.ndarray) -> float:
-        return self.family.loglike(self.endog, self.predict(params), self.var_weights)
-
-    def score_factor(self, params: np.ndarray, scale: Any = None) -> np.ndarray:
-        if not self._is_canonical:
-            return super().score_factor(params, scale)
-        return (self.endog - self.predict(params)) * self.iweights
-
-    def hessian_factor(self, params: np.ndarray, scale: Any, observed: bool) -> np.ndarray:
-        if not self._is_canonical:
-            return super().hessian_factor(params, scale, observed)
-        mean = self.predict(params)
-        return (mean - mean * mean) * self.iweights
-
-    @property
-    def _is_canonical(self) -> bool:
-        """Whether the link's derivative and the variance cancel."""
-        return type(self.family.link) is families.links.Logit
+    def score(self, params: np.ndarray) -> np.ndarray:
+        self._move_to(params)
+        return self._score
 
     def hessian(self, params: np.ndarray, observed: bool = False) -> np.ndarray:
-        """The last one serves again after a step of rounding size, as that from a good start is."""
-        if self._curvature is None or not _are_close(params, self._curvature[0]):
-            upper = upper_gram(self.exog, self.hessian_factor(params, 1.0, observed=False))
-            self._curvature = params.copy(), -np.where(_lower(len(upper)), upper.T, upper)
-        return self._curvature[1]
+        self._move_to(params)
+        return self._hessian
 
-
-@lru_cache(maxsize=16)
-def _lower(size: int) -> np.ndarray:
-    return np.tri(size, dtype=bool)
-
-
-def _are_close(params: np.ndarray, others: np.ndarray) -> bool:
-    pairs = zip(params.tolist(), others.tolist(), strict=True)
-    return all(abs(one - other) <= 1e-8 * (1 + abs(other)) for one, other in pairs)
+    def _move_to(self, params: np.ndarray) -> None:
+        """Compute both derivatives, unless the step that led here was the last."""
+        if math.dist(params.tolist(), self._point) <= _LAST_STEP:
+            return
+        if self.family is _FAMILIES["logit"]:  # The link's derivative and the variance cancel.
+            mean = self.predict(params)
+            residuals = (self.endog - mean) * self.iweights
+            weights = (mean - mean * mean) * self.iweights
+        else:
+            residuals = self.score_factor(params, 1.0)
+            weights = self.hessian_factor(params, 1.0, observed=False)
+        self._point = params.tolist()
+        self._score, self._hessian = residuals.dot(self.exog), -gram(self.exog, weights)
 
 
 def fit_from(start: np.ndarray, cases: Cases) -> np.ndarray:
@@ -105,7 +75,7 @@ def fit_from(start: np.ndarray, cases: Cases) -> np.ndarray:
     model = _LeanGLM(
         cases.labels.astype(float),
         cases.matrix,
-        _Bernoulli(_LINKS[cases.link]()),
+        _FAMILIES[cases.link],
         offset=cases.offset,
         var_weights=cases.weights,
         hasconst=False,
@@ -125,7 +95,8 @@ def fit_from(start: np.ndarray, cases: Cases) -> np.ndarray:
         params, report = result.params, result.mle_retvals
         score = report["score"]  # Of the mean log-likelihood.
         remaining = len(cases.labels) * score @ result.normalized_cov_params @ score
-        if report["converged"] and abs(remaining) < _SETTLED and _are_close(params, start):
+        has_stayed = math.dist(params.tolist(), start.tolist()) <= _LAST_STEP
+        if report["converged"] and abs(remaining) < _SETTLED and has_stayed:
             return params
         return _at_maximum([params, start], cases)
 
@@ -162,7 +133,7 @@ def results(data: ModelData, link: str, params: pd.Series, options: dict[str, An
         weights = None if np.array_equal(weights, trials) else weights / trials  # type: ignore[arg-type]
     exog = pd.DataFrame(data.matrix[used][:, estimated], columns=params.index[estimated])
     offset = None if data.offset is None else data.offset[used]
-    model = GLM(endog, exog, families.Binomial(_LINKS[link]()), offset, var_weights=weights)
+    model = GLM(endog, exog, copy.deepcopy(_FAMILIES[link]), offset, var_weights=weights)
     start = params[estimated].to_numpy()
     found = model.fit(**{"start_params": start, **options})
     if not np.allclose(exog @ found.params, exog @ start, rtol=1e-4, atol=1e-4):
