@@ -1,5 +1,7 @@
 """Do corrections for class imbalance improve a logistic risk model?"""
 
+import numpy as np
+
 import karmic_sim as km
 
 
@@ -8,13 +10,14 @@ class Logistic:
         self.correction = correction
 
     def fit(self, frame, *, rng):
-        sizes, classes = frame["y"].value_counts(), frame.groupby("y")
+        y = frame["y"].to_numpy()
+        rare, common = sorted([np.flatnonzero(y == 1), np.flatnonzero(y == 0)], key=len)
         if self.correction == "undersampling":
-            frame = classes.sample(sizes.min(), random_state=rng)
+            frame = frame.take(np.append(rng.choice(common, len(rare), replace=False), rare))
         if self.correction == "oversampling":
-            extra = rng.choice(classes.groups[sizes.idxmin()], sizes.max() - sizes.min())
-            frame = frame.loc[[*frame.index, *extra]]
-        weights = 1 / frame["y"].map(sizes / sizes.max()) if "weight" in self.correction else None
+            extra = rng.choice(rare, len(common) - len(rare))
+            frame = frame.take(np.append(np.arange(len(y)), extra))
+        weights = len(common) / np.bincount(y)[y] if "weight" in self.correction else None
         return km.GLM().fit(frame, weights=weights)
 
 

@@ -26,6 +26,12 @@ def compared(law, link, intercept, slope, noise):
     return kind(Points(Population(law), None, 0, 1), None, index)
 
 
+def root(function, reach):
+    """Sought on a scale that is logarithmic far from 0."""
+    end = np.arcsinh(reach)
+    return np.sinh(optimize.brentq(lambda t: function(np.sinh(t)), -end, end))
+
+
 def on_a_grid(z, positive, negative, link, index):
     """Each measure from the densities of the two classes on a fine grid."""
     errors = ERRORS[link]
@@ -41,22 +47,34 @@ def on_a_grid(z, positive, negative, link, index):
         return ones - (ones + zeros) * special.expit(fitted)
 
     scale = np.sqrt((ones + zeros) @ logit**2)
+    shift = root(lambda a: residuals(a + logit).sum(), 1e60)
     terms, start = np.array([np.ones(len(z)), logit / scale]), [special.logit(ones.sum()), 0]
-    line = optimize.root(lambda b: terms @ residuals(b @ terms), start, method="lm", tol=1e-14).x
+    slope = optimize.root(lambda b: terms @ residuals(b @ terms), start, method="lm", tol=1e-14).x[
+        1
+    ]
+    slope /= scale
+    if link == "cloglog" and 1e3 < scale < 1e40:  # Such heavy tails defeat that search.
+
+        def profile(log_slope):
+            tilt = np.exp(log_slope) * logit
+            return residuals(root(lambda a: residuals(a + tilt).sum(), 1e3) + tilt) @ logit
+
+        slope = np.exp(optimize.brentq(profile, -100, 0, xtol=1e-9))
     return {
         "auc": zeros @ tp / (ones.sum() * zeros.sum()),
         "average_precision": ones @ (tp / np.maximum(tp + fp, 1e-300)) / ones.sum(),
         "brier": ones @ (1 - risk) ** 2 + zeros @ risk**2,
         "log_loss": -ones @ log_risk - zeros @ log_rest,
-        "calibration_slope": line[1] / scale,
-        "calibration_intercept": optimize.brentq(lambda a: residuals(a + logit).sum(), -1e5, 1e5),
+        "calibration_slope": slope,
+        "calibration_intercept": shift,
     }
 
 
 def fits(centre, slope):
-    """A good fit, a nearly separated one, one that is reversed, and one with a single feature."""
+    """A good fit, a steep one, a nearly separated one, a reversed one, and one of one feature."""
     return [
         (centre + 0.2, 1.1 * slope, 0.3),
+        (4 * centre + 1.8, 4 * slope, 1.6),
         (20 * centre + 9, 20 * slope, 8),
         (centre, -0.3, 0.5),
         (centre - 0.7, 1.2 * slope, 0),
@@ -87,9 +105,12 @@ def test_on_normal_features_each_measure_equals_a_fine_sum(truth, link, slope, p
         given = spline(coarse, ERRORS[truth].cdf(index) @ weights / weights.sum())
         eta = given(z).clip(0, 1)
         densities = np.array([eta, 1 - eta]) * stats.norm.pdf(z)
-        if not (link == "cloglog" and spread > 10):  # Its log odds overflow.
-            for name, exact in on_a_grid(z, *densities, link, intercept + spread * z).items():
-                assert_allclose(found.integral(name).value, exact, **CLOSE, err_msg=name)
+        expected = on_a_grid(z, *densities, link, intercept + spread * z)
+        if link == "cloglog" and spread > 10:
+            # The log odds grow as exp(index), so these two rest on rows over 9 deviations out.
+            del expected["log_loss"], expected["calibration_slope"]
+        for name, exact in expected.items():
+            assert_allclose(found.integral(name).value, exact, **CLOSE, err_msg=name)
 
         step = len(z) // 4000
         above = [spline(z[::step], it[::step]).antiderivative() for it in densities]
@@ -116,24 +137,43 @@ def spline(x, y):
 )
 def test_l1_equals_an_integral_over_the_plane(truth, link, prevalence):
     law = km.FormulaLaw("y ~ x1", [1.5], features=2, prevalence=prevalence, link=truth)
-    centre, errors = law.params.iloc[0], ERRORS[link]
-    x = np.linspace(-8, 8, 801)[:, None]
-    nodes, weights = special.roots_sh_legendre(150)
-    for intercept, along, across in [*fits(centre, 1.5), (centre, 0, 0)]:
-        if across:  # On each side of the kink the inner integrand is smooth.
-            eta = ERRORS[truth].cdf(centre + 1.5 * x)
-            kink = np.clip((errors.ppf(eta) - intercept - along * x) / across, -8, 8)
-            turn = np.clip((-intercept - along * x) / across, -8, 8)
-            edges = np.sort(np.hstack([0 * x - 8, kink, turn, 0 * x + 8]))[:, :, None]
-            v = edges[:, :-1] + np.diff(edges, axis=1) * nodes
-            gaps = abs(errors.cdf((intercept + along * x)[:, None] + across * v) - eta[:, None])
-            inner = (gaps * np.exp(-v * v / 2) * np.diff(edges, axis=1) @ weights).sum(axis=1)
-            exact = np.trapezoid(inner * np.exp(-(x[:, 0] ** 2) / 2), x[:, 0]) / (2 * np.pi)
-        else:
-            t = np.linspace(-8, 8, 200_001)
-            gaps = abs(errors.cdf(intercept + along * t) - ERRORS[truth].cdf(centre + 1.5 * t))
-            exact = np.trapezoid(gaps * stats.norm.pdf(t), t)
-        assert_allclose(compared(law, link, intercept, along, across).l1(), exact, **CLOSE)
+    centre = law.params.iloc[0]
+    for line in [*fits(centre, 1.5), (centre, 0, 0)]:
+        exact = l1_over_the_plane(truth, centre, 1.5, link, *line)
+        assert_allclose(compared(law, link, *line).l1(), exact, **CLOSE)
+
+
+@pytest.mark.parametrize("prior", [0.3, 0.001])
+@pytest.mark.parametrize("link", ERRORS)
+def test_l1_on_the_gaussian_law_equals_that_integral_in_each_class(link, prior):
+    law = km.Gaussian(2, prior, 2)
+    for intercept, along, across in fits(law.intercept, 2):
+        ones, zeros = (
+            l1_over_the_plane(
+                "logit", law.intercept + 2 * mean, 2, link, intercept + along * mean, along, across
+            )
+            for mean in (1, -1)
+        )
+        found = compared(law, link, intercept, along, across).l1()
+        assert_allclose(found, prior * ones + (1 - prior) * zeros, **CLOSE)
+
+
+def l1_over_the_plane(truth, centre, slope, link, intercept, along, across):
+    errors = ERRORS[link]
+    if not across:
+        t = np.linspace(-8, 8, 200_001)
+        gaps = abs(errors.cdf(intercept + along * t) - ERRORS[truth].cdf(centre + slope * t))
+        return np.trapezoid(gaps * stats.norm.pdf(t), t)
+    # On each side of the kink the inner integrand is smooth.
+    x, (nodes, weights) = np.linspace(-8, 8, 801)[:, None], special.roots_sh_legendre(150)
+    eta = ERRORS[truth].cdf(centre + slope * x)
+    kink = np.clip((errors.ppf(eta) - intercept - along * x) / across, -8, 8)
+    turn = np.clip((-intercept - along * x) / across, -8, 8)
+    edges = np.sort(np.hstack([0 * x - 8, kink, turn, 0 * x + 8]))[:, :, None]
+    v = edges[:, :-1] + np.diff(edges, axis=1) * nodes
+    gaps = abs(errors.cdf((intercept + along * x)[:, None] + across * v) - eta[:, None])
+    inner = (gaps * np.exp(-v * v / 2) * np.diff(edges, axis=1) @ weights).sum(axis=1)
+    return np.trapezoid(inner * np.exp(-(x[:, 0] ** 2) / 2), x[:, 0]) / (2 * np.pi)
 
 
 @pytest.mark.parametrize("prior", [0.3, 0.001])

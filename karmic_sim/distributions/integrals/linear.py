@@ -15,6 +15,7 @@ from karmic_sim.distributions.integrals.panels import gauss_panels
 from karmic_sim.distributions.integrals.performance import ScoreLaw, scores_at
 from karmic_sim.distributions.integrals.points import GROUPS, Nodes, sobol_points
 from karmic_sim.distributions.integrals.quadrature import linear_scores
+from karmic_sim.distributions.normal_index import NormalIndex
 from karmic_sim.metrics.base import Confusion, Metric
 
 _FAR = 1e6
@@ -63,6 +64,17 @@ class LinearComparison(Comparison):
 
     @shared
     def l1(self) -> float:
+        if self._law.first.alpha != 1:
+            return self._tilted_l1()
+        half, prior = self._law.separation / 2, self._law.prior
+        return prior * self._l1_in_class(half) + (1 - prior) * self._l1_in_class(-half)
+
+    def _l1_in_class(self, mean: float) -> float:
+        """Within a class, the true index and the model's are jointly normal."""
+        law = NormalIndex(("x1",), np.array([mean]), np.eye(1), self._law.linear_index())
+        return law.l1(self._link, self._intercept + self._slope * mean, self._slope, self._noise)
+
+    def _tilted_l1(self) -> float:
         # Panels end where η̂ crosses η: along x₁ at Z = 0, and along Z at each x₁.
         grid = np.linspace(-1, 1, 201) * (self._law.separation / 2 + 6)
         gap = self._intercept + self._slope * grid - self._cutoff(grid)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from karmic_sim.estimators.glm.losses import LOG_LIKELIHOODS, Derivatives, expected_information
+from karmic_sim.estimators.glm.losses import LOG_LIKELIHOODS, Derivatives
 from karmic_sim.formulas.formula import ModelData
 
 
@@ -48,7 +48,3 @@ class Cases:
     def derivatives(self, index: np.ndarray) -> Derivatives:
         height, slope, curvature = LOG_LIKELIHOODS[self.link](index, self.signs)
         return self.weighted(height), self.weighted(slope), self.weighted(curvature)
-
-    def information(self, index: np.ndarray) -> np.ndarray:
-        """Each case's Fisher weight."""
-        return self.weighted(expected_information(index, self.link))

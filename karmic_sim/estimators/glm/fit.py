@@ -14,9 +14,9 @@ from karmic_sim.base.errors import SeparationError, SpecificationError
 from karmic_sim.base.links import LINKS, LinearIndex, expit
 from karmic_sim.estimators.base import FitBase
 from karmic_sim.estimators.glm.cases import Cases
-from karmic_sim.estimators.glm.losses import expected_information
+from karmic_sim.estimators.glm.losses import information_and_rise
 from karmic_sim.estimators.glm.quick_logistic import QuickLogistic
-from karmic_sim.estimators.glm.scaling import rescale, standard_errors, triangular_factor
+from karmic_sim.estimators.glm.scaling import rescale, triangular_factor
 from karmic_sim.estimators.summary import Summary
 from karmic_sim.formulas.columns import pandas_frame
 from karmic_sim.formulas.values import listing
@@ -62,14 +62,13 @@ class GLMFit(FitBase):
         model: Specification,
         data: ModelData,
         params: np.ndarray,
-        kept: np.ndarray | None = None,
         last_errors: np.ndarray | None = None,
         quick: QuickLogistic | None = None,
     ) -> None:
         self._model = model
         self._data = data
-        self._params = params
-        self._kept = kept
+        self._estimates = params
+        self._params = np.where(np.isnan(params), 0.0, params)
         self._last_errors = last_errors
         self._quick = quick if data.weights is None and data.kept is None else None
         self.separated = last_errors is not None
@@ -81,7 +80,7 @@ class GLMFit(FitBase):
         """The coefficients. As in R, that of a column which repeats earlier ones is NaN."""
         import pandas as pd
 
-        return pd.Series(np.where(self._aliased(), np.nan, self._params), self._data.columns)
+        return pd.Series(self._estimates, self._data.columns, copy=True)
 
     def predict(self, frame: pd.DataFrame | ArrayFrame) -> np.ndarray:
         """The probability of the positive class in each row; NaN where a feature is missing."""
@@ -139,7 +138,7 @@ class GLMFit(FitBase):
         if link == "logit":
             return terms
         eta = np.clip(eta, 1e-6, 1 - 1e-6)
-        information = expected_information(LINKS[link].to_index(eta), link)
+        information, _ = information_and_rise(LINKS[link].to_index(eta), link)
         return terms * np.sqrt(information / (eta * (1 - eta)))[:, None]
 
     def to_statsmodels(self, **options: Any) -> Any:
@@ -180,7 +179,9 @@ class GLMFit(FitBase):
                 facts["Penalty"] = "Firth's"
             else:
                 facts["AIC"] = f"{2 * (params.count() - height - combinations):.6g}"
-            errors = self._standard_errors(cases, index)
+            errors = self._last_errors
+            if errors is None:
+                errors = self._standard_errors(cases, index)
             margin = special.ndtri(0.975) * errors
             table = table.assign(
                 std_error=errors,
@@ -196,20 +197,10 @@ class GLMFit(FitBase):
             notes.append(f"Not estimated, being collinear with earlier terms: {listing(aliased)}.")
         return Summary(f"GLM {model.formula} ({model.link} link)", facts, table, tuple(notes))
 
-    def _aliased(self) -> np.ndarray:
-        aliased = np.ones(len(self._params), dtype=bool)
-        aliased[slice(None) if self._kept is None else self._kept] = False
-        return aliased
-
     def _standard_errors(self, cases: Cases, index: np.ndarray) -> np.ndarray:
-        errors = np.full(len(self._params), np.nan)
-        if self._last_errors is not None:
-            errors[self._kept] = self._last_errors
-            return errors
-        matrix, kept, to_original = rescale(cases.matrix, self._data.encoder.intercept)
-        matrix *= np.sqrt(cases.information(index))[:, None]
-        errors[kept] = standard_errors(triangular_factor(matrix), to_original)
-        return errors
+        scaled = rescale(cases.matrix, self._data.encoder.intercept)
+        root = np.sqrt(cases.weighted(information_and_rise(index, cases.link)[0]))
+        return scaled.standard_errors(triangular_factor(scaled.matrix * root[:, None]))
 
     def __repr__(self) -> str:
         penalty = f", {self._model.penalty} penalty" if self._model.penalty else ""

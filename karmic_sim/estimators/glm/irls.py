@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, special
 
 from karmic_sim.base.links import LINKS
-from karmic_sim.estimators.glm.scaling import rescale, standard_errors
+from karmic_sim.estimators.glm.scaling import rescale
 from karmic_sim.formulas.formula import ModelData
 
 _STEPS = 25
@@ -16,14 +16,14 @@ _TOLERANCE = 1e-8
 _LEAST = float(np.finfo(float).eps)
 
 
-def irls(data: ModelData, link: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The coefficients, the positions of those that were estimated, and their standard errors."""
+def irls(data: ModelData, link: str) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients and their standard errors."""
     weights = np.ones(len(data.labels)) if data.weights is None else data.weights
     used = weights > 0
     trials = (weights if data.trials is None else data.trials)[used]
     weights, share = weights[used], data.labels[used].astype(float)
     offset = 0.0 if data.offset is None else data.offset[used]
-    matrix, kept, to_original = rescale(data.matrix[used], data.encoder.intercept)
+    scaled = rescale(data.matrix[used], data.encoder.intercept)
 
     def deviance(mean: np.ndarray) -> float:
         return 2 * weights @ (special.rel_entr(share, mean) + special.rel_entr(1 - share, 1 - mean))
@@ -33,15 +33,13 @@ def irls(data: ModelData, link: str) -> tuple[np.ndarray, np.ndarray, np.ndarray
     for _ in range(_STEPS):
         root, before = slope * np.sqrt(weights / (mean * (1 - mean))), deviance(mean)
         working = index - offset + (share - mean) / slope
-        rotated, factor = linalg.qr_multiply(matrix * root[:, None], root * working)
+        rotated, factor = linalg.qr_multiply(scaled.matrix * root[:, None], root * working)
         found = linalg.solve_triangular(factor, rotated)
-        index = matrix @ found + offset
+        index = scaled.matrix @ found + offset
         mean, slope = _mean_and_slope(index, link)
         if abs(deviance(mean) - before) < _TOLERANCE * (deviance(mean) + 0.1):
             break
-    params = np.zeros(len(data.columns))
-    params[kept] = to_original @ found
-    return params, kept, standard_errors(factor, to_original)
+    return scaled.params(found), scaled.standard_errors(factor)
 
 
 def _mean_and_slope(index: np.ndarray, link: str) -> tuple[np.ndarray, np.ndarray]:

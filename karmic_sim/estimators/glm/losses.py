@@ -44,7 +44,12 @@ LOG_LIKELIHOODS: dict[str, Callable[[np.ndarray, np.ndarray], Derivatives]] = {
 }
 
 
-def expected_information(index: np.ndarray, link: str) -> np.ndarray:
-    """Each row's Fisher weight, μ′² / (μ(1 − μ)): the product of the two classes' slopes."""
+def information_and_rise(index: np.ndarray, link: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's Fisher weight μ′² / (μ(1 − μ)), and the slope of its logarithm."""
     ones = np.ones_like(index)
-    return -LOG_LIKELIHOODS[link](index, ones)[1] * LOG_LIKELIHOODS[link](index, -ones)[1]
+    _, up, up_curvature = LOG_LIKELIHOODS[link](index, ones)
+    _, down, down_curvature = LOG_LIKELIHOODS[link](index, -ones)
+    information = -up * down
+    with np.errstate(all="ignore"):
+        rise = np.where(information > 0, -up_curvature / up - down_curvature / down, 0.0)
+    return information, rise

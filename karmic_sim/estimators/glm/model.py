@@ -154,18 +154,16 @@ class GLM(FormulaEstimator):
         return GLMFit(self, data, *irls(data, self.link))
 
     def _fit_with_care(self, data: ModelData, cases: Cases) -> GLMFit:
-        matrix, kept, to_original = rescale(cases.matrix, data.encoder.intercept)
-        if not len(kept):
+        scaled = rescale(cases.matrix, data.encoder.intercept)
+        if not len(scaled.kept):
             raise DataError(f"every column of the formula {self.formula!r} is zero.")
-        cases = replace(cases, matrix=matrix)
+        cases = replace(cases, matrix=scaled.matrix)
         if self.penalty == "firth":
             found = firth(cases)
         else:
             cases = cases.with_mean_weight_one()
-            found = self._finish(maximise(cases, [data.columns[at] for at in kept]), cases)
-        params = np.zeros(len(data.columns))
-        params[kept] = to_original @ found
-        return GLMFit(self, data, params, kept)
+            found = self._finish(maximise(cases, [data.columns[at] for at in scaled.kept]), cases)
+        return GLMFit(self, data, scaled.params(found))
 
     def _finish(self, start: np.ndarray, cases: Cases) -> np.ndarray:
         if self.engine == "newton":

@@ -8,8 +8,8 @@ from scipy.linalg.lapack import dtrtrs
 
 from karmic_sim.base.errors import DataError
 from karmic_sim.estimators.glm.cases import Cases
-from karmic_sim.estimators.glm.losses import LOG_LIKELIHOODS
-from karmic_sim.estimators.glm.newton import Objective, Surface, climb
+from karmic_sim.estimators.glm.losses import information_and_rise
+from karmic_sim.estimators.glm.newton import Objective, Surface, climb, likelihood
 from karmic_sim.estimators.glm.scaling import triangular_factor
 
 _MAX_STEPS = 2_000
@@ -59,34 +59,23 @@ def _maximise(cases: Cases, objective: Objective, steps: int) -> np.ndarray:
 
 
 def _shrunk(cases: Cases, strengths: np.ndarray, params: np.ndarray) -> Surface:
-    height, slope, curvature = cases.derivatives(cases.predictor(params))
-    root = np.vstack([cases.matrix * np.sqrt(curvature)[:, None], np.diag(np.sqrt(strengths))])
-    return Surface(
-        height.sum() - strengths @ params**2 / 2, slope @ cases.matrix - strengths * params, root
-    )
+    height, gradient, root = likelihood(cases, params)
+    root = np.vstack([root, np.diag(np.sqrt(strengths))])
+    return Surface(height - strengths @ params**2 / 2, gradient - strengths * params, root)
 
 
 def _jeffreys(cases: Cases, params: np.ndarray) -> Surface:
     matrix, index = cases.matrix, cases.predictor(params)
     height, slope, curvature = cases.derivatives(index)
-    information, rise = _information_and_rise(index, cases.link)
+    information, rise = information_and_rise(index, cases.link)
     root = matrix * np.sqrt(cases.weighted(information))[:, None]
     factor = triangular_factor(root)
     leverage = np.square(dtrtrs(factor, root.T, trans=1)[0]).sum(axis=0)
     # With the leverages held fixed, the penalty bends at least as much as it really does. So a
     # step with that curvature does not overshoot.
-    bend = np.maximum(rise - _information_and_rise(index + _NUDGE, cases.link)[1], 0) / _NUDGE
+    bend = np.maximum(rise - information_and_rise(index + _NUDGE, cases.link)[1], 0) / _NUDGE
     return Surface(
         height.sum() + np.log(np.abs(factor.diagonal())).sum(),
         (slope + leverage * rise / 2) @ matrix,
         matrix * np.sqrt(curvature + leverage * bend / 2)[:, None],
     )
-
-
-def _information_and_rise(index: np.ndarray, link: str) -> tuple[np.ndarray, np.ndarray]:
-    """The Fisher weight of one trial, and the slope of its logarithm."""
-    ones = np.ones_like(index)
-    _, up, up_curvature = LOG_LIKELIHOODS[link](index, ones)
-    _, down, down_curvature = LOG_LIKELIHOODS[link](index, -ones)
-    information = -up * down
-    return information, np.where(information > 0, -up_curvature / up - down_curvature / down, 0.0)

@@ -18,6 +18,22 @@ class Scaled(NamedTuple):
     """The position of each among the original columns."""
     to_original: np.ndarray
     """The map from their coefficients to those of the original columns that are kept."""
+    width: int
+    """The number of the original columns."""
+
+    def params(self, found: np.ndarray) -> np.ndarray:
+        """Coefficients of the original columns, with NaN for those that were left out."""
+        return self._padded(self.to_original @ found)
+
+    def standard_errors(self, factor: np.ndarray) -> np.ndarray:
+        """The errors of those coefficients, from the triangular factor of the information."""
+        root = solve_triangular(factor, self.to_original.T, trans="T")
+        return self._padded(np.hypot.reduce(np.abs(root), axis=0))
+
+    def _padded(self, values: np.ndarray) -> np.ndarray:
+        padded = np.full(self.width, np.nan)
+        padded[self.kept] = values
+        return padded
 
 
 def rescale(matrix: np.ndarray, intercept: bool) -> Scaled:
@@ -39,7 +55,8 @@ def rescale(matrix: np.ndarray, intercept: bool) -> Scaled:
     to_original = np.diag(1 / spread[kept])
     if intercept:
         to_original[0] -= centre[kept] / spread[kept]
-    return Scaled(scaled if len(kept) == len(spread) else scaled.T[kept].T, kept, to_original)
+    independent = scaled if len(kept) == len(spread) else scaled.T[kept].T
+    return Scaled(independent, kept, to_original, len(spread))
 
 
 def triangular_factor(matrix: np.ndarray) -> np.ndarray:
@@ -49,11 +66,6 @@ def triangular_factor(matrix: np.ndarray) -> np.ndarray:
     if not failed and (factor.diagonal() ** 2 > 1e-6 * gram.diagonal()).all():
         return factor
     return np.asarray(np.linalg.qr(matrix, mode="r"))
-
-
-def standard_errors(factor: np.ndarray, to_original: np.ndarray) -> np.ndarray:
-    """In the original columns' units, from the triangular factor of the scaled information."""
-    return np.hypot.reduce(np.abs(solve_triangular(factor, to_original.T, trans="T")), axis=0)
 
 
 def _independent(factor: np.ndarray) -> np.ndarray:
