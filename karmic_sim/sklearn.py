@@ -156,7 +156,6 @@ class TwoStepClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         procedure = self._first_step(cv, share, rows, weights, for_splitter, rng)
         ranks = only_ranks(self.estimator)
         tuning = Tuning(procedure, rule, goal, rng, groups=groups, probabilities=not ranks)
-        tuning.warn_if_misled()
         self.estimator_, self.classes_ = procedure.fit.model, classes  # type: ignore[attr-defined]
         self.pos_label_ = response.levels[1]
         self.threshold_ = self.best_threshold_ = tuning.threshold

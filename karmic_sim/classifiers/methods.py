@@ -48,13 +48,13 @@ class MethodBase(Adapter):
     """What the grid asks of a method."""
 
     reads_metric = False
-    """Whether its fit depends on the metric."""
+    """Whether the fit depends on the metric."""
 
     def for_metric(self, metric: Metric) -> MethodBase:
         return self
 
     def procedure(self) -> str:
-        """What it does with the rows, for a report."""
+        """What the method does with the rows, for a report."""
         return "is given all the rows, and its own predictions decide"
 
 

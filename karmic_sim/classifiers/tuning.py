@@ -1,11 +1,9 @@
 """The second step on real data: the threshold, its uncertainty, and whether to trust it."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -28,14 +26,10 @@ from karmic_sim.classifiers.rules import (
 )
 from karmic_sim.classifiers.scored_sample import ScoredSample
 from karmic_sim.estimators.scores import only_ranks
-from karmic_sim.metrics.constraints import Constrained, objective_of
-
-if TYPE_CHECKING:
-    from karmic_sim.metrics.base import Metric
+from karmic_sim.metrics.base import Metric
+from karmic_sim.metrics.constraints import PROPORTIONS, Constrained, objective_of
 
 RESAMPLES = 1_000
-_RATES = {"sensitivity": (0, 2), "specificity": (3, 1), "ppv": (0, 1), "npv": (3, 2)}
-"""The cells of (TP, FP, FN, TN) that are right and wrong in each."""
 _LARGE = 50_000
 _MATERIAL_LOSS = 0.01
 REMEDY = (
@@ -106,6 +100,8 @@ class Tuning:
             is_hopeless = not metric.has_gradient and len(np.unique(metric(sample.confusions))) == 1
         if is_hopeless:
             raise DataError(f"on the tuning rows, no cut meets the constraint of {metric.name!r}.")
+        if diagnosis := self.diagnosis():
+            warnings.warn(diagnosis, stacklevel=3)  # At whoever called `fit`.
 
     def sample(self, rows: Any = slice(None)) -> ScoredSample:
         """The tuning rows, or a selection of them."""
@@ -122,12 +118,9 @@ class Tuning:
 
     @property
     def guarantee(self) -> Guarantee | None:
-        goal = self.metric
-        return (
-            Guarantee(self.sample(), goal, self.threshold)
-            if isinstance(goal, Constrained)
-            else None
-        )
+        if isinstance(self.metric, Constrained):
+            return Guarantee(self.sample(), self.metric, self.threshold)
+        return None
 
     def utility(self, threshold: float) -> float:
         """The metric on the tuning rows."""
@@ -169,7 +162,8 @@ class Tuning:
         # A function with an `if` may be −inf where its constraint is missed: it then has no limits.
         drawn[np.isneginf(drawn)] = np.nan
         found = {self.metric.name: (objective(observed), drawn)}
-        for name, (part, rest) in _RATES.items():
+        for name in ("sensitivity", "specificity", "ppv", "npv"):
+            [part], [rest] = PROPORTIONS[name]
             total = observed[part] + observed[rest]
             rate = observed[part] / total if total > 0 else math.nan
             found.setdefault(name, (rate, shares[part] / (shares[part] + shares[rest])))
@@ -212,8 +206,3 @@ class Tuning:
             f"On the tuning rows {self.metric.name} is {reached:.3g} at the chosen threshold "
             f"{self.threshold:.3g}, and {best:.3g} at {self.best_cut:.3g}. {REMEDY}"
         )
-
-    def warn_if_misled(self) -> None:
-        """Give the diagnosis, if there is one, as a warning to whoever called `fit`."""
-        if diagnosis := self.diagnosis():
-            warnings.warn(diagnosis, stacklevel=3)

@@ -104,15 +104,8 @@ class TwoStep:
             require_fitted(self.estimator)
         else:
             object.__setattr__(self, "estimator", _declared(self.estimator, response))
-        checked = {
-            "metric": goal,
-            "threshold_rule": checked_rule(self.threshold_rule, goal, self._model).declared,
-            "split": split,
-            "response": response,
-            "cv": cv,
-        }
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
+        rule = checked_rule(self.threshold_rule, goal, self._model).declared
+        vars(self).update(metric=goal, threshold_rule=rule, split=split, response=response, cv=cv)
 
     def _as_keyed(self) -> TwoStep:
         """Keys leave out `cv=None` and a split of a half, and state any folds."""
@@ -147,16 +140,10 @@ class TwoStep:
         rule, goal = threshold_rule(self.threshold_rule), metric(self.metric)
         rows = self._rows(frame, Positive(self.positive, matters=favours_a_class(rule, goal)))
         groups = checked_groups(groups, self.cv, len(frame))
+        ranks, kept_groups = only_ranks(self._model), None if groups is None else groups[rows.kept]
         try:
             procedure = self._first_step(rows, frame, groups, rng)
-            tuning = Tuning(
-                procedure,
-                rule,
-                goal,
-                rng,
-                groups=None if groups is None else groups[rows.kept],
-                probabilities=not only_ranks(self._model),
-            )
+            tuning = Tuning(procedure, rule, goal, rng, groups=kept_groups, probabilities=not ranks)
         except DataError as error:
             if self.split is None:
                 raise
@@ -164,7 +151,6 @@ class TwoStep:
                 f"with split={self.split:g}, the model gets that share of {len(rows.labels):,} "
                 f"rows, and {error}"
             ) from error
-        tuning.warn_if_misled()
         model = self.estimator if self.cv == PREFIT else procedure.fit.declared
         # A user's fit is taken out of its adapter, which holds the training rows.
         scorer = Scores(model) if isinstance(procedure.fit, UserFit) else procedure.fit
@@ -219,7 +205,7 @@ def _declared(given: Any, response: str | None) -> Any:
 
 
 def _own_stream(rng: np.random.Generator) -> Stream:
-    """One for the estimator, so that how much it draws changes nothing else."""
+    """A stream for the estimator alone, so that how much it draws changes nothing else."""
     return Stream(partial(np.random.default_rng, rng.integers(2**63)))
 
 

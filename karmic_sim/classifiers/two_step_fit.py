@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,12 +13,11 @@ from karmic_sim.base.items import default_label
 from karmic_sim.classifiers.rules import Empirical
 from karmic_sim.classifiers.tuning import Tuning
 from karmic_sim.estimators.summary import Summary
+from karmic_sim.formulas.response import Response
 from karmic_sim.formulas.values import is_logical
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from karmic_sim.formulas.response import Response
 
 _CHANCE = "The scores rank no better than chance, as far as these rows show: see the AUC's limits."
 _BACKWARDS = (
@@ -26,6 +26,7 @@ _BACKWARDS = (
 )
 
 
+@dataclass(repr=False, eq=False)
 class TwoStepFit:
     """The result of `TwoStep.fit`: predict the positive class where the score passes `threshold`.
 
@@ -41,24 +42,13 @@ class TwoStepFit:
         How many rows were left out for missing values.
     """
 
-    def __init__(
-        self,
-        model: Any,
-        scores: Callable[[Any], np.ndarray],
-        tuning: Tuning,
-        response: Response,
-        *,
-        tuning_rows: np.ndarray,
-        n_dropped: int,
-        description: str,
-    ) -> None:
-        self.model = model
-        self._scores = scores
-        self.tuning = tuning
-        self.response = response
-        self.tuning_rows = tuning_rows
-        self.n_dropped = n_dropped
-        self._description = " ".join(description.split())
+    model: Any
+    _scores: Callable[[Any], np.ndarray]
+    tuning: Tuning
+    response: Response
+    tuning_rows: np.ndarray
+    n_dropped: int
+    description: str
 
     @property
     def threshold(self) -> float:
@@ -93,7 +83,7 @@ class TwoStepFit:
         rows = {"threshold": tuning.threshold_estimate} | tuning.estimates
         table = pd.DataFrame(list(rows.values()), index=list(rows))
         facts = {
-            "Model": self._description,
+            "Model": " ".join(self.description.split()),
             "Response": str(self.response),
             "Positive class": repr(self.response.levels[1]),
             "Rule": default_label(tuning.rule),

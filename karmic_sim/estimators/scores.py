@@ -126,12 +126,12 @@ def by_name(names: Iterable[str], frame: Any, as_array: bool = False) -> Any:
 
 
 def only_ranks(model: Any) -> bool:
-    """Whether its scores are those of a `decision_function`, and not probabilities."""
+    """Whether the model's scores are those of a `decision_function`, and not probabilities."""
     return hasattr(model, "decision_function") and not hasattr(model, "predict_proba")
 
 
 def is_fitted(model: Any) -> bool:
-    """Whether it is a classifier that knows its classes, or a fit that can only predict."""
+    """Whether the model is a classifier that knows its classes, or a fit that can only predict."""
     return hasattr(model, "classes_") or (hasattr(model, "predict") and not hasattr(model, "fit"))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from html import escape
+from textwrap import fill
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -16,16 +17,14 @@ class Summary:
 
     title: str
     facts: dict[str, str]
-    table: pd.DataFrame
+    table: pd.DataFrame | None = None
     notes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
-        from textwrap import fill
-
         width = max(map(len, self.facts))
         facts = "\n".join(f"{name:<{width}}  {value}" for name, value in self.facts.items())
-        table = self.table.to_string(float_format=_digits)
-        return "\n\n".join([self.title, facts, table, *(fill(note, 88) for note in self.notes)])
+        tables = [] if self.table is None else [self.table.to_string(float_format=_digits)]
+        return "\n\n".join([self.title, facts, *tables, *(fill(note, 88) for note in self.notes)])
 
     def _repr_html_(self) -> str:
         cell = '<{0} style="text-align: left">{1}</{0}>'.format
@@ -34,11 +33,12 @@ class Summary:
             for name, value in self.facts.items()
         )
         notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        table = "" if self.table is None else self.table.to_html(float_format=_digits, border=0)
         # The classes keep a notebook from typesetting a label with dollar signs as mathematics.
         return (
             '<div class="tex2jax_ignore mathjax_ignore">'
             f"<p><strong>{escape(self.title)}</strong></p><table>{facts}</table>"
-            f"{self.table.to_html(float_format=_digits, border=0)}{notes}</div>"
+            f"{table}{notes}</div>"
         )
 
 

@@ -36,18 +36,17 @@ def as_estimator(candidate: Any) -> EstimatorBase:
         return candidate
     if isinstance(candidate, type):
         raise SpecificationError(f"give an instance of the estimator: {candidate.__name__}().")
-    if not callable(getattr(candidate, "fit", None)):
+    if not implements(candidate, "fit"):
         raise SpecificationError(
             "an estimator has fit(frame, *, rng=None), as km.GLM('y ~ .') does, or scikit-learn's "
             f"fit(X, y) and predict_proba(X). {candidate!r} has neither."
         )
-    if _can_call(candidate.fit, "frame", rng=None) and not _looks_like_scikit(candidate):
-        if not implements(candidate, "fit"):
-            raise SpecificationError(
-                f"{type(candidate).__name__} needs a method fit(frame, *, rng=None)."
-            )
+    takes_arrays = _can_call(candidate.fit, "X", "y")
+    # A pipeline's fit(X, y=None, **params) would accept a frame and `rng` too.
+    is_scikit = hasattr(candidate, "get_params") or hasattr(candidate, "predict_proba")
+    if _can_call(candidate.fit, "frame", rng=None) and not (takes_arrays and is_scikit):
         return UserEstimator(candidate)
-    if not _can_call(candidate.fit, "X", "y"):
+    if not takes_arrays:
         raise SpecificationError(
             f"{type(candidate).__name__}.fit must take (frame, *, rng=None), or (X, y)."
         )
@@ -64,12 +63,6 @@ def _can_call(function: Any, *arguments: Any, **options: Any) -> bool:
     except ValueError:  # A compiled method may not tell its signature.
         pass
     return True
-
-
-def _looks_like_scikit(candidate: Any) -> bool:
-    """Tells a pipeline's `fit(X, y=None, **params)` from ours, since it would accept `rng` too."""
-    offers = hasattr(candidate, "get_params") or hasattr(candidate, "predict_proba")
-    return offers and _can_call(candidate.fit, "X", "y")
 
 
 class UserEstimator(Adapter, EstimatorBase):

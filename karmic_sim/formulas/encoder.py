@@ -35,7 +35,7 @@ class Coding(NamedTuple):
     levels: tuple[Any, ...] | None = None
     width: int = 1
     polynomial: bool = False
-    """Whether its contrasts are orthogonal polynomials, and not indicators."""
+    """Whether the contrasts are orthogonal polynomials, and not indicators."""
 
 
 @dataclass(frozen=True, eq=False)

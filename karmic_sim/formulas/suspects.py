@@ -92,7 +92,7 @@ def _check_spellings(name: str, factor: pd.Categorical) -> None:
 
 
 def _has_cutoff(variable: Expression) -> bool:
-    """Whether it compares something, or cuts it, at a number that is written out."""
+    """Whether the variable compares or cuts something at a number that is written out."""
     nodes = list(variable.walk())
     names = {node.function for node in nodes if isinstance(node, Call)}
     names |= {node.operator for node in nodes if isinstance(node, Chain)}

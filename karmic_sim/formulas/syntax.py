@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from karmic_sim.base.errors import SpecificationError
@@ -57,7 +58,7 @@ class Expression:
         for part in parts:
             yield from part.walk()
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         """The columns that it reads."""
         return tuple(dict.fromkeys(part.name for part in self.walk() if isinstance(part, Column)))

@@ -40,14 +40,14 @@ class Metric(Item, ABC):
 
     @abstractmethod
     def partials(self, tp: Any, fp: Any, fn: Any, tn: Any) -> Confusion:
-        """Its four partial derivatives, on floats or arrays."""
+        """The four partial derivatives of the formula, on floats or arrays."""
 
     def describe(self) -> str:
         return self.name
 
     @property
     def definition(self) -> str:
-        """Its formula for a reader, as plain text; empty for a user's function."""
+        """The formula for a reader, as plain text; empty for a user's function."""
         return ""
 
     def words(self, varied: Collection[str]) -> Words:
@@ -63,7 +63,7 @@ class Metric(Item, ABC):
                     return plain
             except ArithmeticError:
                 pass
-        tp, fp, fn, tn = _arrays(confusion)
+        tp, fp, fn, tn = as_arrays(confusion)
         with np.errstate(all="ignore"):
             value = self.value(tp, fp, fn, tn)
             if np.isnan(value).any():
@@ -74,7 +74,7 @@ class Metric(Item, ABC):
 
     def gradient(self, confusion: Confusion) -> np.ndarray:
         """∇G, with the four partial derivatives along the first axis."""
-        shares = _arrays(confusion)
+        shares = as_arrays(confusion)
         with np.errstate(all="ignore"):
             return np.array(np.broadcast_arrays(*self.partials(*shares), shares[0])[:4])
 
@@ -120,14 +120,11 @@ class Metric(Item, ABC):
 
     @cached_property
     def needs_both_predictions(self) -> bool:
-        """Whether, like MCC, it is singular where a predicted class is empty, and only there."""
+        """Whether the metric, like MCC, is singular just where a predicted class is empty."""
         empty, all_wrong = (0.0, 0.0, 0.3, 0.7), (0.0, 0.1, 0.3, 0.6)
         smooth = [0 < np.abs(self.gradient(at)).sum() < math.inf for at in (empty, all_wrong)]
         return smooth == [False, True]
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: item for key, item in vars(self).items() if key != "needs_both_predictions"}
 
-
-def _arrays(confusion: Confusion) -> tuple[np.ndarray, ...]:
+def as_arrays(confusion: Confusion) -> tuple[np.ndarray, ...]:
     return np.broadcast_arrays(*(np.asarray(share, dtype=float) for share in confusion))

@@ -121,17 +121,11 @@ def has_bounded_hessian(metric: Metric, positive_rate: float) -> bool:
     """Whether G's curvature stays bounded towards the edges of the matrices with this P(Y=1)."""
 
     def curvature(gap: float) -> float:
-        levels = np.array([gap, 0.5, 1 - gap])
-        tpr, fpr = (grid.ravel() for grid in np.meshgrid(levels, levels))
-        step = gap / 2
+        tpr, fpr = np.meshgrid([gap, 0.5, 1 - gap], [gap, 0.5, 1 - gap])
         here = metric.gradient(_from_rates(tpr, fpr, positive_rate))
-        moved = [
-            metric.gradient(
-                _from_rates(tpr + step * along, fpr + step * (1 - along), positive_rate)
-            )
-            for along in (0, 1)
-        ]
-        return float(np.abs(np.array(moved) - here).max() / step)
+        right = metric.gradient(_from_rates(tpr + gap / 2, fpr, positive_rate))
+        above = metric.gradient(_from_rates(tpr, fpr + gap / 2, positive_rate))
+        return float(np.abs([right - here, above - here]).max() / (gap / 2))
 
     near = 1e-3 * min(positive_rate, 1 - positive_rate)
     bounded_at_edges = curvature(near / 100) <= 3 * curvature(near) + 1e-6

@@ -13,23 +13,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from karmic_sim.base.errors import SpecificationError, unknown
-from karmic_sim.metrics.base import Confusion, Metric
+from karmic_sim.metrics.base import Confusion, Metric, as_arrays
+from karmic_sim.metrics.constraints import PROPORTIONS
 from karmic_sim.metrics.dual import differentiate
 
 _SHARES = ("tp", "fp", "fn", "tn")
-RATES = {
-    "tpr": "tp / (tp + fn)",
-    "tnr": "tn / (tn + fp)",
-    "fpr": "fp / (tn + fp)",
-    "fnr": "fn / (tp + fn)",
-    "precision": "tp / (tp + fp)",
-    "recall": "tp / (tp + fn)",
-    "sensitivity": "tp / (tp + fn)",
-    "specificity": "tn / (tn + fp)",
-    "ppv": "tp / (tp + fp)",
-    "npv": "tn / (tn + fn)",
-    "positive_rate": "tp + fp",
-}
 _FUNCTIONS: dict[str, np.ufunc] = {
     "sqrt": np.sqrt,
     "log": np.log,
@@ -38,7 +26,7 @@ _FUNCTIONS: dict[str, np.ufunc] = {
     "min": np.minimum,
     "max": np.maximum,
 }
-_OPERATORS: dict[type, np.ufunc] = {
+_OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
     ast.Mult: np.multiply,
@@ -46,19 +34,16 @@ _OPERATORS: dict[type, np.ufunc] = {
     ast.Pow: np.power,
     ast.USub: np.negative,
     ast.UAdd: np.positive,
-}
-_COMPARISONS: dict[type, np.ufunc] = {
-    ast.Lt: np.less,
-    ast.LtE: np.less_equal,
-    ast.Gt: np.greater,
-    ast.GtE: np.greater_equal,
+    ast.Lt: lambda x, y: 1.0 * (x < y),
+    ast.LtE: lambda x, y: 1.0 * (x <= y),
+    ast.Gt: lambda x, y: 1.0 * (x > y),
+    ast.GtE: lambda x, y: 1.0 * (x >= y),
 }
 _MATH_TO_NUMPY: dict[str, Any] = {
     name: getattr(np, name)
     for name in ("sqrt", "cbrt", "exp", "expm1", "log1p", "log2", "log10", "tanh", "hypot")
 } | {"pow": np.power, "fabs": np.absolute}
 _MATH_TO_NUMPY["log"] = lambda x, base=math.e: np.log(x) / np.log(base)
-_MAX_LENGTH = 2000
 
 
 class Differentiated(Metric):
@@ -98,7 +83,7 @@ class ExpressionMetric(Differentiated):
         return self.expression
 
     def formula(self) -> Callable[..., Any]:
-        return _parse(self.expression)
+        return _formula_of(self.expression)
 
 
 @dataclass(frozen=True)
@@ -140,7 +125,7 @@ class JumpingMetric(Metric):
 
 
 def _on_arrays(function: Callable[..., Any], leading: tuple[int, ...], *shares: Any) -> Any:
-    arrays = np.broadcast_arrays(*(np.asarray(share, dtype=float) for share in shares))
+    arrays = as_arrays(shares)
     shape = arrays[0].shape
     with np.errstate(all="ignore"):
         try:
@@ -155,18 +140,7 @@ def _on_arrays(function: Callable[..., Any], leading: tuple[int, ...], *shares: 
     return np.array(rows, dtype=float).T.reshape((*leading, *shape))
 
 
-@lru_cache(maxsize=256)
-def _parse(expression: str) -> Callable[..., Any]:
-    try:
-        evaluate = _compile(tree_of(expression))
-    except (SyntaxError, RecursionError) as error:
-        raise SpecificationError(f"cannot read the metric {expression!r}: {error}.") from None
-    return lambda *shares: evaluate(shares)
-
-
 def tree_of(expression: str) -> ast.expr:
-    if len(expression) > _MAX_LENGTH:
-        raise SpecificationError(f"a metric's expression may have {_MAX_LENGTH:,} characters.")
     text = expression.lower().replace("^", "**").replace("≥", ">=").replace("≤", "<=")
     try:
         return ast.parse(" ".join(text.split()), mode="eval").body
@@ -174,33 +148,44 @@ def tree_of(expression: str) -> ast.expr:
         raise SpecificationError(f"cannot read the metric {expression!r}: {error}.") from None
 
 
-def _compile(node: ast.expr) -> Callable[[Any], Any]:
+def rate_in_shares(name: str) -> str:
+    """The expression of a proportion, such as "tp / (tp + fn)"."""
+    part, rest = (" + ".join(_SHARES[cell] for cell in cells) for cells in PROPORTIONS[name])
+    right, wrong = (part, rest) if part in ("tp", "tn") else (rest, part)
+    return part if name == "positive_rate" else f"{part} / ({right} + {wrong})"
+
+
+@lru_cache(maxsize=256)
+def _formula_of(expression: str) -> Callable[..., Any]:
+    return _compile(tree_of(expression))
+
+
+def _compile(node: ast.expr) -> Callable[..., Any]:
     match node:
         case ast.Constant(value=int() | float() as number):
-            return lambda shares: float(number)
+            return lambda *shares: float(number)
         case ast.Name(id=name) if name in _SHARES:
-            return lambda shares: shares[_SHARES.index(name)]
-        case ast.Name(id=name) if name in RATES:
-            return _compile(ast.parse(RATES[name], mode="eval").body)
+            return lambda *shares: shares[_SHARES.index(name)]
+        case ast.Name(id=name) if name in PROPORTIONS:
+            return _formula_of(rate_in_shares(name))
         case ast.Name(id=name):
-            raise unknown("name in a metric:", name, [*_SHARES, *RATES])
-        case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
-            function, operands = _OPERATORS[type(operator)], [left, right]
-        case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
-            function, operands = _OPERATORS[type(sign)], [operand]
-        case ast.Compare(left, [relation], [right]) if type(relation) in _COMPARISONS:
-            holds, one, other = _COMPARISONS[type(relation)], _compile(left), _compile(right)
-            return lambda shares: 1.0 * holds(one(shares), other(shares))
+            raise unknown("name in a metric:", name, [*_SHARES, *PROPORTIONS])
+        case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]) if (
+            type(sign) in _OPERATORS
+        ):
+            function, operands = _OPERATORS[type(sign)], [left, right]
+        case ast.UnaryOp(prefix, operand) if type(prefix) in _OPERATORS:
+            function, operands = _OPERATORS[type(prefix)], [operand]
         case ast.Call(ast.Name(id=name), operands, []):
             if name not in _FUNCTIONS:
                 raise unknown("function in a metric:", name, _FUNCTIONS)
-            function = _FUNCTIONS[name]
-            if len(operands) != function.nin:
-                raise SyntaxError(f"{name} takes {function.nin} argument(s)")
+            function, count = _FUNCTIONS[name], _FUNCTIONS[name].nin
+            if len(operands) != count:
+                raise SpecificationError(f"in a metric, {name} takes {count} argument(s).")
         case _:
-            raise SyntaxError(f"{ast.unparse(node)!r} is not arithmetic")
+            raise SpecificationError(f"in a metric, {ast.unparse(node)!r} is not arithmetic.")
     parts = [_compile(operand) for operand in operands]
-    return lambda shares: function(*(part(shares) for part in parts))
+    return lambda *shares: function(*(part(*shares) for part in parts))
 
 
 def _adapted(function: Callable[..., Any]) -> Callable[..., Any]:

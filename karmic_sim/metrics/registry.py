@@ -13,10 +13,10 @@ from karmic_sim.metrics import builtin
 from karmic_sim.metrics.base import Metric
 from karmic_sim.metrics.constraints import PROPORTIONS, Constrained
 from karmic_sim.metrics.custom import (
-    RATES,
     ExpressionMetric,
     FunctionMetric,
     JumpingMetric,
+    rate_in_shares,
     tree_of,
 )
 from karmic_sim.metrics.trial_laws import THRESHOLDS, BetaMixture
@@ -40,12 +40,6 @@ METRICS: dict[str, Metric] = {
 }
 
 _LAWS = [BetaMixture((1.0,), (shapes,)) for shapes in ((1.0, 1.0), (0.5, 3.0), (3.0, 0.5))]
-_ONE_SIDED = {
-    "precision": "almost nothing",
-    "recall": "everything",
-    "sensitivity": "everything",
-    "specificity": "nothing",
-}
 
 
 def metric(specification: MetricLike) -> Metric:
@@ -71,10 +65,13 @@ def metric(specification: MetricLike) -> Metric:
     0.5
     """
     found = read_metric(specification)
-    if found is not specification and isinstance(
-        found, ExpressionMetric | FunctionMetric | JumpingMetric
-    ):
-        _require_interior_optimum(found)
+    is_own = isinstance(found, ExpressionMetric | FunctionMetric | JumpingMetric)
+    if is_own and found is not specification and not _has_interior_optimum(found):
+        raise SpecificationError(
+            f"the metric {found.name!r} has no interior optimum: it is best at a threshold of 0 or "
+            "1. A metric must penalise both kinds of error, as 'f0.5' and 'f2' do, or bound one "
+            "with km.constrained. It must be larger for better rules, so negate a loss."
+        )
     return found
 
 
@@ -96,14 +93,10 @@ def read_metric(specification: MetricLike) -> Metric:
     name = re.sub(r"(?<=[a-z])[- ](?=mean|accuracy|kappa)", "_", specification.strip().lower())
     if name in METRICS:
         return METRICS[name]
-    if name in _ONE_SIDED:
-        raise SpecificationError(
-            f"{name} has no interior optimum: it is largest when {_ONE_SIDED[name]} is predicted "
-            "positive, so there is no threshold to find. Use an F score, such as 'f0.5' or 'f2', "
-            "or bound the other error with km.constrained."
-        )
     if beta := re.fullmatch(r"f_?(\d+\.?\d*|\.\d+)", name):
         return builtin.FBeta(float(beta[1]))
+    if name in PROPORTIONS:
+        return ExpressionMetric(name)
     if re.fullmatch(r"\w*", name):
         raise unknown("metric", specification, METRICS)
     factors = _factors(tree_of(specification))
@@ -140,8 +133,7 @@ def constrained(objective: MetricLike, constraint: str, *, confidence: float = 0
     >>> round(km.Gaussian(separation=2.0).bayes_rule(goal).utility, 3)
     0.764
     """
-    rate = objective.strip().lower() if isinstance(objective, str) else None
-    aim = ExpressionMetric(rate) if rate and rate in RATES else read_metric(objective)
+    aim = read_metric(objective)
     if not aim.has_gradient:
         raise SpecificationError(f"a goal takes one constraint, and {aim.name!r} has one already.")
     return Constrained(aim, *_read_constraint(constraint), confidence)
@@ -155,7 +147,7 @@ def _factors(tree: ast.expr) -> list[ast.expr]:
 
 
 def _read_constraint(text: Any) -> tuple[str, str, float]:
-    """Its proportion, relation and bound."""
+    """The proportion, relation and bound of a constraint."""
     if len(re.findall("[<>≤≥]", str(text))) > 1:
         raise SpecificationError(f"a goal takes one constraint, and {text!r} has more.")
     match tree_of(text) if isinstance(text, str) else None:
@@ -165,7 +157,7 @@ def _read_constraint(text: Any) -> tuple[str, str, float]:
             name, bound = map(ast.unparse, sides)
         case _:
             raise SpecificationError(f"a constraint reads 'specificity >= 0.9', not {text!r}.")
-    name = next((it for it in PROPORTIONS if RATES[it] == name), name)
+    name = next((it for it in PROPORTIONS if rate_in_shares(it) == name), name)
     if name not in PROPORTIONS or not isinstance(sides[1], ast.Constant):
         raise SpecificationError(
             f"a constraint bounds one proportion by a number, and {text!r} does not. The "
@@ -205,7 +197,7 @@ def _tried(candidate: Metric) -> Metric:
 
 
 def _jumps(candidate: Metric, law: BetaMixture) -> bool:
-    """Whether its largest step between two thresholds stays when they are brought together."""
+    """Whether the metric's largest step between two thresholds stays as they come together."""
     # Further out, a cell of the matrix is so small that a guard against 0/0 would count as a jump.
     thresholds, steps = THRESHOLDS[(THRESHOLDS > 0.003) & (THRESHOLDS < 0.997)], []
     for _ in range(4):
@@ -227,13 +219,3 @@ def _has_interior_optimum(candidate: Metric) -> bool:
         if (np.logical_or.accumulate(slope > 0) & (slope < 0)).any():
             return True
     return False
-
-
-def _require_interior_optimum(candidate: Metric) -> None:
-    if _has_interior_optimum(candidate):
-        return
-    raise SpecificationError(
-        f"the metric {candidate.name!r} has no interior optimum: like precision or recall, it is "
-        "best at a threshold of 0 or 1. A metric must be larger for better rules, and must "
-        "penalise both kinds of error; negate a loss."
-    )

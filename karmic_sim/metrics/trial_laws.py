@@ -28,7 +28,7 @@ class BetaMixture:
         return cls(tuple(weights.tolist()), tuple((a, b) for a, b in shapes.tolist()))
 
     def confusion(self, threshold: Any) -> Confusion:
-        """That of the rule η > threshold."""
+        """The confusion matrix of the rule η > threshold."""
         a, b = np.transpose(self.shapes)
         at = np.asarray(threshold)[..., None]
         positive, negative = self.weights * a / (a + b), self.weights * b / (a + b)

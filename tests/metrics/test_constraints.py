@@ -63,6 +63,13 @@ def test_a_margin_sits_at_the_constrained_threshold(family):
     assert law.facts(rule.threshold).margin_exponent == 2
 
 
+@pytest.mark.parametrize(
+    ("shares", "name"), [("fn/(tp+fn)", "fnr"), ("fp/(tn+fp)", "fpr"), ("tp+fp", "positive_rate")]
+)
+def test_a_proportion_may_be_written_in_the_shares(shares, name):
+    assert km.constrained("f1", f"{shares} <= 0.1") == km.constrained("f1", f"{name} <= 0.1")
+
+
 def test_the_product_is_the_same_goal():
     goal = km.constrained("f1", "specificity >= 0.9")
     assert km.metric("(Specificity>=.9) * F1") == km.metric(goal.name) == goal

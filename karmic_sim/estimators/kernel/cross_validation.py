@@ -29,7 +29,7 @@ class _TooSlow(Exception):
 
 
 def cross_validate(points: np.ndarray, y: np.ndarray, kernel: Kernel, degree: int) -> np.ndarray:
-    """One bandwidth for each coordinate, a common multiple of its spread. None is constant.
+    """A bandwidth for each coordinate, a common multiple of its spread, which must not be 0.
 
     Where the cost would grow as the square of the rows, it uses a subsample, and shrinks the
     result at the rate of the best bandwidth.
@@ -53,7 +53,7 @@ def leave_one_out(data: ExactSmoother) -> np.ndarray:
     size = len(data.y)
     values = np.full(size, np.nan)
     if axes := lay_out(data):
-        values = Grid(data, axes, careful=False).leave_one_out(data.points, data.y)
+        values = Grid(data, axes, careful=False).leave_one_out()
     rows = np.flatnonzero(np.isnan(values))
     if len(rows):
         if data.pairs_around(rows) > max(LEAST_PAIRS, PAIRS_PER_ROW * size):

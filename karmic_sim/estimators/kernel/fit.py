@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from html import escape
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from karmic_sim.estimators.base import FitBase
+from karmic_sim.estimators.kernel.exact import ExactSmoother
+from karmic_sim.estimators.kernel.grid import Grid
+from karmic_sim.estimators.summary import Summary
+from karmic_sim.formulas.array_frame import ArrayFrame
 from karmic_sim.formulas.columns import pandas_frame
+from karmic_sim.formulas.formula import ModelData
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from karmic_sim.estimators.kernel.smoother import Smoother
-    from karmic_sim.formulas.array_frame import ArrayFrame
-    from karmic_sim.formulas.formula import ModelData
 
 
 class KernelFit(FitBase):
@@ -39,7 +39,7 @@ class KernelFit(FitBase):
         data: ModelData,
         varying: np.ndarray,
         bandwidth: np.ndarray,
-        smoother: Smoother | None,
+        smoother: Grid | ExactSmoother | None,
     ) -> None:
         self._description = description
         self._encoder = data.encoder
@@ -70,7 +70,7 @@ class KernelFit(FitBase):
         values = self._smoother.predict(queries[self._varying])
         return np.clip(values, 0.0, 1.0, out=values)
 
-    def _facts(self) -> dict[str, str]:
+    def _summary(self) -> Summary:
         widths = zip(self.columns, self.bandwidth, strict=True)
         facts = {
             "Response": str(self.response),
@@ -78,18 +78,10 @@ class KernelFit(FitBase):
             "Bandwidth": ", ".join(f"{width:.4g} for {name}" for name, width in widths),
             "Ignored as constant": ", ".join(self._constant),
         }
-        return {name: value for name, value in facts.items() if value}
+        return Summary(self._description, {name: text for name, text in facts.items() if text})
 
     def __repr__(self) -> str:
-        facts = "".join(f"\n  {name}: {value}" for name, value in self._facts().items())
-        return f"<{self._description}{facts}>"
+        return repr(self._summary())
 
     def _repr_html_(self) -> str:
-        facts = "".join(
-            f"<li>{name}: {escape(value)}</li>" for name, value in self._facts().items()
-        )
-        # The classes keep a notebook from typesetting a label with dollar signs as mathematics.
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p><strong>{escape(self._description)}</strong></p><ul>{facts}</ul></div>"
-        )
+        return self._summary()._repr_html_()

@@ -8,6 +8,7 @@ import numpy as np
 from karmic_sim.estimators.kernel.axes import Axis
 from karmic_sim.estimators.kernel.exact import ExactSmoother
 from karmic_sim.estimators.kernel.least_squares import LocalFits, Sums, solve
+from karmic_sim.estimators.kernel.spacing import lay_out
 
 ROWS_IN_CACHE = 2**14
 
@@ -27,37 +28,40 @@ class Grid:
     """Fits at the nodes, from linearly binned data.
 
     A node whose fit the binning may have distorted holds NaN, and so does all that is
-    interpolated from it: the caller computes those exactly. Unless `careful`, only sparse data
-    count as a distortion, which is enough to rank bandwidths.
+    interpolated from it. The data alone decide which those are, so a prediction never depends on
+    the others. Unless `careful`, only sparse data count as a distortion, which is enough to rank
+    bandwidths.
     """
 
     def __init__(self, data: ExactSmoother, axes: list[Axis], *, careful: bool = True) -> None:
-        self._axes = axes
+        self._data, self._axes = data, axes
         self._shape = tuple(axis.size for axis in axes)
         self._strides = [math.prod(self._shape[k + 1 :]) for k in range(len(axes))]
-        counts, totals = self._bin(data.points, data.y)
-        fits = solve(
-            self._sums(counts, data, 2 * data.degree),
-            self._sums(totals, data, data.degree),
-            len(axes),
-            data.degree,
-        )
-        trusted = self._dense(fits, data)
-        if careful:
-            trusted &= self._regular(fits, data)
+        counts, totals = self._bin()
+        moments, responses = self._sums(counts, 2 * data.degree), self._sums(totals, data.degree)
+        fits = solve(moments, responses, len(axes), data.degree)
+        trusted = self._dense(fits) & self._regular(fits) if careful else self._dense(fits)
         self._values = np.where(trusted, fits.value, np.nan).ravel()
         self._leverage = np.where(trusted, fits.leverage, np.nan).ravel()
 
     def predict(self, queries: np.ndarray) -> np.ndarray:
-        """The fit at each query, or NaN."""
-        return self._interpolate(self._values, queries)
+        """The fit at each query: from the nodes where they are trusted, and elsewhere exactly."""
+        values = self.interpolate(queries)
+        if len(rows := np.flatnonzero(np.isnan(values))):
+            values[rows] = self._data.predict(queries[:, rows])
+        return values
 
-    def leave_one_out(self, points: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def interpolate(self, queries: np.ndarray) -> np.ndarray:
+        """The fit at each query, or NaN."""
+        return self._look_up(self._values, queries)
+
+    def leave_one_out(self) -> np.ndarray:
         """The fit at each datum from all the others, or NaN."""
-        leverage = self._interpolate(self._leverage, points)
+        points, y = self._data.points, self._data.y
+        leverage = self._look_up(self._leverage, points)
         # Near 1, the division would magnify the error of the grid.
         leverage[leverage > 0.25] = np.nan
-        return (self.predict(points) - leverage * y) / (1 - leverage)
+        return (self.interpolate(points) - leverage * y) / (1 - leverage)
 
     def _cells(
         self, points: np.ndarray, step: int
@@ -73,30 +77,31 @@ class Grid:
                     shares.append((stride, share))
             yield rows, sum(nodes[1:], nodes[0]), shares
 
-    def _bin(self, points: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _bin(self) -> tuple[np.ndarray, np.ndarray]:
         size = math.prod(self._shape)
         counts, totals = np.zeros(size), np.zeros(size)
-        for rows, node, shares in self._cells(points, max(ROWS_IN_CACHE, size)):
+        for rows, node, shares in self._cells(self._data.points, max(ROWS_IN_CACHE, size)):
             counts += _spread(node, None, shares, size)
-            totals += _spread(node, y[rows], shares, size)
+            totals += _spread(node, self._data.y[rows], shares, size)
         return counts.reshape(self._shape), totals.reshape(self._shape)
 
-    def _sums(self, masses: np.ndarray, data: ExactSmoother, top: int) -> Sums:
+    def _sums(self, masses: np.ndarray, top: int) -> Sums:
         """The kernel is a product, so the axes are summed in turn."""
-        last = self._axes[-1].sums(masses.T, data.kernel, top)
+        kernel = self._data.kernel
+        last = self._axes[-1].sums(masses.T, kernel, top)
         if len(self._axes) == 1:
             return {(0,) * power: sums for power, sums in enumerate(last)}
         return {
             (0,) * first + (1,) * second: sums
             for second, partial in enumerate(last)
-            for first, sums in enumerate(self._axes[0].sums(partial.T, data.kernel, top - second))
+            for first, sums in enumerate(self._axes[0].sums(partial.T, kernel, top - second))
         }
 
-    def _dense(self, fits: LocalFits, data: ExactSmoother) -> np.ndarray:
+    def _dense(self, fits: LocalFits) -> np.ndarray:
         """The nodes whose windows were binned whole, and hold enough data."""
         dense = fits.degree >= 0
         if spacing := max(axis.spacing for axis in self._axes):
-            nodes = math.sqrt(data.kernel.variance) / spacing
+            nodes = math.sqrt(self._data.kernel.variance) / spacing
             dense &= fits.leverage <= min(LEVERAGE_PER_NODE * nodes, MOST_LEVERAGE)
         for k, axis in enumerate(self._axes):
             along = dense.swapaxes(0, k)
@@ -104,10 +109,10 @@ class Grid:
             along[axis.size - axis.blind[1] :] = False
         return dense
 
-    def _regular(self, fits: LocalFits, data: ExactSmoother) -> np.ndarray:
+    def _regular(self, fits: LocalFits) -> np.ndarray:
         """The nodes where the fit bends gently, and owes no term to the spread of binning."""
         regular = np.ones(self._shape, dtype=bool)
-        most_bend = MOST_BEND * np.ptp(data.y)
+        most_bend = MOST_BEND * np.ptp(self._data.y)
         for k, axis in enumerate(self._axes):
             if not axis.spacing:
                 continue
@@ -120,11 +125,17 @@ class Grid:
                     regular &= (pivot >= least) | (fits.degree < len(term))
         return regular
 
-    def _interpolate(self, table: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    def _look_up(self, table: np.ndarray, queries: np.ndarray) -> np.ndarray:
         out = np.empty(queries.shape[1])
         for rows, node, shares in self._cells(queries, ROWS_IN_CACHE):
             out[rows] = _blend(table, node, shares)
         return out
+
+
+def quickest(data: ExactSmoother) -> Grid | ExactSmoother:
+    """A grid over the data if a fine enough one is small, and otherwise the exact smoother."""
+    axes = lay_out(data)
+    return Grid(data, axes) if axes else data
 
 
 def _spread(

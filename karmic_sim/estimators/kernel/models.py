@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -12,23 +12,21 @@ import numpy as np
 
 from karmic_sim.base.errors import DataError, SpecificationError, unknown
 from karmic_sim.base.text import Words
+from karmic_sim.base.truth import Truth
 from karmic_sim.base.validation import number_between, whole_number
 from karmic_sim.base.words import value_in_words, with_details
 from karmic_sim.estimators.base import FormulaEstimator
 from karmic_sim.estimators.kernel.bandwidth import Bandwidth, Theory, checked_bandwidth, for_columns
 from karmic_sim.estimators.kernel.cross_validation import cross_validate
+from karmic_sim.estimators.kernel.exact import ExactSmoother
 from karmic_sim.estimators.kernel.fit import KernelFit
-from karmic_sim.estimators.kernel.smoother import Smoother
+from karmic_sim.estimators.kernel.grid import quickest
 from karmic_sim.estimators.kernel.weights import KERNELS
+from karmic_sim.formulas.array_frame import ArrayFrame
 from karmic_sim.formulas.formula import Formula
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
     import pandas as pd
-
-    from karmic_sim.base.truth import Truth
-    from karmic_sim.formulas.array_frame import ArrayFrame
 
 METHODS = ("auto", "exact")
 
@@ -49,10 +47,7 @@ class _KernelEstimator(FormulaEstimator):
     method: str = "auto"
 
     revision: ClassVar[int] = 1
-
-    @property
-    def _degree(self) -> int:
-        return 0
+    degree = 0
 
     def __post_init__(self) -> None:
         Formula(self.formula).refuse_counts_and_offsets()
@@ -78,17 +73,15 @@ class _KernelEstimator(FormulaEstimator):
         points, y = np.ascontiguousarray(data.matrix.T[varying]), data.labels.astype(float)
         self._check_size(len(points))
 
-        bandwidth, smoother = np.empty(0), None
-        if len(points):
-            bandwidth = self._widths(points, y, data.columns, varying)
-            _check_widths(bandwidth, extents[varying])
-            kernel, exact = KERNELS[self.kernel], self.method == "exact"
-            smoother = Smoother(points, y, bandwidth, kernel, self._degree, exact=exact)
-        description = (
-            f"{type(self).__name__} fit of {self.formula!r}, degree {self._degree}, "
-            f"{self.kernel} kernel"
-        )
-        return KernelFit(description, data, varying, bandwidth, smoother)
+        title = f"{type(self).__name__} fit of {self.formula!r}"
+        title += f", degree {self.degree}, {self.kernel} kernel"
+        if not len(points):
+            return KernelFit(title, data, varying, np.empty(0), None)
+        bandwidth = self._widths(points, y, data.columns, varying)
+        _check_widths(bandwidth, extents[varying])
+        exact = ExactSmoother(points, y, bandwidth, KERNELS[self.kernel], self.degree)
+        smoother = exact if self.method == "exact" else quickest(exact)
+        return KernelFit(title, data, varying, bandwidth, smoother)
 
     def _widths(
         self, points: np.ndarray, y: np.ndarray, columns: tuple[str, ...], varying: np.ndarray
@@ -98,16 +91,16 @@ class _KernelEstimator(FormulaEstimator):
             scale = self.scale or self.bandwidth.default_scale
             return np.full(dim, scale * self.bandwidth.width(rows, dim))
         if self.bandwidth in (None, "cv"):
-            widths = cross_validate(points, y, KERNELS[self.kernel], self._degree)
+            widths = cross_validate(points, y, KERNELS[self.kernel], self.degree)
         else:
             widths = for_columns(self.bandwidth, rows, columns)[varying]
         return (self.scale or 1.0) * widths
 
     def _check_size(self, dim: int) -> None:
-        coefficients = math.comb(dim + self._degree, dim)
+        coefficients = math.comb(dim + self.degree, dim)
         if coefficients > MOST_COEFFICIENTS:
             raise SpecificationError(
-                f"degree {self._degree} in {dim:,} columns has {coefficients:,} coefficients at "
+                f"degree {self.degree} in {dim:,} columns has {coefficients:,} coefficients at "
                 f"each point, and the limit is {MOST_COEFFICIENTS}. Lower the degree, or use "
                 "fewer columns."
             )
@@ -126,28 +119,24 @@ class _KernelEstimator(FormulaEstimator):
             )
         return self
 
-    def effective_smoothness(self, truth: Truth) -> float:
-        """β = min(smoothness, degree + 1) where the estimator attains that β's rate, else NaN."""
+    def rate(self, truth: Truth) -> float:
+        """2β/(2β+d), with a theory bandwidth and d plain columns that determine η; else NaN."""
         columns = Formula(self.formula).plain_columns(truth.columns)
         if not columns or not set(columns) >= set(truth.relevant):
             return math.nan
-        return self._usable_smoothness(truth)
-
-    def rate(self, truth: Truth) -> float:
-        """2β/(2β+d), with a theory bandwidth and d columns that determine η; otherwise NaN."""
-        smoothness = self.effective_smoothness(truth)
-        dim = len(Formula(self.formula).variables(truth.columns))
-        return 2 * smoothness / (2 * smoothness + dim)
+        smoothness = self._usable_smoothness(truth)
+        return 2 * smoothness / (2 * smoothness + len(columns))
 
     @property
     def _follows_theory(self) -> bool:
         return self.bandwidth in (None, "theory") or isinstance(self.bandwidth, Theory)
 
     def _usable_smoothness(self, truth: Truth) -> float:
+        """β = min(the law's smoothness, degree + 1) if the bandwidth follows it, else NaN."""
         # The theory's bandwidth has no units, and suits only the bounded features that it assumes.
         applies = self.bandwidth is not None or truth.strong_density == 1
         if applies and self._follows_theory and truth.smoothness > 0:
-            return float(min(truth.smoothness, self._degree + 1))
+            return float(min(truth.smoothness, self.degree + 1))
         return math.nan
 
     def check(self, columns: Iterable[str]) -> None:
@@ -168,13 +157,13 @@ class _KernelEstimator(FormulaEstimator):
         }
         bandwidth = named.get(str(self.bandwidth), f"of {value_in_words(self.bandwidth)}")
         details = {
-            "degree": f"degree {self._degree}",
+            "degree": f"degree {self.degree}",
             "kernel": f"the {self.kernel.title()} kernel",
             "bandwidth": "a bandwidth that depends on $n$"
             if callable(self.bandwidth)
             else f"a bandwidth {bandwidth}",
         }
-        if not self._degree:
+        if not self.degree:
             del details["degree"]
         if self.scale is not None:
             details["scale"] = f"a factor of {self.scale:g} on it"
@@ -246,10 +235,6 @@ class LocalPolynomial(_KernelEstimator):
     """
 
     degree: int = 1
-
-    @property
-    def _degree(self) -> int:
-        return self.degree
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from karmic_sim.estimators.kernel.exact import ExactSmoother
-from karmic_sim.estimators.kernel.grid import Grid
-from karmic_sim.estimators.kernel.smoother import Smoother
+from karmic_sim.estimators.kernel.grid import Grid, quickest
 from karmic_sim.estimators.kernel.spacing import lay_out
 from karmic_sim.estimators.kernel.weights import KERNELS
 
@@ -26,8 +25,12 @@ def arguments(points, rng, deviation, kernel="epanechnikov", degree=1):
     return points, y, np.full(len(points), deviation / np.sqrt(kernel.variance)), kernel, degree
 
 
+def smoother(*given, exact=False):
+    return ExactSmoother(*given) if exact else quickest(ExactSmoother(*given))
+
+
 def share_on_grid(exact, queries):
-    return np.isfinite(Grid(exact, lay_out(exact)).predict(queries)).mean()
+    return np.isfinite(Grid(exact, lay_out(exact)).interpolate(queries)).mean()
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -39,7 +42,7 @@ def test_the_grid_errs_far_less_than_the_estimate_does(dim, degree, kernel):
     queries, exact = 4 * rng.random((dim, 300)), ExactSmoother(*given)
     reference = exact.predict(queries)
     statistical_error = np.std(reference - 0.5 - 0.3 * np.sin(queries[0]))
-    error = np.sqrt(np.mean((Smoother(*given).predict(queries) - reference) ** 2))
+    error = np.sqrt(np.mean((smoother(*given).predict(queries) - reference) ** 2))
     assert 0 < error < 0.02 * statistical_error
     assert share_on_grid(exact, queries) > 0.9
 
@@ -54,7 +57,7 @@ def test_the_grid_never_goes_wild(size, dim, degree, shape):
     given = arguments(points, rng, 0.2, degree=degree)
     queries = np.hstack([points[:, :200], points[:, :200] + rng.normal(0, 0.4, (dim, 1))])
     queries = np.hstack([queries, queries + rng.normal(0, 0.5, queries.shape)])
-    fast, exact = (Smoother(*given, exact=exact).predict(queries) for exact in (False, True))
+    fast, exact = (smoother(*given, exact=exact).predict(queries) for exact in (False, True))
     np.testing.assert_allclose(fast.clip(0, 1), exact.clip(0, 1), rtol=0, atol=0.05)
 
 
@@ -66,7 +69,7 @@ def test_the_coarsest_grid_keeps_the_variance_of_the_estimate(dim):
     given = *given, KERNELS["epanechnikov"], 0
     assert lay_out(ExactSmoother(*given))[0].resolution == 8
     assert share_on_grid(ExactSmoother(*given), queries) > 0.99
-    fast, exact = (Smoother(*given, exact=exact).predict(queries) for exact in (False, True))
+    fast, exact = (smoother(*given, exact=exact).predict(queries) for exact in (False, True))
     assert fast.var() == pytest.approx(exact.var(), rel=0.004)
 
 
@@ -74,7 +77,7 @@ def test_columns_with_few_levels_are_not_binned():
     rng = np.random.default_rng(0)
     points = rng.integers(0, [[2], [40]], (2, 2000)).astype(float)
     exact = ExactSmoother(*arguments(points, rng, 1.0, degree=2))
-    on_grid = Grid(exact, lay_out(exact)).predict(points)
+    on_grid = Grid(exact, lay_out(exact)).interpolate(points)
     np.testing.assert_allclose(on_grid, exact.predict(points), rtol=0, atol=1e-10)
 
 
@@ -84,7 +87,7 @@ def test_an_outlier_leaves_the_others_on_the_grid():
     points[:, 0] = 1e9, -1e9
     given = arguments(points, rng, 0.05)
     assert share_on_grid(ExactSmoother(*given), points) > 0.98
-    assert Smoother(*given).predict(points[:, :1]) == given[1][0]
+    assert smoother(*given).predict(points[:, :1]) == given[1][0]
 
 
 @pytest.mark.parametrize("kernel", ["epanechnikov", "gaussian"])
@@ -94,8 +97,8 @@ def test_a_prediction_is_the_same_to_the_bit_in_any_company(dim, exact, kernel):
     rng = np.random.default_rng(dim)
     given = arguments(rng.normal(size=(dim, 1500)), rng, 0.1 * dim, kernel)
     queries = rng.normal(0, 1.5, (dim, 600))
-    together = Smoother(*given, exact=exact).predict(queries)
-    other = Smoother(*given, exact=exact)
+    together = smoother(*given, exact=exact).predict(queries)
+    other = smoother(*given, exact=exact)
     alone = [other.predict(queries[:, [i]])[0] for i in range(50)]
     np.testing.assert_array_equal(alone, together[:50])
     np.testing.assert_array_equal(other.predict(queries[:, ::-3]), together[::-3])
