@@ -30,11 +30,11 @@ from .metrics.registry import constrained as constrained
 from .metrics.registry import metric as metric
 from .reporting.plots import plot as plot
 from .reporting.threshold_plot import plot_threshold as plot_threshold
-from .results.layout import failures as failures
+from .results.failures import failures as failures
 from .results.outcome import Outcome as Outcome
 from .results.performance import performance as performance
 from .results.summaries import compare as compare
 from .results.summaries import summarize as summarize
 from .store.loading import load as load
-from .study import Study as Study
+from .study.declared import Study as Study
 from .suite import Suite as Suite

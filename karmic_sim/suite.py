@@ -20,7 +20,7 @@ from karmic_sim.engine.computing import Computer
 from karmic_sim.engine.options import Runnable, RunOptions
 from karmic_sim.reporting.subject import Subject
 from karmic_sim.store.folder import write_suite_index
-from karmic_sim.study import Study
+from karmic_sim.study.declared import Study
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -15,7 +15,7 @@ from karmic_sim.base.names import file_name
 from karmic_sim.cli import study_files
 from karmic_sim.results.goal import Goal
 from karmic_sim.store.loading import last_sources
-from karmic_sim.study import Study
+from karmic_sim.study.declared import Study
 from karmic_sim.suite import Suite
 
 QUICK_SIZES = 5

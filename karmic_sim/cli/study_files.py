@@ -16,7 +16,7 @@ from karmic_sim.base.errors import KarmicError, SpecificationError, unknown
 from karmic_sim.base.names import file_name
 
 if TYPE_CHECKING:
-    from karmic_sim.study import Study
+    from karmic_sim.study.declared import Study
     from karmic_sim.suite import Suite
 
 _PACKAGE = Path(__file__).parents[1]
@@ -51,7 +51,7 @@ def find(target: str) -> Path:
 
 def load(path: Path) -> Study | Suite:
     """Run the file, and take its `study`."""
-    from karmic_sim.study import Study
+    from karmic_sim.study.declared import Study
     from karmic_sim.suite import Suite
 
     location = path.resolve()

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 from karmic_sim.base.by_n import ByN
 from karmic_sim.base.errors import SpecificationError, blamed
@@ -52,16 +52,6 @@ from karmic_sim.simulation.learners import training_size
 
 MAX_N = 10**9
 _OF_THE_BAYES_RULE = ("bayes_threshold", "bayes_utility")
-
-
-class Defaults(NamedTuple):
-    """The `split` and the `threshold_rules` of a study that gives none."""
-
-    split: float
-    rule: str
-
-
-FOR_USERS, FOR_THE_PAPER = Defaults(1.0, "smooth"), Defaults(0.5, "bisection")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -130,6 +120,16 @@ class Design:
                 f"{reader} needs a metric. Give one, as with metrics=['f1']{otherwise}."
             )
 
+    def along(self, dim: str, values: list[float]) -> Design:
+        """The design with other numbers on one dimension."""
+        if dim == "n":
+            return replace(self, n=_sizes(values))
+        if dim == "alpha":
+            return replace(self, alpha=_alphas(values))
+        numbers = tuple(map(rounded, values))
+        vary = (replace(it, values=numbers) if it.name == dim else it for it in self.vary)
+        return replace(self, vary=tuple(vary))
+
     def varied(self, owner: str) -> list[Varied]:
         return [varied for varied in self.vary if varied.owner == owner]
 
@@ -163,16 +163,17 @@ class Design:
 def read_design(
     declared: Declaration,
     measures: dict[str, MeasureBase],
-    outcomes: tuple[Outcome, ...] = (),
-    defaults: Defaults = FOR_USERS,
-    needed_rules: Iterable[Any] = (),
+    outcomes: tuple[Outcome, ...],
+    needed_rules: Iterable[Any],
+    is_about_the_paper: bool,
 ) -> Design:
     """The design for a Study's arguments, with the rules that its claims need."""
+    usual_split, usual_rule = (0.5, "bisection") if is_about_the_paper else (1.0, "smooth")
     listed = [("n", declared.n), ("alpha", declared.alpha)]
     if isinstance(declared.vary, Mapping):
         listed += [(f"vary: {name!r}", values) for name, values in declared.vary.items()]
     _require_few_cells(math.prod(len(as_axis(*axis)) for axis in listed))
-    sizes = _axis("n", declared.n, lambda size: whole_number("n", size, least=1, most=MAX_N))
+    sizes = _sizes(declared.n)
     distributions = _required(
         "distributions", declared.distributions, or_by_n(as_distribution, sizes)
     )
@@ -182,7 +183,7 @@ def read_design(
         raise SpecificationError("estimators is empty: give at least one, or give methods.")
     for label in estimators.keys() & methods.keys():
         raise SpecificationError(f"the label {label!r} is that of an estimator and of a method.")
-    rules = _rules(declared, defaults, sizes, needed_rules, bool(estimators), bool(methods))
+    rules = _rules(declared, usual_rule, sizes, needed_rules, bool(estimators), bool(methods))
     metrics = labelled("metrics", declared.metrics, metric)
     if NO_METRIC in metrics:
         raise SpecificationError(f"metrics: the label {NO_METRIC!r} stands for having no metric.")
@@ -228,11 +229,11 @@ def read_design(
         measures=measures,
         outcomes=outcomes,
         n=sizes,
-        alpha=_axis("alpha", declared.alpha, lambda alpha: rounded(margin_exponent(alpha))),
+        alpha=_alphas(declared.alpha),
         vary=read_vary({} if declared.vary is None else declared.vary, owners, taken),
         exclude=declared.exclude,
         seeds=whole_number("seeds", declared.seeds, least=1),
-        split=defaults.split if declared.split is None else _share(declared.split),
+        split=usual_split if declared.split is None else _share(declared.split),
         root_seed=whole_number("root_seed", declared.root_seed, least=0, most=2**63 - 1),
         integration_points=points,
         variance_reduction=declared.variance_reduction,
@@ -249,6 +250,7 @@ def read_design(
     of_a_fit = sum(math.prod(map(len, it.variable.axes.values())) for it in measures.values())
     of_a_fit += len(CONTROLS) if design.variance_reduction else 0
     _require_few_cells(places + places * of_a_fit // len(rules))
+    _check_metric_readers(design)
     return design
 
 
@@ -260,7 +262,7 @@ def _require_few_cells(cells: int) -> None:
         )
 
 
-def check_metric_readers(design: Design) -> None:
+def _check_metric_readers(design: Design) -> None:
     """In a study without metrics, refuse the outcomes and measures that would read one."""
     for outcome in design.outcomes:
         for name in {outcome.variable, outcome.truth} & {*RULE_VARIABLES, *_OF_THE_BAYES_RULE}:
@@ -284,7 +286,7 @@ def _share(split: Any) -> float:
 
 def _rules(
     declared: Declaration,
-    defaults: Defaults,
+    usual: str,
     sizes: tuple[int, ...],
     needed: Iterable[Any],
     has_estimators: bool,
@@ -305,7 +307,7 @@ def _rules(
                 "For methods, use a RateClaim, or a claim's option rules=['own']."
             )
         return {OWN: Own()}
-    given = defaults.rule if given is None else given
+    given = usual if given is None else given
     rules = _required("threshold_rules", given, or_by_n(threshold_rule, sizes))
     for wanted in needed:
         try:
@@ -330,6 +332,14 @@ def _required(field: str, given: Any, read: Callable[[Any], ItemT]) -> dict[str,
     if not (items := labelled(field, given, read)):
         raise SpecificationError(f"{field} is empty: give at least one.")
     return items
+
+
+def _sizes(given: Any) -> tuple[int, ...]:
+    return _axis("n", given, lambda size: whole_number("n", size, least=1, most=MAX_N))
+
+
+def _alphas(given: Any) -> tuple[float, ...]:
+    return _axis("alpha", given, lambda alpha: rounded(margin_exponent(alpha)))
 
 
 def _axis(field: str, given: Any, read: Callable[[Any], Any]) -> tuple[Any, ...]:

@@ -4,7 +4,6 @@ import json
 import math
 import warnings
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import asdict, fields
 from itertools import product
 from typing import Any
@@ -30,6 +29,7 @@ from karmic_sim.measures.base import MeasureBase
 from karmic_sim.measures.controls import has_independent_rows
 from karmic_sim.measures.replication import Replication
 from karmic_sim.measures.user_measure import UserMeasure
+from karmic_sim.results.selection import position
 from karmic_sim.results.shapes import NewShapes, Shape
 from karmic_sim.results.variables import REFERENCES, EstimatorFacts, LawFacts
 
@@ -218,12 +218,12 @@ class Plan:
         if is_first:
             job = self._jobs.setdefault((law.key, n), SampleJob(setting.law, *sample))
             fit_id = int(checksum(f"{law.key} {sample} {fit.key} {n_train}".encode())[:12], 16)
-            position = self._learners.setdefault((law.key, n, fit.key, n_train), len(job.learners))
-            if position == len(job.learners):
+            learner = self._learners.setdefault((law.key, n, fit.key, n_train), len(job.learners))
+            if learner == len(job.learners):
                 job.learners.append(steps.learner)
-            self._fits[place] = job, position
+            self._fits[place] = job, learner
             self._put(self.facts, at, vars(facts) | {"n_train": n_train, "fit_id": fit_id})
-        job, position = self._fits[place]
+        job, learner = self._fits[place]
         stem = [REVISION, law.key, *sample, n_train, fit.key, metric.key]
         if setting.population.is_pooled:
             stem.append("pooled reference")
@@ -242,7 +242,7 @@ class Plan:
             where = [f"{dim}={self.coordinates[dim][row]}" for dim, row in own.items()]
             about = ", ".join([*where, f"measure={name}"] if measure else where)
             rule = steps.rule if per_rule else None
-            job.cells.append(Cell(key, about, position, setting.target, rule, measure))
+            job.cells.append(Cell(key, about, learner, setting.target, rule, measure))
             used = [("distribution", law), ("estimator", fit), ("metric", metric)]
             if per_rule:
                 rule_dim = "threshold_rule" if "threshold_rule" in contender.items else "estimator"
@@ -292,16 +292,6 @@ class Plan:
 
 
 def _position(dim: str, axis: list[Any], labels: dict[str, Any]) -> int:
-    texts = [as_text(label) for label in axis]
-    if dim not in labels:
-        if len(axis) > 1:
-            raise SpecificationError(f"say which {dim}: {', '.join(texts)}.")
-        return 0
-    # Where 1 and 1.0 are both varied, their labels are those texts.
-    text = str(labels[dim]) if str(labels[dim]) in axis else as_text(labels[dim])
-    if not isinstance(axis[0], str):
-        with suppress(ValueError):
-            text = as_text(float(text))
-    if text not in texts:
-        raise unknown(dim, labels[dim], texts)
-    return texts.index(text)
+    if dim not in labels and len(axis) > 1:
+        raise SpecificationError(f"say which {dim}: {', '.join(map(as_text, axis))}.")
+    return position(axis, dim, labels.get(dim, axis[0]))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import xarray as xr
@@ -48,6 +49,9 @@ def with_all_dimensions(results: Any) -> xr.Dataset:
 def position(labels: list[Any], dim: str, label: Any) -> int:
     """Where a label is. A number stands for the rule that cuts there too."""
     texts = [as_text(value) for value in labels]
+    if isinstance(label, str) and not isinstance(labels[0], str):
+        with suppress(ValueError):  # The command line gives numbers as text.
+            label = float(label)
     for text in (str(label), as_text(label), f"fixed_{as_text(label)}"):
         if text in texts:
             return texts.index(text)

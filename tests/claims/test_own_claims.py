@@ -13,7 +13,7 @@ SKEWED = stats.lognorm(1)
 def verdicts(planted, claim, draws, **aim):
     """The verdict on each draw by rule and seed, before any correction for their number."""
     study, results = planted(draws[:, :1], **aim)
-    (bound,) = study.replace(claims=[claim])._claims
+    (bound,) = study.replace(claims=[claim])._planned.claims
     many = results.isel(n=[0] * draws.shape[1]).assign_coords(n=np.arange(draws.shape[1]) + 100)
     many["score"] = many["score"].copy(data=draws.reshape(many["score"].shape))
     return np.array([found.decision.verdict for found in bound.judge(Results(many))])

@@ -18,7 +18,7 @@ from karmic_sim.base.errors import RunError
 from karmic_sim.engine.cluster import dispatch
 from karmic_sim.engine.cluster.connection import cluster_client
 from karmic_sim.engine.options import RunOptions
-from karmic_sim.results.layout import failures
+from karmic_sim.results.failures import failures
 from karmic_sim.store.loading import load, store_status
 
 

@@ -11,7 +11,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from karmic_sim.base.errors import OneClassError, RunError, SpecificationError
-from karmic_sim.results.layout import failures
+from karmic_sim.results.failures import failures
 from karmic_sim.store.loading import load, store_status
 
 

@@ -12,7 +12,7 @@ import karmic_sim as km
 from karmic_sim.base.errors import StoreError
 from karmic_sim.base.files import NumberedFiles
 from karmic_sim.engine import run
-from karmic_sim.results.layout import failures
+from karmic_sim.results.failures import failures
 from karmic_sim.results.netcdf import to_bytes
 from karmic_sim.store import folder as store
 from karmic_sim.store.folder import write_suite_index

@@ -1,0 +1,1 @@
+"""A study: as it is declared, as it is planned, and its run."""
