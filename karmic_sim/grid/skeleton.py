@@ -57,11 +57,10 @@ def layout_of(plan: Plan) -> xr.Dataset:
         "integration_points": design.integration_points,
         "items": json.dumps(described(design)),
         "outcomes": to_json(design.outcomes),
+        "variance_reduction": int(design.variance_reduction),
     }
     if not design.varied("split"):
         attrs["split"] = design.split
-    if design.variance_reduction:
-        attrs["variance_reduction"] = 1
     coordinates = {
         dim: (
             dim,

@@ -4,11 +4,13 @@ All replications share that sample, so its error does not average out over seeds
 independent, and `results.means` finds the error from their spread.
 """
 
+import weakref
 from dataclasses import dataclass
 from typing import ClassVar
 
 from karmic_sim.classifiers.rules import RuleBase
 from karmic_sim.distributions.integrals.comparison import Comparison, PartComparison
+from karmic_sim.distributions.integrals.points import GROUPS
 from karmic_sim.measures.base import MeasureBase
 from karmic_sim.results.records import WIDTH
 from karmic_sim.results.variables import RULE_VARIABLES, Variable
@@ -35,15 +37,22 @@ class OnParts(MeasureBase):
         if isinstance(self.of, str) and not target.has_metric:
             return ()
         values = []
-        for part in range(self.first, self.first + WIDTH):
-            view = _FittedPart(fitted, target, part)
-            own = Target(target.metric, target.bayes.on_part(part, target.metric))
+        for view, own in fitted.once(_parts, target, None)[self.first : self.first + WIDTH]:
             if isinstance(self.of, str):
                 assert rule is not None
                 values.append(getattr(view.score(own, rule), self.of))
             else:
                 values.append(self.of.compute(view, own, rule)[0])
         return tuple(values)
+
+
+def _parts(fitted: Fitted, target: Target, rule: None) -> list[tuple[Fitted, Target]]:
+    """All measures share these, so a curve is computed once on each part."""
+    whole, metric = weakref.proxy(fitted), target.metric  # A cycle would keep its sample in memory.
+    return [
+        (_FittedPart(whole, target, part), Target(metric, target.bayes.on_part(part, metric)))
+        for part in range(GROUPS)
+    ]
 
 
 class _FittedPart(Fitted):

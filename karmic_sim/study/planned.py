@@ -95,7 +95,9 @@ class PlannedStudy:
 
     def layout(self) -> xr.Dataset:
         design, own = self.plan.design, self.own_measures
-        layout = layout_of(self.plan).assign_attrs(name=self.given.name, source=self.given.source)
+        # From ten attributes on, a notebook folds them away, and with them their long JSON.
+        texts = {it: getattr(self.given, it) for it in ("name", "title", "description", "source")}
+        layout = layout_of(self.plan).assign_attrs(texts)
         if shapes := [(it, fingerprint(own[it]), shape) for it, shape in self.shapes.items()]:
             layout.attrs["shapes"] = json.dumps(shapes)
         for claim in self.claims:

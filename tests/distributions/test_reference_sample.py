@@ -13,6 +13,7 @@ import karmic_sim as km
 from karmic_sim.claims.view import cells
 from karmic_sim.distributions.integrals import population
 from karmic_sim.distributions.user_law import UserLaw
+from karmic_sim.measures.built_in import MEASURES
 from karmic_sim.results.view import Results
 
 EXACT = km.Gaussian(2.0, 0.3, 2)
@@ -84,6 +85,7 @@ def many_references(declare, small_reference):
             vary={"salt": list(range(60))},
             estimators={"near": Tilted(0.8), "far": Tilted(1.0)},
             measures=["auc", "sensitivity", "calibration_slope", f1],
+            outcomes=["excess", km.Outcome("net_benefit", at=0.4)],
             n=[64],
             seeds=6,
             **FIXED,
@@ -111,6 +113,23 @@ def test_means_and_differences_cover_their_closed_forms(many_references, name):
     assert covers.sum() >= stats.binom.ppf(0.001, 60, 0.95)
     bias = km.performance(many_references, name, truth=near).query("estimator == 'near'")
     assert_calibrated(bias["bias"], bias["bias_se"])
+
+
+def test_a_curve_covers_its_closed_form(many_references):
+    exact = Tilted(0.8).exact()
+    tp = 0.3 * exact["sensitivity"]
+    fp = 2 * tp / exact["utility"] - tp - 0.3
+    table = km.summarize(many_references, "net_benefit").query("estimator == 'near'")
+    assert_calibrated(table["mean"] - (tp - fp * 0.4 / 0.6), table["se"])
+
+
+def test_every_measure_that_is_an_integral_has_a_value_on_each_part(declare, small_reference):
+    names = [name for name in MEASURES if name not in ("slack", "cutpoint", "bayes_cutpoint")]
+    results = declare(distributions=[Sampled()], measures=names, n=[200], seeds=1, **FIXED).run()
+    parts = [name for name in results.data_vars if name.startswith("part__")]
+    assert "part__roc_curve__7" in parts and "part__auc__0" in parts
+    for name in parts:
+        assert (results[name].isnull() == results[name.split("__")[1]].isnull()).all(), name
 
 
 def test_a_truth_from_the_reference_brings_its_error(many_references):

@@ -266,7 +266,8 @@ class PartComparison(Comparison):
         return nodes._replace(features=take(self._whole._rows()[0].features, rows)), estimate
 
     def integral(self, statistic: str, *points: Any) -> Integral:
-        return Integral(self._whole._by_group(statistic, *points)[1 + self._part], 0.0)
+        value = self._whole._by_group(statistic, *points)[1 + self._part]
+        return Integral(value, np.zeros_like(value))
 
     def _own(self, nodes: Nodes, values: np.ndarray) -> tuple[Nodes, np.ndarray]:
         eta, weights, values = (
