@@ -107,6 +107,7 @@ class TwoStepFit:
             notes.append("The bootstrap is only a rough guide to the error of a best cut.")
         if guarantee := tuning.guarantee:
             facts |= guarantee.facts()
+            notes.append("The constraint's limit is Clopper and Pearson's, which is more cautious.")
         elif tuning.rule.reads_sample and not tuning.metric.has_gradient:
             notes.append(
                 "A constraint in this metric has no guarantee: new rows will miss it about half of "

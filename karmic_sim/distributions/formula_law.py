@@ -232,6 +232,8 @@ class FormulaLaw(LawBase):
             return f"{said}, and they are correlated"
         if self.correlation:
             said += f", with a correlation of {value_in_words(self.correlation)} between any two"
+            if self._copula and not self._copula.is_normal:
+                said += " of their normal scores (a Gaussian copula)"
         return said
 
     @property

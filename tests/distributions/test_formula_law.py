@@ -128,6 +128,12 @@ def test_an_offset_has_a_coefficient_of_one():
     assert offset.closed_forms().linear_index is None
 
 
+@pytest.mark.parametrize("features, is_pearsons", [(3, True), (CLINIC, False)])
+def test_a_laws_words_say_when_its_correlation_is_only_the_copulas(features, is_pearsons):
+    law = km.FormulaLaw("y ~ .", features=features, correlation=0.2, auc=0.7)
+    assert ("copula" not in " ".join(law.words(()))) == is_pearsons
+
+
 def test_a_laws_words_keep_its_offset_and_give_no_value_to_what_is_varied():
     law = km.FormulaLaw("y ~ x1 + offset(x2)", [0.5], features=2)
     assert "= 0.5\u00a0x1 + offset(x2)." in law.words(()).sentences
