@@ -84,9 +84,6 @@ class TwoStepMethod(MethodBase):
         own = {name: value for name, value in changes.items() if "__" not in name}
         return TwoStepMethod(replace(self.declared, **parts, **own))
 
-    def describe(self) -> str:
-        return self.estimator.describe()
-
     def words(self, varied: Collection[str]) -> Words:
         return words_of(self.estimator, varied)
 

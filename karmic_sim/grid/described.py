@@ -42,19 +42,13 @@ def _description(label: str, item: Item, design: Design, dim: str) -> dict[str, 
     about["words"] = _over_sizes(
         {n: words_of(it, short) for n, it in zip(sizes, made, strict=True)}
     )
-    texts = [each.describe() for each in made]
-    if isinstance(item, Sized):
-        texts = [
-            "changes with n",
-            *(f"at n = {n}: {it}" for n, it in zip(sizes, texts, strict=True)),
-        ]
     first, last = made[0].parameters(), made[-1].parameters()
     plain = {
         name: rounded(value)
         for name, value in first.items()
         if name not in varied and isinstance(value, str | Real) and value == last.get(name)
     }
-    return about | {"description": "; ".join(texts), "parameters": plain}
+    return about | {"parameters": plain}
 
 
 def _title(label: str, item: Item) -> str:
