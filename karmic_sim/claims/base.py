@@ -47,16 +47,22 @@ class Text:
     is_new: bool = False
     """Whether it is this package's result, and not the paper's."""
 
+    @property
+    def short_name(self) -> str:
+        """Such as "Lemma 5.2"."""
+        if self.is_own:
+            return self.title
+        return f"{self.source} (new)" if self.is_new else self.source
 
+
+@dataclass(frozen=True, kw_only=True)
 class Claim(ABC):
-    """A statement that results can contradict."""
+    """A statement that results can contradict. Its fields are its options."""
 
-    id: ClassVar[str]
+    id: ClassVar[str] = ""
     text: ClassVar[Text]
     assumptions: ClassVar[tuple[Assumption, ...]] = ()
     measures: ClassVar[tuple[str, ...]] = ()
-    covers_constraints: ClassVar[bool] = False
-    needs_fixed_problem: ClassVar[bool] = True
     lemmas: ClassVar[dict[str, tuple[str, str]]] = {}
     """Where it gathers several lemmas, the source and the gist of each case."""
 
@@ -86,6 +92,11 @@ class Claim(ABC):
     def judge(self, results: Results) -> Iterator[Finding]:
         """The findings, from the results alone."""
 
+    def assumed(self, case: str) -> list[Assumption]:
+        """The assumptions of one case, with those that the paper makes throughout."""
+        general = [UNCONSTRAINED, FIXED_PROBLEM] if case == "simulated" else [UNCONSTRAINED]
+        return [*self.assumptions, *general]
+
     def finding(
         self,
         cell: CellView,
@@ -94,11 +105,7 @@ class Claim(ABC):
         decision: Decision,
         evidence: Evidence | None,
     ) -> Finding:
-        lacks = unmet(self.assumptions, cell)
-        if not self.covers_constraints:
-            lacks += unmet([UNCONSTRAINED], cell)
-        if case == "simulated" and self.needs_fixed_problem:
-            lacks += unmet([FIXED_PROBLEM], cell)
+        lacks = tuple(unmet(self.assumed(case), cell))
         along = cell.along if case == "simulated" and quantity.startswith("slope") else ""
         return Finding(self.id, case, cell.labels, quantity, decision, lacks, evidence, along=along)
 
@@ -118,7 +125,7 @@ class Claim(ABC):
             variables[self.own(name)] = xr.Variable(dims, values, {"long_name": long_name})
         return variables
 
-    def along_points(self, curves: dict[str, tuple[str, Any]]) -> dict[str, xr.Variable]:
+    def along_points(self, **curves: tuple[str, Any]) -> dict[str, xr.Variable]:
         """The same for curves, given with their long names, that depend on none of the laws."""
         return {
             self.own(name): xr.Variable(self.own("point"), values, {"long_name": long_name})
@@ -135,10 +142,8 @@ class Claim(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class LimitClaim(Claim):
-    """A claim that may be about large n, and so has a tolerance and a least size."""
+    """A claim about large n, which has a tolerance and a least size."""
 
-    unused: ClassVar[tuple[str, ...]] = ()
-    """The options that do not bear on its test."""
     tolerance: float = TOLERANCE
     min_n: int = MIN_N
 

@@ -15,6 +15,7 @@ from karmic_sim.base.validation import as_list, number_between, one_line
 from karmic_sim.claims.base import Claim, Text
 from karmic_sim.claims.decisions import MIN_N
 from karmic_sim.claims.log_means import LogMeans
+from karmic_sim.claims.paper.assumptions import Assumption
 from karmic_sim.claims.paper.rates import Rate
 from karmic_sim.claims.view import CellView, find_rule
 from karmic_sim.grid.plan import Plan
@@ -28,8 +29,6 @@ from karmic_sim.results.variables import RULE_VARIABLES, Variable
 class OwnClaim(Claim):
     """A user's claim about one outcome."""
 
-    covers_constraints = True
-    needs_fixed_problem = False
     outcome_field: ClassVar[str] = "outcome"
     suffix: ClassVar[str]
     """Follows the variable's name in the claim's default name."""
@@ -64,6 +63,9 @@ class OwnClaim(Claim):
         with blamed(f"claims: {self.id!r}"):
             bound.check()
         return bound
+
+    def assumed(self, case: str) -> list[Assumption]:
+        return []
 
     def check(self) -> None:
         """Refuse a study on which the claim cannot be judged."""
@@ -190,10 +192,8 @@ class RateClaim(OwnClaim, Rate):
 
     def series(self, cell: CellView) -> LogMeans:
         values = cell.replications(self.subject).values
-        if (
-            self.subject.truth is not None and np.nansum(values) < 0
-        ):  # A bias shrinks from either side.
-            return cell.series(self.subject, values=-values)
+        if self.subject.truth is not None and np.nansum(values) < 0:
+            return cell.series(self.subject, values=-values)  # A bias shrinks from either side.
         return cell.series(self.subject)
 
     def bound(self, cell: CellView) -> tuple[float, float]:

@@ -141,67 +141,55 @@ def judge_limit(
         return found
     largest = np.eye(len(series.sizes))[-1]
     last = series.combine(largest)
-    value, low, high = np.exp(
-        [last.value, last.value - last.margin(), last.value + last.margin()]
-    ).tolist()
+    value, low, high = np.exp(last.value + last.margin() * np.array([0, -1, 1])).tolist()
     found = replace(found, estimate=value, low=low, high=high)
     if found.reason:
         return found
     edge = min(np.log(band), key=lambda edge: abs(edge - last.value))
     found = replace(found, p_value=1.0 if band[0] <= value <= band[1] else last.p_value(edge))
-    where = f"At n = {series.sizes[-1]:,.0f} the ratio"
-    limits = f"[{band[0]:g}, {band[1]:g}]"
-    trend = series.combine(series.slope_weights())
-    outwards = math.copysign(1, last.value) * trend.value
+    ratio, limits = f"At n = {series.sizes[-1]:,.0f} the ratio", f"[{band[0]:g}, {band[1]:g}]"
     is_inside, is_outside = band[0] <= low and high <= band[1], low > band[1] or high < band[0]
+    if not (is_inside or is_outside):
+        needed = seeds_to_settle(series.seeds, last.margin(), last.value - edge)
+        reason = f"{ratio}'s interval spans an edge of {limits}."
+        return replace(found, reason=reason, seeds_needed=needed)
+
     down, up = series.reach_of_failures(largest)
     least, most = low * math.exp(-down), high * math.exp(min(up, 100))
-    if (is_inside and (least < band[0] or most > band[1])) or (
-        is_outside and least <= band[1] and most >= band[0]
-    ):
-        reach = f"the ratio anywhere from {least:.3g} to {most:.3g}"
-        return replace(found, reason=_failures_matter(series, reach))
-    if is_inside:
-        if outwards - trend.margin() > tolerance:
-            return replace(
-                found, reason=f"{where} is in {limits}, but on its way out. Add larger n."
-            )
-        return replace(found, verdict=inside, reason=f"{where} is in {limits}.")
-    if is_outside:
-        if regime.is_saturated(series):
-            saturated = regime.saturation_in_words(series)
-            return replace(found, reason=f"{where} is outside {limits}, but {saturated}")
-        if outwards + trend.margin() < 0:
-            return replace(found, reason=f"{where} is still approaching {limits}. Add larger n.")
+    could_leave = least < band[0] or most > band[1]
+    could_enter = least <= band[1] and most >= band[0]
+    trend = series.combine(series.slope_weights())
+    outwards = math.copysign(1, last.value) * trend.value
+    verdict: Verdict = "inconclusive"
+    if could_leave if is_inside else could_enter:
+        reason = _failures_matter(series, f"the ratio anywhere from {least:.3g} to {most:.3g}")
+    elif is_inside and outwards - trend.margin() > tolerance:
+        reason = f"{ratio} is in {limits}, but on its way out. Add larger n."
+    elif is_inside:
+        verdict, reason = inside, f"{ratio} is in {limits}."
+    elif regime.is_saturated(series):
+        reason = f"{ratio} is outside {limits}, but {regime.saturation_in_words(series)}"
+    elif outwards + trend.margin() < 0:
+        reason = f"{ratio} is still approaching {limits}. Add larger n."
+    elif outwards - trend.margin() < -abs(last.value) / 4:
         # A ratio that tends to 1 like n^(−1/4) has a slope of a quarter of its logarithm.
-        if outwards - trend.margin() < -abs(last.value) / 4:
-            return replace(
-                found, reason=f"{where} may yet approach {limits}. Add seeds or larger n."
-            )
-        return replace(
-            found, verdict="violated", reason=f"{where} is outside {limits}, and not nearing it."
-        )
-    needed = seeds_to_settle(series.seeds, last.margin(), last.value - edge)
-    return replace(
-        found, reason=f"{where}'s interval spans an edge of {limits}.", seeds_needed=needed
-    )
+        reason = f"{ratio} may yet approach {limits}. Add seeds or larger n."
+    else:
+        verdict, reason = "violated", f"{ratio} is outside {limits}, and not nearing it."
+    return replace(found, verdict=verdict, reason=reason)
 
 
 def judge_inequality(value: float, limit: float, error: float, what: str) -> Decision:
     """Judge value ≤ limit, where `error` bounds the numerical error of the value."""
     if math.isnan(value):
         return Decision("inconclusive", f"{what} could not be computed.", limit)
-    broken = value - error > limit
-    return Decision(
-        "violated" if broken else "holds",
-        f"{what} is {value:.3g}, {'above' if broken else 'and the claim allows'} {limit:g}"
-        + (" by more than the numerical error." if broken else "."),
-        limit,
-        value,
-        value - error,
-        value + error,
-        band=(-math.inf, limit),
-    )
+    verdict: Verdict = "holds"
+    reason = f"{what} is {value:.3g}, and the claim allows {limit:g}."
+    if value - error > limit:
+        verdict = "violated"
+        reason = f"{what} is {value:.3g}, above {limit:g} by more than the numerical error."
+    low, high = value - error, value + error
+    return Decision(verdict, reason, limit, value, low, high, band=(-math.inf, limit))
 
 
 def judge_exact_slope(

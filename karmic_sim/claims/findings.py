@@ -1,15 +1,18 @@
 """A verdict together with its evidence."""
 
-import html
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 Verdict = Literal["tight", "loose", "holds", "violated", "inconclusive"]
+Found = Literal["measured", "points", "curve", "interval"]
+"""What was found: markers that are joined, markers that are not, a plain line, or one in a list."""
+Role = Found | Literal["predicted", "constant", "bound", "spread", "band", "mark", "note"]
+"""The others guide the eye. A "constant" is an asymptote, and a "note" prints its label."""
 
 _MOST_ROWS = 60
 LEADING_COLUMNS = ("claim", "case")
@@ -52,28 +55,32 @@ class Decision:
 
 @dataclass(frozen=True)
 class Curve:
-    """Points of a figure. `measured` ones may have 95% limits; the others come from the theory."""
+    """Points of a figure, with a label as markup."""
 
     label: str
-    x: np.ndarray
-    y: np.ndarray
-    role: Literal["measured", "predicted", "constant", "bound"] = "measured"
-    low: np.ndarray | None = None
-    high: np.ndarray | None = None
+    x: Any
+    y: Any
+    role: Role = "measured"
+    low: Any = None
+    high: Any = None
+    """The 95% limits of y; or of x, for an "interval" or a "band"."""
+
+    @classmethod
+    def level(cls, label: str, x: np.ndarray, height: float) -> Self:
+        return cls(label, x, np.full(len(x), float(height)), "bound")
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """What a figure of the finding shows, with labels as markup.
-
-    With no curves it is the estimate.
-    """
+    """What a finding's figure shows, with labels as markup. With no curves it is the estimate."""
 
     x_label: str
     y_label: str
-    curves: tuple[Curve, ...]
+    curves: Sequence[Curve]
     x_log: bool = True
     y_log: bool = True
+    note: str = ""
+    """Sentences for the caption."""
 
 
 @dataclass(frozen=True)
@@ -106,10 +113,8 @@ class Verdicts(pd.DataFrame):
         return f"{self._brief().to_string(max_rows=_MOST_ROWS)}\n\n[{self._rest()}]"
 
     def _repr_html_(self) -> str:
-        return (
-            self._brief("reason").to_html(max_rows=_MOST_ROWS)
-            + f"<p>{html.escape(self._rest())}</p>"
-        )
+        table = self._brief("reason").to_html(max_rows=_MOST_ROWS)
+        return f"{table}<p>{self._rest()}</p>"
 
     def _brief(self, *more: str) -> pd.DataFrame:
         labels = (name for name in self if name not in TRAILING_COLUMNS)

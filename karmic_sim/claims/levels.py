@@ -29,6 +29,9 @@ class _LevelClaim(OwnClaim):
 
     where: Mapping[str, Any] = field(default_factory=dict)
 
+    def check(self) -> None:
+        self._declared("where", self.where)
+
     def _declared(self, what: str, labels: Any) -> Labels:
         """The labels as the study spells them."""
         if not isinstance(labels, Mapping):
@@ -61,27 +64,11 @@ class _LevelClaim(OwnClaim):
             value, _, low, high, used = (float(column[row]) for column in found[:5])
             edge = min(filter(math.isfinite, band), key=lambda edge: abs(edge - value))
             seeds = int(planned[row].sum())
-            decision = Decision(
-                "inconclusive",
-                "",
-                edge,
-                value,
-                low,
-                high,
-                n_failed=seeds - int(used),
-                band=band,
-                seeds=seeds,
-                n_separated=int((status[row][planned[row]] == Status.SEPARATED).sum()),
-            )
-            yield Finding(
-                self.id,
-                "simulated",
-                cell,
-                quantity,
-                _decided(decision, p_values[row]),
-                (),
-                evidence,
-            )
+            separated = int((status[row][planned[row]] == Status.SEPARATED).sum())
+            decision = Decision("inconclusive", "", edge, value, low, high, band=band, seeds=seeds)
+            decision = replace(decision, n_failed=seeds - int(used), n_separated=separated)
+            decision = _decided(decision, p_values[row])
+            yield Finding(self.id, "simulated", cell, quantity, decision, evidence=evidence)
 
 
 def _decided(found: Decision, p: float) -> Decision:
@@ -166,9 +153,6 @@ class BoundClaim(_LevelClaim):
         bounds = " and ".join(f"{side} {number(at, 6)}" for side, at in ends if math.isfinite(at))
         return self.says(f"the {self.quantity} is {bounds}")
 
-    def check(self) -> None:
-        self._declared("where", self.where)
-
     def judge(self, results: Results) -> Iterator[Finding]:
         cells = self._cells(results, self.subject, {})
         own, (least, most) = cells.replications, self._band
@@ -250,7 +234,7 @@ class BeatsClaim(_LevelClaim):
         return self.says(f"{better} {lead} in the {self.quantity}")
 
     def check(self) -> None:
-        self._declared("where", self.where)
+        super().check()
         better, worse = self._sides
         if (better.keys() ^ worse.keys()) - {"threshold_rule"} or not better or better == worse:
             raise SpecificationError("give two different choices, on the same dimensions.")
@@ -277,10 +261,8 @@ class BeatsClaim(_LevelClaim):
                 others.append(other)
                 both = zip((cell, their_labels[other]), sides, strict=True)
                 settings.append({d: at[d] for at, side in both for d in at if d not in side})
-        one, two = (
-            ours.replications[np.array(rows, int)],
-            theirs.replications[np.array(others, int)],
-        )
+        one = ours.replications[np.array(rows, int)]
+        two = theirs.replications[np.array(others, int)]
         lead, statistic = one.lead_over(two, self.by)
         quantity, band = f"lead in the {self.quantity}", (float(self.by), math.inf)
         planned, status = one.planned & two.planned, np.minimum(one.status, two.status)

@@ -237,11 +237,14 @@ class LogMeans:
             label, self.sizes, np.where(self.not_positive, 0, means), "measured", low, high
         )
 
-    def guide(self, label: str, shape: np.ndarray) -> Curve:
-        """A curve of the given shape, at the height that fits the means best."""
-        gaps = (self.logs - np.log(shape))[np.isfinite(self.logs)]
-        height = math.exp(gaps.mean()) if len(gaps) else math.nan
-        return Curve(label, self.sizes, height * shape, "predicted")
+    def guide(self, label: str, exponent: float = 0.0, log_power: float = 0.0) -> Curve:
+        """A curve of that rate, from the first mean.
+
+        Through the middle of the means, a bound that is met would seem broken at one end.
+        """
+        shape = self.sizes**exponent * np.log(self.sizes) ** log_power
+        heights = (np.exp(self.logs) / shape)[np.isfinite(self.logs)]
+        return Curve(label, self.sizes, shape * next(iter(heights), math.nan), "predicted")
 
 
 def _log_mean(

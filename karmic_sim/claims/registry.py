@@ -10,7 +10,7 @@ import pandas as pd
 from karmic_sim.base.errors import SpecificationError, blamed, unknown
 from karmic_sim.base.names import unused_label
 from karmic_sim.base.validation import as_list
-from karmic_sim.claims.base import Claim, LimitClaim
+from karmic_sim.claims.base import Claim
 from karmic_sim.claims.custom import OwnClaim
 from karmic_sim.claims.decisions import control_false_violations
 from karmic_sim.claims.findings import Finding, verdict_table
@@ -18,7 +18,7 @@ from karmic_sim.claims.paper import bayes_rule, bounds, estimation, linearisatio
 from karmic_sim.grid.recorded import Recorded
 from karmic_sim.results.view import Results
 
-CLAIMS: dict[str, type[LimitClaim]] = {
+CLAIMS: dict[str, type[Claim]] = {
     kind.id: kind
     for kind in (
         bayes_rule.BayesOptimality,
@@ -76,11 +76,7 @@ def claim(id: str, /, **options: Any) -> Claim:
     """
     if not isinstance(id, str) or id not in CLAIMS:
         raise unknown("claim", id, CLAIMS)
-    accepted = [
-        field.name
-        for field in dataclasses.fields(CLAIMS[id])
-        if field.name not in CLAIMS[id].unused
-    ]
+    accepted = [field.name for field in dataclasses.fields(CLAIMS[id])]
     for name in options:
         if name not in accepted:
             raise unknown(f"option of {id}:", name, accepted or ["none"])
@@ -125,8 +121,7 @@ def judged(
     dims = [dim for _, results in studies for dim in results.dims if dim != "n"]
     table = verdict_table(together, dict.fromkeys(chain(dims, *(it.cell for it in together))))
     if names:
-        table.insert(
-            0, "study", [name for name, own in zip(names, alone, strict=True) for _ in own]
-        )
+        studies_of_rows = [name for name, own in zip(names, alone, strict=True) for _ in own]
+        table.insert(0, "study", studies_of_rows)
     remaining = iter(together)
     return [list(islice(remaining, len(own))) for own in alone], table

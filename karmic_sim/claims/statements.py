@@ -10,12 +10,16 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
+from karmic_sim.base.text import number
 from karmic_sim.claims.decisions import FAMILY_LEVEL, MIN_SEEDS
+from karmic_sim.results.names import outcome_name, telling
 from karmic_sim.results.outcome import Outcome
+from karmic_sim.results.performance import performance_table
 from karmic_sim.results.replications import MOST_MISSING, Replications, p_value
 from karmic_sim.results.variables import CONTENDER
-from karmic_sim.results.view import Cells, Results
+from karmic_sim.results.view import Cells, Labels, Results
 
 MOST_NAMED = 4
 """Of contenders, or of series in n, that each get a statement of their own."""
@@ -94,6 +98,40 @@ class Answer:
             self.is_usable = ~is_oracle[rules]
         self._tested = np.flatnonzero(self.is_usable & self.is_stated & (used >= MIN_SEEDS))
 
+    @cached_property
+    def labels(self) -> list[Labels]:
+        """The labels that say something of each cell."""
+        return self.labels_of(self.cells)
+
+    def labels_of(self, cells: Cells) -> list[Labels]:
+        frame = cells.index.to_frame(index=False).drop(columns=self.repeated)
+        return [telling(self.results, cell) for cell in frame.to_dict("records")]
+
+    @property
+    def name(self) -> str:
+        """Such as "mean AUC"."""
+        return outcome_name(self.outcome, self.about)
+
+    @property
+    def target(self) -> float | None:
+        return self.about.target if isinstance(self.about.target, float) else None
+
+    @property
+    def aim(self) -> str:
+        """Such as "higher is better"; empty if that is not known."""
+        if self.target is not None:
+            return f"the target is {number(self.target, 6)}"
+        return f"{self.about.better} is better" if self.about.better else ""
+
+    @property
+    def is_about_bias(self) -> bool:
+        return self.outcome.truth is not None and self.about.summary == "mean"
+
+    @cached_property
+    def performance(self) -> pd.DataFrame:
+        """For a bias the table of `performance`, and otherwise the estimates."""
+        return performance_table(self.results, self.cells) if self.is_about_bias else self.frame
+
     @property
     def has_rivals(self) -> bool:
         return len(np.unique(self.contenders[self.is_usable])) > 1
@@ -146,8 +184,8 @@ class Answer:
     def _leads(self) -> tuple[np.ndarray, ...]:
         """Each row that has a leader in its setting, that leader, its lead, and the p-value."""
         rows, values = self._tested, self.frame["estimate"].to_numpy()[self._tested]
-        if isinstance(self.about.target, float):
-            values = np.abs(values - self.about.target)
+        if self.target is not None:
+            values = np.abs(values - self.target)
         losses = -values if self.about.better == "higher" else values
         rows = rows[np.lexsort([losses, self.settings[rows]])]
         _, firsts, counts = np.unique(self.settings[rows], return_index=True, return_counts=True)
@@ -180,20 +218,20 @@ class Answer:
         """The rows that are held against the target: a lone contender's, or a few estimators'."""
         count = len(np.unique(self.contenders[self.is_usable]))
         most = 1 if self.outcome.truth is None else MOST_NAMED
-        has_target = isinstance(self.about.target, float) and count <= most
-        return self._tested if has_target else self._tested[:0]
+        return self._tested if self.target is not None and count <= most else self._tested[:0]
 
-    def _on_the_target(self, level: float) -> Iterator[Statement]:
-        if not len(rows := self._aimed):
-            return
-        assert isinstance(self.about.target, float)
-        side, p_values = self.cells.replications[rows].against_value(self.about.target)
+    def _on_the_target(self, level: float) -> list[Statement]:
+        if self.target is None or not len(rows := self._aimed):
+            return []
+        side, p_values = self.cells.replications[rows].against_value(self.target)
         side = np.where(p_values <= level, side, 0)
         kinds: dict[Kind, int] = {"above": 1, "below": -1, "near": 0}
-        for contender in np.unique(self.contenders[rows]):
-            own = self.contenders[rows] == contender
-            found = [Statement(kind, rows[own & (side == sign)]) for kind, sign in kinds.items()]
-            yield from sorted((it for it in found if len(it.rows)), key=lambda it: -len(it.rows))
+        found = [
+            Statement(kind, rows[(self.contenders[rows] == contender) & (side == sign)])
+            for kind, sign in kinds.items()
+            for contender in np.unique(self.contenders[rows])
+        ]
+        return sorted((it for it in found if len(it.rows)), key=lambda it: -len(it.rows))
 
     @cached_property
     def _series(self) -> list[tuple[int, int]]:
@@ -260,7 +298,7 @@ def accuracies(answers: Sequence[Answer]) -> list[Accuracy]:
     """One for each variable that several of these outcomes estimate, in the same cells."""
     groups: dict[tuple[object, ...], list[Answer]] = {}
     for answer in answers:
-        if isinstance(truth := answer.outcome.truth, str) and answer.about.summary == "mean":
+        if isinstance(truth := answer.outcome.truth, str) and answer.is_about_bias:
             groups.setdefault((truth, *answer.cells.index), []).append(answer)
     return [Accuracy(group) for group in groups.values() if len(group) > 1 and len(group[0].frame)]
 

@@ -1,7 +1,6 @@
 """The tables of an outcome: its estimates, its paired differences, and its spread over seeds."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,112 +9,98 @@ from karmic_sim.base.names import file_name
 from karmic_sim.base.text import ABSENT, capitalized, in_brackets, percent
 from karmic_sim.claims.decisions import FAMILY_LEVEL, MIN_SEEDS, holm
 from karmic_sim.claims.statements import Answer
-from karmic_sim.reporting.answers import (
-    aim_of,
-    baseline_of,
-    contender_names,
-    is_about_bias,
-    labels_of,
-    name_of,
-    settings_of,
-)
+from karmic_sim.reporting.labels import baseline_of, contender_names, grouped, without
 from karmic_sim.reporting.numbers import format_for, numbers, with_errors
-from karmic_sim.reporting.solutions import digits, solution_table, target_text
-from karmic_sim.reporting.tables import Table, labelled_table
-from karmic_sim.results.goal import Goal
-from karmic_sim.results.names import dimension_name, levels, outcome_name, shown, telling, varying
+from karmic_sim.reporting.tables import Column, Table, count_column, labelled_table, left_out_column
+from karmic_sim.results.names import levels, shown, telling, varying
 from karmic_sim.results.outcome import Outcome
-from karmic_sim.results.performance import performance_table
 from karmic_sim.results.replications import MOST_MISSING, p_value
-from karmic_sim.results.solution import solutions
 from karmic_sim.results.summaries import flat, summary_table
+from karmic_sim.results.variables import CONTENDER
 from karmic_sim.results.view import Labels, Results
 
+_ESTIMATE = "estimate (s.e.)"
 _MOST_COLUMNS = 6
 """With more contenders than this, a table gives each a row."""
 
-
-def left_out_column(counts: Collection[int]) -> dict[str, list[str]]:
-    """Only where some row has left replications out."""
-    return {"left out": [f"{count:,}" for count in counts]} if any(counts) else {}
+_Entries = dict[str, tuple[str, str]]
+"""A row's text and tone under each head."""
 
 
-def estimates_table(name: str, answers: Sequence[Answer], level: float, most: int = 0) -> Table:
+def estimates_table(
+    name: str, answers: Sequence[Answer], level: float | None, most: int = 0
+) -> Table:
     """The outcomes' estimates. With `most`, settings are fixed until the table has so few rows.
 
-    The answers must be all about a bias, or none of them. `level` is that of their tests.
+    The answers must be all about a bias, or none of them. `level` is that of the tests which mark
+    the best, or None if they are not to be ranked.
     """
     cells: list[Labels] = []
-    frames, columns, leads = [], [], []
-    for answer in answers:
-        own = labels_of(answer)
-        words = (
-            shown("variable", answer.outcome.variable) if is_about_bias(answer) else name_of(answer)
-        )
-        cells += [{"outcome": words} | cell for cell in own] if len(answers) > 1 else own
-        frame, texts = _entries(answer)
-        frames.append(flat(frame).assign(outcome=answer.outcome.variable))
-        columns.append(pd.DataFrame(texts))
-        is_ranked = answer.has_rivals and bool(aim_of(answer)) and not answer.results.goal
-        leads += (np.isin(range(len(own)), answer.not_behind(level)) & is_ranked).tolist()
-    if len(rules := levels(cells).get("threshold_rule", [])) == 1 and not any(
-        answer.has_rivals for answer in answers
-    ):
+    for it in answers:
+        words = shown("variable", it.outcome.variable) if it.is_about_bias else it.name
+        cells += [{"outcome": words} | cell for cell in it.labels] if answers[1:] else it.labels
+    rules = levels(cells).get("threshold_rule", [])
+    if len(rules) == 1 and not any(it.has_rivals for it in answers):
         cells = [cell | {"threshold_rule": rules[0]} for cell in cells]  # Only some read it.
-    texts, rows = pd.concat(columns).fillna(ABSENT), list(range(len(cells)))
-    names = [it for answer in answers for it in contender_names(labels_of(answer))]
-    is_wide = len(texts.columns) == 1 and 1 < len({*names}) <= _MOST_COLUMNS
-    heads = settings_of(cells) if is_wide else cells
-    for dim in ("n", *varying(settings_of(cells))):
-        if most and len({repr(heads[row]) for row in rows}) > most and dim != "outcome":
-            found = levels(cells[row] for row in rows).get(dim, [None])
-            kept = max(found) if dim == "n" else found[0]
-            rows = [row for row in rows if cells[row].get(dim, kept) == kept]
+    entries = [row for it in answers for row in _entries(it, level)]
+    names = [name for it in answers for name in contender_names(it.labels)]
+    across: tuple[str, ...] = ()
+    if not answers[0].is_about_bias and 1 < len({*names}) <= _MOST_COLUMNS:
+        across = CONTENDER
+        entries = [{name: row[_ESTIMATE]} for name, row in zip(names, entries, strict=True)]
 
-    places = {key: at for at, key in enumerate(dict.fromkeys(repr(heads[row]) for row in rows))}
-    heading = dict.fromkeys(names[row] for row in rows) if is_wide else texts.columns
-    entries, bold = {head: [ABSENT] * len(places) for head in heading}, set()
-    for row in rows:
-        place, own_heads = places[repr(heads[row])], [names[row]] if is_wide else list(heading)
-        for head, text in zip(own_heads, texts.iloc[row], strict=True):
-            entries[head][place] = text
-        if leads[row]:
-            bold.add((place, list(heading).index(own_heads[0])))
-    firsts = list({repr(heads[row]): heads[row] for row in rows}.values())
-    data = pd.concat(frames, ignore_index=True).iloc[rows]
-    table = labelled_table(name, _caption(answers, bool(bold), data), firsts, entries, data)
-    offset = len(table.header) - len(entries)
-    return replace(table, bold={(row, offset + column) for row, column in bold})
+    kept = _few_rows(cells, across, most) if most else list(range(len(cells)))
+    rows = grouped(((cells[at], entries[at]) for at in kept), *across)
+    merged = [{head: it for own in parts for head, it in own.items()} for _, parts in rows]
+    columns = []
+    for head in dict.fromkeys(head for at in kept for head in entries[at]):
+        texts, tones = zip(*(row.get(head, (ABSENT, "")) for row in merged), strict=True)
+        columns.append(Column(head, texts, tones=tones))
+    frames = (flat(it.performance).assign(outcome=it.outcome.variable) for it in answers)
+    data = pd.concat(frames, ignore_index=True).iloc[kept]
+    caption = _caption(answers, any("best" in column.tones for column in columns), data)
+    return labelled_table(name, caption, [cell for cell, _ in rows], columns, data)
 
 
-def _entries(answer: Answer) -> tuple[pd.DataFrame, dict[str, list[str]]]:
-    """An outcome's numbers, and their text by column."""
-    frame, shown_with = answer.frame, {"estimate (s.e.)": ("estimate", "se")}
-    if is_about_bias(answer):
-        frame = performance_table(answer.results, answer.cells)
-        heads = {"bias (s.e.)": "bias", "RMSE": "rmse", "coverage": "coverage"}
-        shown_with = {head: (name, f"{name}_se") for head, name in heads.items() if name in frame}
-    texts = {}
-    for head, (value, error) in shown_with.items():
-        own = with_errors(
-            frame[value].where(answer.is_stated), frame[error].where(answer.is_stated)
-        )
-        texts[head] = list(map(_marked, own, answer.missing))
-    return frame, texts
+def _few_rows(cells: list[Labels], across: tuple[str, ...], most: int) -> list[int]:
+    """The places of the cells at the largest n, and then at the first label of other settings."""
+    kept = list(range(len(cells)))
+    for dim in ("n", *varying([without(cell, "outcome", *CONTENDER) for cell in cells])):
+        if len(grouped(((cells[at], at) for at in kept), *across)) > most:
+            found = levels(cells[at] for at in kept).get(dim, [None])
+            fixed = max(found) if dim == "n" else found[0]
+            kept = [at for at in kept if cells[at].get(dim, fixed) == fixed]
+    return kept
 
 
-def _marked(text: str, missing: float) -> str:
-    if missing > MOST_MISSING:
-        return f"{percent(missing, 2)} missing"
-    return f"†\u00a0{text}" if missing else text
+def _entries(answer: Answer, level: float | None) -> Iterator[_Entries]:
+    frame, heads = answer.performance, {_ESTIMATE: ("estimate", "se")}
+    if answer.is_about_bias:
+        names = {"bias (s.e.)": "bias", "RMSE": "rmse", "coverage": "coverage"}
+        heads = {head: (name, f"{name}_se") for head, name in names.items() if name in frame}
+    texts = [_marked(frame[value], frame[error], answer.missing) for value, error in heads.values()]
+    ahead = set(answer.not_behind(level)) if level and answer.has_rivals and answer.aim else set()
+    for row, own in enumerate(zip(*texts, strict=True)):
+        tones = ["best" if row in ahead else "", "", ""]
+        yield dict(zip(heads, zip(own, tones, strict=False), strict=True))
+
+
+def _marked(values: pd.Series, errors: pd.Series, missing: np.ndarray) -> list[str]:
+    """Values with their errors. A dagger marks those that lack replications."""
+    is_stated = missing <= MOST_MISSING
+    texts = with_errors(values.where(is_stated), errors.where(is_stated))
+    for row in np.flatnonzero(missing > 0):
+        lacking = f"{percent(missing[row], 2)} missing"
+        texts[row] = f"†\u00a0{texts[row]}" if is_stated[row] else lacking
+    return texts
 
 
 def _caption(answers: Sequence[Answer], has_bold: bool, data: pd.DataFrame) -> str:
-    what = "Each outcome" if len(answers) > 1 else f"The {name_of(answers[0])}"
-    if is_about_bias(answers[0]):
-        what = f"{'The bias of each estimate' if len(answers) > 1 else what} and its RMSE"
-    elif len(answers) == 1:
-        what += in_brackets(aim_of(answers[0]))
+    first, *others = answers
+    if first.is_about_bias:
+        what = f"The {'bias of each estimate' if others else first.name} and its RMSE"
+    else:
+        what = "Each outcome" if others else f"The {first.name}{in_brackets(first.aim)}"
     caption = f"{what}, with Monte Carlo standard errors in brackets."
     if has_bold:
         caption += " Bold marks the best in its setting, and any that is not clearly behind it."
@@ -135,66 +120,41 @@ def paired_table(name: str, answer: Answer) -> Table:
     lead, statistic = rivals.replications.lead_over(bases.replications)
     missing = (frame["n_failed"] / (frame["n_used"] + frame["n_failed"])).to_numpy()
     is_stated = missing <= MOST_MISSING
-    is_clear = holm(
-        np.where(is_stated & (lead.used >= MIN_SEEDS), p_value(statistic, lead.used), np.nan)
-    )
-    good, bad = ("better", "worse") if aim_of(answer) else ("lower", "higher")
+    is_tested = is_stated & (lead.used >= MIN_SEEDS)
+    is_clear = holm(np.where(is_tested, p_value(statistic, lead.used), np.nan))
+    good, bad = ("better", "worse") if answer.aim else ("lower", "higher")
     verdicts = np.where(is_clear, np.where(statistic > 0, good, bad), "").tolist()
-    differences = with_errors(frame["estimate"].where(is_stated), frame["se"].where(is_stated))
-    columns = {"difference (s.e.)": list(map(_marked, differences, missing))}
+    columns = [Column("difference (s.e.)", _marked(frame["estimate"], frame["se"], missing))]
     if answer.about.positive:
-        columns["ratio"] = numbers(frame["ratio"].where(is_stated))
-    columns |= left_out_column(frame["n_failed"]) | {"clearly": verdicts}
+        columns.append(Column("ratio", numbers(frame["ratio"].where(is_stated))))
+    columns += [*left_out_column(frame["n_failed"]), Column("clearly", verdicts, "text", verdicts)]
     caption = (
-        f"The {name_of(answer)} less that of {baseline}, on the seeds at which both have a value. "
+        f"The {answer.name} less that of {baseline}, on the seeds at which both have a value. "
         f"The last column is from a paired test at {FAMILY_LEVEL:.0%} with Holm's correction over "
         f"the table, on at least {MIN_SEEDS} seeds."
     )
-    if isinstance(answer.about.target, float):
-        caption += f" Better means nearer, since {aim_of(answer)}."
+    if answer.target is not None:
+        caption += f" Better means nearer, since {answer.aim}."
     data = flat(frame.rename(columns={"estimate": "difference"}).assign(clearly=verdicts))
-    table = labelled_table(name, caption, labels_of(answer, rivals), columns, data, words=1)
-    return replace(
-        table, tones={(row, len(table.header) - 1): it for row, it in enumerate(verdicts)}
-    )
+    return labelled_table(name, caption, answer.labels_of(rivals), columns, data)
 
 
-def solutions_table(results: Results, goal: Goal) -> Table:
-    found, data = list(solutions(results, goal)), solution_table(results, goal)
-    values, lows, highs = zip(*map(digits, found), strict=True)
-    columns = {dimension_name(goal.along): values, "lower limit": lows, "upper limit": highs}
-    for name in [name for name in ("events", "replications") if name in data]:
-        columns[name] = tuple(ABSENT if np.isnan(it) else f"{it:,.0f}" for it in data[name])
-    caption = (
-        f"Where the {outcome_name(goal.outcome, results.about(goal.outcome))} is "
-        f"{target_text(goal)}, with 95% Monte Carlo limits."
-    )
-    cells = [telling(results, it.labels) for it in found]
-    return labelled_table("solution", caption, cells, columns, data)
-
-
-def spread_table(results: Results, variable: str) -> Table | None:
-    """A variable's mean and quantiles, whatever its own summary. None if it applies nowhere."""
-    outcome = Outcome(variable)
-    summary, cells = summary_table(results, outcome, None), results.cells(outcome).labels()
-    applies = (summary["n_used"] + summary["n_failed"] > 0).to_numpy()
-    if not applies.any():
-        return None
-    summary = summary[applies]
+def spread_table(results: Results, variable: str) -> Table:
+    """A variable's mean and quantiles, whatever its own summary, wherever it applies."""
+    summary = summary_table(results, Outcome(variable), None).query("n_used + n_failed > 0")
     text = format_for(summary[["q05", "median", "q95"]].to_numpy().ravel())
-    columns = {"mean (s.e.)": with_errors(summary["mean"], summary["se"])}
-    for head, column in {"5%": "q05", "median": "median", "95%": "q95"}.items():
-        columns[head] = list(map(text, summary[column]))
+    columns = [Column("mean (s.e.)", with_errors(summary["mean"], summary["se"]))]
+    for head, name in {"5%": "q05", "median": "median", "95%": "q95"}.items():
+        columns.append(Column(head, list(map(text, summary[name]))))
     caption = (
-        f"{capitalized(shown('variable', variable))}: the mean with its Monte Carlo "
-        "standard error, "
-        "and quantiles, of the replications that have a value."
+        f"{capitalized(shown('variable', variable))}: the mean with its Monte Carlo standard "
+        "error, and quantiles, of the replications that have a value."
     )
     if "gain" in summary:
-        columns["gain"] = numbers(summary["gain"], 1)
+        columns.append(Column("gain", numbers(summary["gain"], 1)))
         caption += " The gain is the factor by which control variates cut the mean's variance."
     if results.data.attrs.keys() & {"precision", "solve"}:
-        columns["seeds"] = [f"{count:,}" for count in summary["n_used"]]
-    columns |= left_out_column(summary["n_failed"])
-    labels: list[Labels] = [telling(results, cells[row]) for row in np.flatnonzero(applies)]
-    return labelled_table(f"mean-{file_name(variable)}", caption, labels, columns, flat(summary))
+        columns.append(count_column("seeds", summary["n_used"]))
+    columns += left_out_column(summary["n_failed"])
+    cells = [telling(results, it) for it in summary.index.to_frame(index=False).to_dict("records")]
+    return labelled_table(f"mean-{file_name(variable)}", caption, cells, columns, flat(summary))

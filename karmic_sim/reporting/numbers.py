@@ -28,6 +28,15 @@ def span(values: Iterable[float], text: Callable[[float], str] = number) -> str:
     return " to ".join(dict.fromkeys([text(min(known)), text(max(known))]))
 
 
+def share_of(count: int, total: int, noun: str) -> str:
+    """Such as "2 of 6 settings", or "both settings"."""
+    if total == 1:
+        return f"the one {noun}" if count else f"no {noun}"
+    if count == total:
+        return f"both {noun}s" if total == 2 else f"all {total:,} {noun}s"
+    return f"{f'{count:,}' if count else 'none'} of {total:,} {noun}s"
+
+
 def with_typeset_numbers(text: str) -> str:
     """Plain text as markup, in which -5e-06 has become −5×10⁻⁶."""
     text = re.sub(r"(?<![^\s(\[])-(?=\d)", "−", literal(text))
@@ -43,7 +52,7 @@ def format_for(values: Iterable[float], places: int | None = None) -> Callable[[
     if len(sizes) and (
         sizes.max() >= 1e6 or (sizes.max() if places else sizes.min()) < _LEAST_DECIMAL
     ):
-        return lambda value: _scientific(value, _power_of(value), 2)
+        return _scientific
     if places is None:
         places = max(places_of(sizes.min()), places_of(sizes.max()) + 1, 0) if len(sizes) else 0
     return lambda value: fixed(value, places) if math.isfinite(value) else number(value)
@@ -95,7 +104,7 @@ def _over(value: float, power: int) -> float:
     return float(Decimal(value).scaleb(-power))
 
 
-def _scientific(value: float, power: int, places: int) -> str:
+def _scientific(value: float) -> str:
     if not value or not math.isfinite(value):
         return number(value)
-    return f"{fixed(_over(value, power), places)}×10{superscript(power)}"
+    return f"{fixed(_over(value, _power_of(value)), 2)}×10{superscript(_power_of(value))}"

@@ -19,7 +19,8 @@ from karmic_sim.reporting.charts.model import MAX_PANELS, Chart
 from karmic_sim.reporting.charts.nested_loop import nested_loop
 from karmic_sim.reporting.charts.solutions import solution
 from karmic_sim.reporting.drawing.panels import draw, draw_into
-from karmic_sim.reporting.page.claims import short_name, with_telling_labels
+from karmic_sim.reporting.page.claims import told
+from karmic_sim.reporting.solutions import Search
 from karmic_sim.reporting.subject import Part
 from karmic_sim.results.names import using_names
 from karmic_sim.results.outcome import as_outcome
@@ -43,6 +44,10 @@ class Kind(NamedTuple):
     """A function of an `Answer` if the kind takes a variable, and else of a `Part`."""
     needs: str
     options: tuple[str, ...] = ("variable",)
+
+
+def _solution(part: Part) -> list[Chart]:
+    return [solution(Search(part.results, part.results.goal))] if part.results.goal else []
 
 
 _TWO_SIZES = "positive means at two sizes from n = 256"
@@ -72,7 +77,7 @@ KINDS = {
     "vary": Kind(outcomes.vary, "a `vary` parameter with two values"),
     "comparison": Kind(outcomes.comparison, "two threshold rules or two estimators"),
     "outcome": Kind(outcomes.against, "a variable with values", ("variable", "x", "hue")),
-    "solution": Kind(lambda part: solution(part.results), "a study with solve=", ()),
+    "solution": Kind(_solution, "a study with solve=", ()),
     "nested_loop": Kind(nested_loop, "two scenarios with values"),
     "zipper": Kind(
         replications.zipper,
@@ -179,7 +184,7 @@ def _charts(name: str, part: Part, options: dict[str, Any]) -> Iterable[Chart]:
     if not KINDS[name].options:
         return KINDS[name].charts(part)
     if name in _OF_SLOPES and not options and claims.slopes_in_n(findings := _findings(part)):
-        return _OF_SLOPES[name](findings, {each.id: short_name(each.text) for each in part.claims})
+        return _OF_SLOPES[name](findings, part.claim_names)
     outcome = as_outcome(options.pop("variable", None) or part.results.outcomes[0])
     stated = {key: options.pop(key) for key in ("truth", "low", "high", "se") if key in options}
     return KINDS[name].charts(Answer(part.results, replace(outcome, **stated)), **options)
@@ -187,7 +192,7 @@ def _charts(name: str, part: Part, options: dict[str, Any]) -> Iterable[Chart]:
 
 def _findings(part: Part) -> list[Finding]:
     [findings], _ = judged([(part.claims, part.results)])
-    return with_telling_labels(part.results, findings)
+    return told(part.results, findings)
 
 
 def _one_study(results: Any, study: Any) -> Any:

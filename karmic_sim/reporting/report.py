@@ -8,11 +8,11 @@ from karmic_sim.reporting.drawing.formats import figure_files
 from karmic_sim.reporting.drawing.panels import draw
 from karmic_sim.reporting.drawing.recording import recorded
 from karmic_sim.reporting.markup import to_plain
-from karmic_sim.reporting.page import documents
 from karmic_sim.reporting.page.contents import Contents
+from karmic_sim.reporting.page.documents import documents, rendered
 from karmic_sim.reporting.publishing import PAGE, publish, read_manifest
 from karmic_sim.reporting.subject import Subject
-from karmic_sim.reporting.tables import to_booktabs, to_csv
+from karmic_sim.reporting.tables import to_csv
 from karmic_sim.results import netcdf
 
 _LISTING_MARK = b'<meta name="generator" content="karmic_sim listing">'
@@ -32,18 +32,10 @@ def write_contents(contents: Contents, folder: str | Path, is_listed: bool = Fal
         saved = figure_files(recorded(figure))
         files |= {f"figures/{name}.{extension}": content for extension, content in saved.items()}
         files[f"figures/{name}.csv"] = to_csv(chart.frame)
-        svgs[name], sizes[name] = saved["svg"], (figure.get_figwidth(), figure.get_figheight())
+        svgs[name], sizes[name] = saved["svg"], figure.get_size_inches().tolist()
     with contents.naming():
-        texts = {
-            PAGE: documents.page(contents, svgs, sizes, is_listed),
-            "summary.md": documents.markdown_summary(contents),
-            "verdicts.md": documents.markdown(contents),
-            "tables/methods.tex": documents.latex_methods(contents),
-            "tables/article.tex": documents.latex_article(contents, sizes),
-        }
-    for name, table in contents.tables.items():
-        texts[f"tables/{name}.tex"] = to_booktabs(table, documents.latex_key(subject, name))
-        files[f"tables/{name}.csv"] = to_csv(table.data)
+        texts = documents(contents, svgs, sizes, is_listed)
+    files |= {f"tables/{name}.csv": to_csv(it.data) for name, it in contents.tables.items()}
     files |= {name: text.encode(errors="replace") for name, text in texts.items()}
     files |= {"verdicts.csv": to_csv(contents.verdicts), "results.nc": _netcdf(subject)}
 
@@ -51,9 +43,10 @@ def write_contents(contents: Contents, folder: str | Path, is_listed: bool = Fal
         "name": subject.name,
         "title": to_plain(contents.opening.title),
         "description": subject.description,
+        "summary": to_plain(contents.opening.conclusion),
     }
     folder = Path(folder).expanduser()
-    publish(folder, files, about | {"summary": to_plain(contents.opening.conclusion)})
+    publish(folder, files, about)
     return folder / PAGE
 
 
@@ -62,12 +55,9 @@ def write_listing(folder: str | Path) -> None:
     page = Path(folder) / PAGE
     if page.is_dir() or (page.exists() and _LISTING_MARK not in page.read_bytes()):
         return
-    found = {
-        path.parent.name: read_manifest(path.parent) for path in Path(folder).glob(f"*/{PAGE}")
-    }
-    reports = {name: found[name] for name in sorted(found) if found[name]}
-    text = documents.template("listing.html").render(reports=reports)
-    write_whole(page, text.encode(errors="replace"))
+    folders = sorted(path.parent for path in Path(folder).glob(f"*/{PAGE}"))
+    reports = {it.name: about for it in folders if (about := read_manifest(it))}
+    write_whole(page, rendered("listing.html", reports=reports).encode(errors="replace"))
 
 
 def _netcdf(subject: Subject) -> bytes:

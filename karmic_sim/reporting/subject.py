@@ -6,6 +6,7 @@ import xarray as xr
 
 from karmic_sim.claims.base import Claim
 from karmic_sim.results.names import Names
+from karmic_sim.results.outcome import Outcome
 from karmic_sim.results.view import Results
 
 
@@ -25,6 +26,15 @@ class Part:
     """V on the dimensions of `bayes_utility` and `delta`; None if the laws are not at hand."""
     mismatch: str = ""
     """How the results differ from what the study declares, if they do."""
+
+    @property
+    def claim_names(self) -> dict[str, str]:
+        return {claim.id: claim.text.short_name for claim in self.claims}
+
+    @property
+    def watched(self) -> list[Outcome]:
+        """What its claims read."""
+        return [outcome for claim in self.claims for outcome in claim.watched]
 
 
 @dataclass(frozen=True)

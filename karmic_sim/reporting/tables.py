@@ -1,66 +1,81 @@
-"""A table, and its forms as CSV and booktabs LaTeX."""
+"""A table, and its numbers as CSV."""
 
-import math
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import pandas as pd
 
-from karmic_sim.reporting.markup import to_latex
+from karmic_sim.base.text import ABSENT
 from karmic_sim.results.names import dimension_name, label, throughout, varying
 from karmic_sim.results.view import Labels
 
 MAX_ROWS = 400
 """In the page and in LaTeX. The CSV has them all."""
 
-_ROWS_A_FLOAT = 45
-_LONGEST_TEXT = 70
-_LETTERS = 55
-"""About as many as fit across one column of a page."""
+
+class Column(NamedTuple):
+    """Its head and its texts are markup."""
+
+    head: str
+    texts: Sequence[str]
+    kind: Literal["number", "text", "prose"] = "number"
+    """Numbers are set flush right, and prose is wrapped."""
+    tones: Sequence[str] = ()
+    """For each row "best", which is bold, or a colour in the page that its text says too."""
+    links: Sequence[str] = ()
+    """For each row, the place in the page to which it leads."""
+
+    def tone(self, row: int) -> str:
+        return self.tones[row] if self.tones else ""
 
 
 @dataclass(frozen=True)
 class Table:
-    """The caption, the header and the rows are `markup`; `data` holds every digit."""
+    """The caption is markup, and `data` holds every digit."""
 
     name: str
     caption: str
-    header: list[str]
-    rows: list[list[str]]
+    columns: list[Column]
     data: pd.DataFrame
-    numeric: range
-    """The columns that are set flush right."""
-    bold: set[tuple[int, int]] = field(default_factory=set)
-    tones: Mapping[tuple[int, int], str] = field(default_factory=dict)
-    """The colours of some entries in the page, each of which its text says too."""
-    links: list[str] = field(default_factory=list)
-    """For each row, the place in the page to which its first entry leads."""
-    prose: tuple[int, ...] = ()
-    """The columns that hold whole sentences, and are wrapped."""
+
+    @property
+    def header(self) -> list[str]:
+        return [column.head for column in self.columns]
+
+    @cached_property
+    def rows(self) -> list[tuple[str, ...]]:
+        return list(zip(*(column.texts[:MAX_ROWS] for column in self.columns), strict=True))
+
+    @cached_property
+    def letters(self) -> int:
+        """About how wide it is. A column of a printed page holds 55."""
+        return sum(max(map(len, [it.head, *it.texts[:MAX_ROWS]])) + 2 for it in self.columns)
 
 
 def labelled_table(
-    name: str,
-    caption: str,
-    cells: Sequence[Labels],
-    columns: Mapping[str, Sequence[str]],
-    data: pd.DataFrame,
-    *,
-    words: int = 0,
+    name: str, caption: str, cells: Sequence[Labels], columns: list[Column], data: pd.DataFrame
 ) -> Table:
-    """A row a cell. Labels that all share go in the caption. The last `words` columns are text."""
-    dims = varying(cells)
+    """A row a cell. Labels that all share go in the caption."""
     caption += throughout(cells)
     if len(cells) > MAX_ROWS:
         caption += f" These are the first {MAX_ROWS} of {len(cells):,} rows; the CSV has them all."
-    rows = [
-        [*(label(cell.get(dim), dim) for dim in dims), *values]
-        for cell, *values in zip(cells[:MAX_ROWS], *columns.values(), strict=False)
-    ]
-    header = [*map(dimension_name, dims), *columns]
-    first = len(dims) - (dims[-1:] == ["n"])
-    return Table(name, caption, header, rows, data, range(first, len(header) - words))
+    labels = []
+    for dim in varying(cells):
+        texts = [label(cell.get(dim), dim) for cell in cells[:MAX_ROWS]]
+        labels.append(Column(dimension_name(dim), texts, "number" if dim == "n" else "text"))
+    return Table(name, caption, labels + columns, data)
+
+
+def count_column(head: str, counts: Sequence[float] | pd.Series) -> Column:
+    return Column(head, [ABSENT if pd.isna(count) else f"{count:,.0f}" for count in counts])
+
+
+def left_out_column(counts: Sequence[int] | pd.Series) -> list[Column]:
+    """Only where some row has left replications out."""
+    return [count_column("left out", counts)] if any(counts) else []
 
 
 def to_csv(data: pd.DataFrame) -> bytes:
@@ -73,67 +88,5 @@ def to_csv(data: pd.DataFrame) -> bytes:
         risky = isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value)
         return f"'{value}" if risky else value
 
-    texts = {name: data[name].map(inert) for name in data if data[name].dtype.kind == "O"}
-    safe = data.copy()
-    for name, column in texts.items():
-        safe[name] = column
+    safe = data.apply(lambda column: column.map(inert) if column.dtype.kind == "O" else column)
     return safe.rename(columns=inert).to_csv(index=False, lineterminator="\n").encode("utf-8-sig")
-
-
-def float_count(table: Table) -> int:
-    return math.ceil(len(table.rows) / _ROWS_A_FLOAT)
-
-
-def to_booktabs(table: Table, key: str) -> str:
-    """Floats of at most a page each, since longtable cannot be set in two columns."""
-    header = " & ".join(_entry(_shortened(name)) for name in table.header)
-    align = "".join(
-        "r" if at in table.numeric else "p{2.1in}" if at in table.prose else "l"
-        for at in range(len(table.header))
-    )
-    lines = [
-        " & ".join(
-            _entry(text if at in table.prose else _shortened(text), (row, at) in table.bold)
-            for at, text in enumerate(texts)
-        )
-        + r" \\"
-        for row, texts in enumerate(table.rows)
-    ]
-    letters = sum(
-        max(map(len, column)) + 2 for column in zip(table.header, *table.rows, strict=True)
-    )
-    kind = "table*" if letters > _LETTERS else "table"
-    is_crowded = letters > 2 * _LETTERS and not table.prose
-    floats = ["% Needs the packages amssymb, booktabs and graphicx."]
-    for start in range(0, len(lines), _ROWS_A_FLOAT):
-        caption = f"\\caption{{{to_latex(table.caption)}}}\\label{{tab:{key}}}"
-        if start:
-            caption = r"\addtocounter{table}{-1}\caption[]{Continued.}"
-        floats += [
-            f"\\begin{{{kind}}}[tp]",
-            r"\centering\small\setlength{\tabcolsep}{3pt}" if is_crowded else r"\centering\small",
-            caption,
-            r"\smallskip",
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            f"\\begin{{tabular}}{{{align}}}",
-            r"\toprule",
-            header + r" \\",
-            r"\midrule",
-            *lines[start : start + _ROWS_A_FLOAT],
-            r"\bottomrule",
-            r"\end{tabular}}",
-            f"\\end{{{kind}}}",
-        ]
-    return "\n".join(floats) + "\n"
-
-
-def _shortened(text: str) -> str:
-    if len(text) <= _LONGEST_TEXT or "$" in text:
-        return text
-    return f"{text[: _LONGEST_TEXT // 2]}…{text[-_LONGEST_TEXT // 2 :]}"
-
-
-def _entry(text: str, bold: bool = False) -> str:
-    # A bracket after a rule would be read as booktabs' trimming.
-    latex = re.sub(r"^\(", "{(}", to_latex(text))
-    return f"{{\\bfseries\\boldmath {latex}}}" if bold else latex

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from karmic_sim.reporting.markup import to_plain
 from karmic_sim.reporting.page.contents import Contents
-from karmic_sim.reporting.page.documents import summary
 from karmic_sim.reporting.page.opening import MOST_ROWS
 from karmic_sim.results.records import Status
 
@@ -19,7 +18,7 @@ def findings(contents: Contents) -> str:
     blocks = [
         _wrapped(opening.conclusion),
         "\n".join(_verdicts(contents)),
-        "\n".join([*map(_wrapped, [summary(contents), *notes]), *_errors(contents)]),
+        "\n".join([*map(_wrapped, [contents.counts, *notes]), *_errors(contents)]),
         "\n".join(map(_wrapped, _undecided(contents))),
     ]
     return "\n\n".join(filter(None, blocks))

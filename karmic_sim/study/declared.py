@@ -26,7 +26,7 @@ from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.skeleton import layout_of
 from karmic_sim.identity.fingerprint import fingerprint
 from karmic_sim.measures.replication import Replication
-from karmic_sim.reporting.solutions import solution_table
+from karmic_sim.reporting.solutions import Search
 from karmic_sim.reporting.subject import Part, Subject
 from karmic_sim.results.mismatch import as_declared, differences
 from karmic_sim.results.names import using_names
@@ -132,7 +132,7 @@ class Study(Arguments, Runnable[xr.Dataset]):
             raise SpecificationError("this study solves for nothing. Give it solve=km.Solve(...).")
         view = self.part(results).results
         with using_names([(view, self._planned.names)]):
-            table = solution_table(view, goal)
+            table = Search(view, goal).frame()
         for reason in table.loc[table["value"].isna(), "reason"].unique()[:_MOST_DIFFERENCES]:
             warnings.warn(reason, stacklevel=2)
         return table

@@ -50,7 +50,7 @@ def test_the_main_theorem_is_not_judged_on_cross_fitted_thresholds(declare):
     study = declare(claims=["two_step_rate"], vary={"split": [0.5, 1]})
     verdicts = study.judge(study.run()).set_index("split")
     assert verdicts["assumptions_met"].to_dict() == {0.5: True, 1: False}
-    assert "fitted to all the rows" in verdicts.loc[1, "reason"]
+    assert "rows that the model did not fit" in verdicts.loc[1, "reason"]
 
 
 def test_n_train_is_that_of_each_contender(declare):

@@ -53,7 +53,11 @@ def test_a_decision_curve_has_each_reference_line_once(results):
 
 def test_weighted_classes_are_said_to_spoil_the_calibration_everywhere(study, results):
     conclusion = Contents(study.subject(results)).opening.conclusion
-    assert "With weighted, the calibration curve is too low at all 19 points" in conclusion
+    gaps = results["risk"] - results["calibration_curve"].sel(estimator="weighted").mean("seed")
+    assert conclusion.startswith(
+        "With weighted, the calibration curve lies below the diagonal at every risk from 0.05 to "
+        f"0.95, by {gaps.min():.2g} to {gaps.max():.2g}."
+    )
 
 
 def test_one_panel_is_drawn_in_the_users_own_axes(results):

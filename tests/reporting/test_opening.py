@@ -97,7 +97,7 @@ def test_a_mean_that_leaves_out_failures_is_neither_stated_nor_bold(separated):
     x1 = {"estimator": "x1"}
     results["excess"].loc[x1] = 2 * results["excess"].sel(estimator="Firth", drop=True)
     table = Contents(study.subject(results)).tables["excess"]
-    assert all(table.header[column].startswith("Firth") for _, column in table.bold)
+    assert all(it.head.startswith("Firth") for it in table.columns if "best" in it.tones)
     assert all(
         row[table.header.index("MLE + bisection")].endswith("% missing") for row in table.rows
     )

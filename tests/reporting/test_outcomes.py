@@ -48,7 +48,7 @@ def test_the_findings_are_about_the_outcomes_and_know_which_way_is_better(study,
     assert [row[-1] for row in auc.rows].count("worse") == 4
     assert "less that of right + bisection" in sensitivity.caption
     table = contents.tables["auc"]
-    assert {table.header[column] for _, column in table.bold} <= {"right", "crossed"}
+    assert {it.head for it in table.columns if "best" in it.tones} <= {"right", "crossed"}
     assert [row[-1] for row in table.rows].count("–") == 1
     assert "prior\u00a0=\u00a00.4" in contents.opening.figure.caption
     assert len(contents.opening.figure.panels) == 2

@@ -107,14 +107,14 @@ def test_a_guide_starts_at_its_first_point_and_its_key_names_a_factor_of_log_n(
 
 def test_a_forest_calls_a_whole_method_by_its_name(declare):
     study = declare(estimators=[], methods={"crossed": km.TwoStep(km.GLM(), cv=2)}, seeds=12)
-    assert chart_of(study.run(), "forest", None, {}).rows == ("crossed",)
+    assert chart_of(study.run(), "forest", None, {}).rows == ["crossed"]
 
 
 def test_the_legend_has_the_hollow_markers_and_the_axis_has_the_baseline(margin):
-    legend = km.plot(margin.results, "utility", study=margin.study).legends[0]
+    legend = km.plot(margin.results, "plug_in_rate").legends[0]
     keys = dict(zip((it.get_text() for it in legend.get_texts()), legend.get_lines(), strict=True))
-    assert keys["the same at $n$ = 256"].get_markerfacecolor() == "white"
-    assert keys["bisection, $n$ = 16,384"].get_markerfacecolor() != "white"
+    assert keys["outside the assumptions"].get_markerfacecolor() == "white"
+    assert keys["α\u00a0=\u00a01"].get_markerfacecolor() != "white"
     assert (
         km.plot(margin.results, "comparison").get_supylabel().replace("\n", " ")
         == "mean excess over that of bisection"
@@ -156,7 +156,8 @@ def test_labels_that_have_no_order_are_not_joined(margin):
 
 
 def test_the_counterexample_lies_between_the_two_bounds(margin):
-    bump, linear, root = (line.get_ydata() for line in km.plot(margin.results, "ks").axes[0].lines)
+    (axes,) = km.plot(margin.results, "ks_bound:2").axes
+    bump, linear, root = (line.get_ydata() for line in axes.lines)
     assert (bump < root).all()
     assert bump[-1] > 100 * linear[-1]
 

@@ -107,6 +107,13 @@ def test_the_report_leads_with_the_misses_beside_the_share_allowed(held_out):
     assert any("utility" in sentence for sentence in rest)
 
 
+def test_the_users_own_claim_comes_before_the_misses(held_out):
+    study, results = held_out
+    study = study.replace(claims=[km.BoundClaim("utility", at_least=0.5, name="power")])
+    conclusion = Contents(study.subject(results)).opening.conclusion
+    assert conclusion.startswith("The claim “power”") and "constraint is missed" in conclusion
+
+
 def test_only_a_constrained_goal_has_a_slack_and_it_is_outside_the_papers_assumptions():
     study = declare(
         metrics={"goal": GOAL, "f1": "f1"}, claims=["plug_in_rate", "bayes_threshold"], n=[200, 400]

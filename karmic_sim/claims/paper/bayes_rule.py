@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass
 from itertools import product
 from typing import Any, ClassVar
 
@@ -10,10 +10,12 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from karmic_sim.claims.base import LimitClaim, Text
-from karmic_sim.claims.decisions import judge_exact_slope, judge_inequality
+from karmic_sim.base.validation import number_between
+from karmic_sim.claims.base import Claim, Text
+from karmic_sim.claims.decisions import TOLERANCE, judge_exact_slope, judge_inequality
 from karmic_sim.claims.findings import Curve, Evidence, Finding
 from karmic_sim.claims.paper import assumptions as needs
+from karmic_sim.claims.paper.assumptions import Assumption
 from karmic_sim.claims.view import cells
 from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.settings import Setting, Settings
@@ -51,9 +53,8 @@ def utility_curves(plan: Plan, results: xr.Dataset) -> xr.DataArray | None:
     return curves.where(known.notnull()).sel(labels) if gap < 1e-9 else None
 
 
-class BayesOptimality(LimitClaim):
+class BayesOptimality(Claim):
     id = "bayes_optimality"
-    unused = ("tolerance", "min_n")
     text = Text(
         "No classifier beats the best threshold",
         r"Every classifier $f$, random or not, has $U(f) \le U(\eta > \delta^*)$",
@@ -78,10 +79,7 @@ class BayesOptimality(LimitClaim):
             [gains] = self.stored(cell, "gain")
             decision = judge_inequality(float(gains.max()), 0.0, cell[self.own("noise")], what)
             changed = np.arange(1, len(gains) + 1)
-            curves = (
-                Curve("quadrature", changed, gains),
-                Curve("Bayes rule", changed, np.zeros(len(gains)), "bound"),
-            )
+            curves = (Curve("quadrature", changed, gains), Curve.level("Bayes rule", changed, 0))
             evidence = Evidence("bands called otherwise", "best $U - U^*$", curves, False, False)
             yield self.finding(cell, "bands", "gap", decision, evidence)
         for cell in cells(results, "excess"):
@@ -110,9 +108,8 @@ def _rivals(setting: Setting) -> dict[str, Any]:
     }
 
 
-class BayesThreshold(LimitClaim):
+class BayesThreshold(Claim):
     id = "bayes_threshold"
-    unused = ("tolerance", "min_n")
     text = Text(
         "The Bayes rule is a threshold at a fixed point",
         r"The best threshold $\delta^*$ solves $H(\delta) = 0$; the utility has the derivative "
@@ -135,7 +132,7 @@ class BayesThreshold(LimitClaim):
             "derivative_error": "largest relative gap between V' and H·p, beyond numerical error",
             "noise": "numerical error of V",
         }
-        grid = self.along_points({"threshold": ("threshold", THRESHOLDS)})
+        grid = self.along_points(threshold=("threshold", THRESHOLDS))
         return grid | self.over_settings(settings, _compute, long_names)
 
     def judge(self, results: Results) -> Iterator[Finding]:
@@ -147,27 +144,21 @@ class BayesThreshold(LimitClaim):
                 Curve("root of $H$", root, best, "predicted"),
             )
             evidence = Evidence(r"threshold $\delta$", r"utility $V(\delta)$", curves, False, False)
-            noise = cell[self.own("noise")]
-            checks = {
-                "fixed point": (
-                    cell[self.own("shortfall")],
-                    1e-10,
-                    "The relative shortfall of V at the root of H",
-                ),
-                "derivative": (
-                    cell[self.own("derivative_error")],
-                    1e-5,
-                    "The relative error of H·p as V′",
-                ),
-                "single peak": (deepest_dip(utility)[0], noise, "The deepest dip between peaks"),
-            }
-            for case, (value, error, what) in checks.items():
-                if math.isnan(value):
-                    continue
-                decision, peak = judge_inequality(value, 0.0, error, what), case == "single peak"
-                finding = self.finding(cell, case, "gap", decision, evidence if peak else None)
-                lacks = needs.unmet([needs.KARMIC, needs.UNCONSTRAINED], cell)
-                yield finding if peak else replace(finding, unmet=lacks)
+            shortfall, error = (cell[self.own(it)] for it in ("shortfall", "derivative_error"))
+            dip, noise = deepest_dip(utility)[0], cell[self.own("noise")]
+            for case, value, allowed, what, shown in (
+                ("fixed point", shortfall, 1e-10, "relative shortfall of V at the root of H", None),
+                ("derivative", error, 1e-5, "relative error of H·p as V′", None),
+                ("single peak", dip, noise, "deepest dip between peaks", evidence),
+            ):
+                if not math.isnan(value):
+                    decision = judge_inequality(value, 0.0, allowed, f"The {what}")
+                    yield self.finding(cell, case, "gap", decision, shown)
+
+    def assumed(self, case: str) -> list[Assumption]:
+        if case == "single peak":
+            return super().assumed(case)
+        return [needs.KARMIC, needs.UNCONSTRAINED]
 
 
 def _compute(setting: Setting) -> dict[str, Any]:
@@ -205,9 +196,9 @@ def _derivative_error(setting: Setting, density: Any, size: float) -> float:
     return float(beyond[usable].max() / np.abs(formula[usable]).max())
 
 
-class Margin(LimitClaim):
+@dataclass(frozen=True, kw_only=True)
+class Margin(Claim):
     id = "margin"
-    unused = ("min_n",)
     text = Text(
         "The margin condition",
         r"$P(|\eta - \delta^*| \le t) \asymp t^\alpha$, with $\alpha = 1$ in the Gaussian model",
@@ -217,6 +208,10 @@ class Margin(LimitClaim):
         "is negative as elsewhere.",
     )
     assumptions = (needs.MARGIN,)
+    tolerance: float = TOLERANCE
+
+    def __post_init__(self) -> None:
+        number_between("tolerance", self.tolerance, 0)
 
     def curves(self, settings: Settings) -> dict[str, xr.Variable]:
         def compute(setting: Setting) -> dict[str, Any]:

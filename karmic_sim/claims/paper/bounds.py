@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from karmic_sim.base.errors import SpecificationError
-from karmic_sim.claims.base import Flaw, LimitClaim, Text
+from karmic_sim.claims.base import Claim, Flaw, LimitClaim, Text
 from karmic_sim.claims.decisions import (
     judge_exact_slope,
     judge_inequality,
@@ -27,6 +27,10 @@ _INTEGRATION_ERROR = 0.01
 _NO_UNIFORM_CONSTANT = Flaw(
     "it is false, so Theorem 5.1 needs the other proof that is given here", "these estimators"
 )
+_BUMP = (
+    "The counterexample adds an ever narrower bump to the true probability. A linear bound is "
+    "drawn through its first point, on the right."
+)
 _DISTANCES = {
     "l1": "L1 error",
     "ks": "KS distance",
@@ -36,13 +40,12 @@ _DISTANCES = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class DistanceBound(LimitClaim):
+class DistanceBound(Claim):
     """With `counterexample`, it is also judged on the estimate of `claims.counterexample`."""
 
     counterexample: bool = False
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if not isinstance(self.counterexample, bool):
             raise SpecificationError(
                 f"counterexample is True or False, not {self.counterexample!r}."
@@ -52,50 +55,49 @@ class DistanceBound(LimitClaim):
         if not self.counterexample:
             return {}
         found = [counterexample.distances(width) for width in counterexample.WIDTHS]
-        return self.along_points(
-            {"epsilon": ("width of the counterexample's bump", counterexample.WIDTHS)}
-            | {
-                name: (f"{long_name} in the counterexample", [each[name] for each in found])
-                for name, long_name in _DISTANCES.items()
-            }
-        )
+        curves = {"epsilon": ("width of the counterexample's bump", counterexample.WIDTHS)}
+        for name, words in _DISTANCES.items():
+            curves[name] = (f"{words} in the counterexample", np.array([it[name] for it in found]))
+        return self.along_points(**curves)
 
 
-class LinearBound(DistanceBound):
+@dataclass(frozen=True, kw_only=True)
+class LinearBound(DistanceBound, LimitClaim):
     """A ≤ C·L1 with an unknown C, which is judged by whether the ratio grows."""
 
     variable: ClassVar[str]
     symbol: ClassVar[str]
     assumptions = (needs.INTEGRABLE,)
 
+    def __post_init__(self) -> None:
+        LimitClaim.__post_init__(self)
+        DistanceBound.__post_init__(self)
+
     def judge(self, results: Results) -> Iterator[Finding]:
         for cell in cells(results, self.variable):
             ratio = cell.series(self.variable, over="l1")
             fitted = ratio.from_size(self.min_n)
             decision = judge_slope(fitted, 0.0, tolerance=self.tolerance, one_sided=True)
-            curves = (ratio.curve(), fitted.guide("a constant ratio", np.ones(len(fitted.sizes))))
+            curves = (ratio.curve(), fitted.guide("a constant ratio"))
             evidence = Evidence("sample size $n$", f"mean {self.symbol} / mean $L_1$", curves)
             yield self.finding(cell, "simulated", "slope of the ratio", decision, evidence)
-        if self.counterexample:
-            width, l1, distance = self.stored(CellView(results, {}), "epsilon", "l1", self.variable)
-            decision = judge_exact_slope(
-                1 / width, distance / l1, 0.0, self.tolerance, one_sided=True
-            )
-            if decision.verdict == "violated":
-                growth = f"from {distance[0] / l1[0]:.3g} to {distance[-1] / l1[-1]:,.0f}"
-                decision = replace(decision, reason=f"The ratio grows {growth} as ε shrinks.")
-            lines = (
-                Curve("counterexample", l1, distance),
-                Curve("linear bound", l1, l1 * distance[0] / l1[0], "predicted"),
-                *self.true_bound(l1),
-            )
-            evidence = Evidence("$L_1$ error", self.symbol, lines)
-            yield Finding(
-                self.id, "counterexample", {}, "slope of the ratio", decision, (), evidence
-            )
-
-    def true_bound(self, l1: np.ndarray) -> tuple[Curve, ...]:
-        return ()
+        if not self.counterexample:
+            return
+        width, l1, distance = self.stored(CellView(results, {}), "epsilon", "l1", self.variable)
+        ratios = distance / l1
+        decision = judge_exact_slope(1 / width, ratios, 0.0, self.tolerance, one_sided=True)
+        if decision.verdict == "violated":
+            reason = f"The ratio grows from {ratios[0]:.3g} to {ratios[-1]:,.0f} as ε shrinks."
+            decision = replace(decision, reason=reason)
+        lines = [
+            Curve("counterexample", l1, distance),
+            Curve("linear bound", l1, l1 * ratios[0], "predicted"),
+        ]
+        if self.variable == "ks":
+            root = np.sqrt(2 * counterexample.DENSITY_BOUND * l1)
+            lines.append(Curve("square-root bound", l1, root, "bound"))
+        evidence = Evidence("$L_1$ error", self.symbol, lines, note=_BUMP)
+        yield Finding(self.id, "counterexample", {}, "slope of the ratio", decision, (), evidence)
 
 
 class KsBound(LinearBound):
@@ -117,11 +119,6 @@ class KsBound(LinearBound):
     variable = "ks"
     symbol = "KS"
 
-    def true_bound(self, l1: np.ndarray) -> tuple[Curve, ...]:
-        return (
-            Curve("square-root bound", l1, np.sqrt(2 * counterexample.DENSITY_BOUND * l1), "bound"),
-        )
-
 
 class ConfusionBound(LinearBound):
     id = "confusion_bound"
@@ -141,9 +138,8 @@ class ConfusionBound(LinearBound):
     symbol = r"$\|\Delta C\|$"
 
 
-class CharacteristicBound(LimitClaim):
+class CharacteristicBound(Claim):
     id = "characteristic_bound"
-    unused = ("tolerance", "min_n")
     text = Text(
         "The KS distance is bounded through the characteristic functions",
         r"For every $T > 0$, $\mathrm{KS} \le \frac{1}{\pi} \int_{-T}^{T} "
@@ -162,24 +158,21 @@ class CharacteristicBound(LimitClaim):
             for width in widths
         ]
         return self.along_points(
-            {
-                "width": ("width of the counterexample's bump", widths),
-                "ratio": ("KS distance over Ushakov's bound", ratios),
-            }
+            width=("width of the counterexample's bump", widths),
+            ratio=("KS distance over Ushakov's bound", ratios),
         )
 
     def judge(self, results: Results) -> Iterator[Finding]:
         widths, ratios = self.stored(CellView(results, {}), "width", "ratio")
         what = "The largest ratio of KS to its bound"
         decision = judge_inequality(float(ratios.max()), 1.0, 1e-3, what)
-        curves = (Curve("quadrature", widths, ratios), _unit_bound(widths))
+        curves = (Curve("quadrature", widths, ratios), Curve.level("bound", widths, 1))
         evidence = Evidence(r"width $\varepsilon$ of the bump", "KS / bound", curves, y_log=False)
         yield Finding(self.id, "quadrature", {}, "largest ratio", decision, (), evidence)
 
 
 class KsSqrtBound(DistanceBound):
     id = "ks_sqrt_bound"
-    unused = ("tolerance", "min_n")
     text = Text(
         "The square-root bound on the KS distance",
         r"$\mathrm{KS} \le \sqrt{2 M\,\mathbb{E}\,|\hat\eta - \eta|}$, where $M$ bounds the "
@@ -196,9 +189,7 @@ class KsSqrtBound(DistanceBound):
         what, label = "The largest ratio of KS to its bound", r"KS / $\sqrt{2 M L_1}$"
         for cell in cells(results, "ks"):
             if not math.isfinite(cell.law.density_bound):
-                decision = Decision(
-                    "inconclusive", "Without a finite M the bound says nothing.", 1.0
-                )
+                decision = Decision("inconclusive", "Without a finite M there is no bound.", 1.0)
                 yield self.finding(cell, "simulated", "largest ratio", decision, None)
                 continue
             bound = np.sqrt(2 * cell.law.density_bound * cell.values("l1"))
@@ -208,15 +199,14 @@ class KsSqrtBound(DistanceBound):
         if self.counterexample:
             width, l1, ks = self.stored(CellView(results, {}), "epsilon", "l1", "ks")
             ratios = ks / np.sqrt(2 * counterexample.DENSITY_BOUND * l1)
-            curves = (Curve("counterexample", width, ratios), _unit_bound(width))
+            curves = (Curve("counterexample", width, ratios), Curve.level("bound", width, 1))
             evidence = Evidence(r"width $\varepsilon$ of the bump", label, curves, y_log=False)
             decision = judge_inequality(float(ratios.max()), 1.0, 1e-6, what)
             yield Finding(self.id, "counterexample", {}, "largest ratio", decision, (), evidence)
 
 
-class MatchedMass(LimitClaim):
+class MatchedMass(Claim):
     id = "matched_mass"
-    unused = ("tolerance", "min_n")
     text = Text(
         "At equal predicted mass, the integrals are close",
         r"If $P(\hat\eta > \delta') = P(\eta > \delta)$, then $|\mathbb{E}\,\hat\eta\,"
@@ -246,10 +236,6 @@ def _judge_largest(
     obstacle = obstacle_to(series, 1)
     if obstacle and (decision.verdict != "violated" or series.infinite.any()):
         decision = replace(decision, verdict="inconclusive", reason=obstacle)
-    curves = (Curve("largest over seeds", sizes, largest), _unit_bound(sizes))
+    curves = (Curve("largest over seeds", sizes, largest), Curve.level("bound", sizes, 1))
     evidence = Evidence("sample size $n$", label, curves, y_log=False)
     return replace(decision, **series.counts), evidence
-
-
-def _unit_bound(x: np.ndarray) -> Curve:
-    return Curve("bound", x, np.ones(len(x)), "bound")

@@ -9,7 +9,7 @@ import xarray as xr
 from scipy import special
 
 from karmic_sim.claims import regime
-from karmic_sim.claims.base import Flaw, LimitClaim, Text
+from karmic_sim.claims.base import Claim, Flaw, LimitClaim, Text
 from karmic_sim.claims.decisions import judge_inequality, judge_slope, obstacle_to
 from karmic_sim.claims.findings import Curve, Decision, Evidence, Finding
 from karmic_sim.claims.paper import assumptions as needs
@@ -50,7 +50,7 @@ class PointwiseTail(LimitClaim):
             fitted = norm.from_size(self.min_n)
             predicted = 0.0 if known else math.nan
             decision = judge_slope(fitted, predicted, tolerance=self.tolerance, one_sided=True)
-            level = fitted.guide("a constant ratio", np.ones(len(fitted.sizes)))
+            level = fitted.guide("a constant ratio")
             label = r"$L_4$ norm of the error $\times\ \sqrt{a_n}$"
             evidence = Evidence("sample size $n$", label, (norm.curve(), level)) if known else None
             yield self.finding(cell, "simulated", "slope of the ratio", decision, evidence)
@@ -134,9 +134,8 @@ def _distance_from_uniform(ordered: np.ndarray) -> float:
     return float(np.maximum(steps[1:] - ordered, ordered - steps[:-1]).max())
 
 
-class LogisticPosterior(LimitClaim):
+class LogisticPosterior(Claim):
     id = "logistic_posterior"
-    unused = ("tolerance", "min_n")
     text = Text(
         "The Gaussian model has a logistic η",
         r"In the Gaussian model, $\eta(x) = \ell(x^\top \mu + \log(\kappa / (1 - \kappa)))$",
@@ -148,10 +147,8 @@ class LogisticPosterior(LimitClaim):
     def curves(self, settings: Settings) -> dict[str, xr.Variable]:
         gaps = [max(_posterior_gap(w, prior) for prior in _PRIORS) for w in _HALF_SEPARATIONS]
         return self.along_points(
-            {
-                "w": ("half the distance between the class means", _HALF_SEPARATIONS),
-                "gap": ("largest gap between the logistic formula and Bayes' rule", gaps),
-            }
+            w=("half the distance between the class means", _HALF_SEPARATIONS),
+            gap=("largest gap between the logistic formula and Bayes' rule", gaps),
         )
 
     def judge(self, results: Results) -> Iterator[Finding]:
@@ -186,9 +183,8 @@ def sharp_constant(half_separation: Any) -> Any:
     return (w * special.erf(w / math.sqrt(2)) + math.sqrt(2 / math.pi) * np.exp(-w * w / 2)) / 4
 
 
-class LogisticLipschitz(LimitClaim):
+class LogisticLipschitz(Claim):
     id = "logistic_lipschitz"
-    unused = ("tolerance", "min_n")
     text = Text(
         "The logistic model is Lipschitz in its parameter",
         r"In the Gaussian model with $\|\mu\| = 2w$, "
@@ -205,16 +201,11 @@ class LogisticLipschitz(LimitClaim):
     )
 
     def curves(self, settings: Settings) -> dict[str, xr.Variable]:
-        w = _HALF_SEPARATIONS
+        w, tiny = _HALF_SEPARATIONS, 1e-5
         return self.along_points(
-            {
-                "w": ("half the distance between the class means", w),
-                "unit": ("the left side at θ = 1, θ′ = 0", [logistic_distance(x, 1.0) for x in w]),
-                "limit": (
-                    "the left side over θ as θ → 0",
-                    [logistic_distance(x, 1e-5) / 1e-5 for x in w],
-                ),
-            }
+            w=("half the distance between the class means", w),
+            unit=("the left side at θ = 1, θ′ = 0", [logistic_distance(x, 1.0) for x in w]),
+            limit=("the left side over θ as θ → 0", [logistic_distance(x, tiny) / tiny for x in w]),
         )
 
     def judge(self, results: Results) -> Iterator[Finding]:
@@ -233,6 +224,5 @@ class LogisticLipschitz(LimitClaim):
             what = "The largest ratio of the left side to the right"
             decision = judge_inequality(float(ratios[run].max()), 1.0, 1e-8, what)
             case = f"w from {w[run[0]]:g} to {w[run[-1]]:g}"
-            yield Finding(
-                self.id, case, {}, "largest ratio", decision, (), evidence if run[0] == 0 else None
-            )
+            shown = evidence if run[0] == 0 else None
+            yield Finding(self.id, case, {}, "largest ratio", decision, (), shown)

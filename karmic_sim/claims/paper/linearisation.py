@@ -51,19 +51,14 @@ class ExcessLinearisation(LimitClaim):
     )
     assumptions = (needs.KARMIC, needs.BOUNDED_HESSIAN, needs.BOUNDED_DENSITY)
     measures = ("disagreement",)
-
-    @property
-    def needed_rules(self) -> tuple[Any, ...]:
-        return ("oracle",)
+    needed_rules = ("oracle",)
 
     def curves(self, settings: Settings) -> dict[str, xr.Variable]:
         def compute(setting: Setting) -> dict[str, Any]:
             shifts = _SHIFTS * (1 - setting.target.bayes.threshold)
-            smooth = setting.population.is_smooth
-            return {
-                "shift": shifts,
-                "ratio": shifted_ratio(setting, shifts) if smooth else shifts * np.nan,
-            }
+            is_smooth = setting.population.is_smooth
+            ratios = shifted_ratio(setting, shifts) if is_smooth else shifts * np.nan
+            return {"shift": shifts, "ratio": ratios}
 
         long_names = {"shift": "t in the estimate η − t", "ratio": "its excess over C_G·W"}
         return self.over_settings(settings, compute, long_names)
@@ -81,7 +76,8 @@ class ExcessLinearisation(LimitClaim):
             shifts, ratios = shifts[np.isfinite(ratios)], ratios[np.isfinite(ratios)]
             if len(ratios) >= 3:
                 curves = (Curve("quadrature", shifts, ratios), *_edges(shifts, _RANGE))
-                evidence = Evidence("shift $t$", _RATIO, curves)
+                note = r"Here the estimate is $\eta - t$, and the ratio is computed by quadrature."
+                evidence = Evidence("shift $t$", _RATIO, curves, note=note)
                 yield self.finding(cell, "shift", "ratio", _judge_shift(shifts, ratios), evidence)
 
 
@@ -116,10 +112,7 @@ class PlugInConstant(LimitClaim):
     )
     assumptions = (needs.WELL_SPECIFIED, needs.MARGIN)
     measures = ("disagreement",)
-
-    @property
-    def needed_rules(self) -> tuple[Any, ...]:
-        return ("oracle",)
+    needed_rules = ("oracle",)
 
     def judge(self, results: Results) -> Iterator[Finding]:
         for cell in cells(results, "excess", self.needed_rules):
@@ -143,4 +136,4 @@ class PlugInConstant(LimitClaim):
 
 
 def _edges(x: np.ndarray, band: tuple[float, float]) -> list[Curve]:
-    return [Curve("claimed range", x, np.full(len(x), edge), "bound") for edge in band]
+    return [Curve.level("claimed range", x, edge) for edge in band]

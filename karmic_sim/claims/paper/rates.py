@@ -1,7 +1,6 @@
 """Claims that a mean decays at a given rate in n."""
 
 import math
-from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -20,19 +19,24 @@ from karmic_sim.results.names import N_LABEL, dimension_name
 from karmic_sim.results.outcome import Outcome
 from karmic_sim.results.view import Results
 
+WITH_LOG = "predicted rate, log factor included"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Rate(LimitClaim):
-    """The mean of `variable` is at most of order n^exponent·(log n)^power."""
+    """The mean of `variable` is at most of order n^exponent·(log n)^power.
+
+    This class itself predicts nothing, and so only fits the slope.
+    """
 
     variable: ClassVar[str] = "excess"
     y_label: ClassVar[str] = "mean excess"
     least_seeds: ClassVar[int] = MIN_SEEDS
     along: ClassVar[str] = "n"
 
-    @abstractmethod
     def bound(self, cell: CellView) -> tuple[float, float]:
         """The exponent, NaN if unknown, and the power of the logarithm."""
+        return math.nan, 0.0
 
     def series(self, cell: CellView) -> LogMeans:
         return cell.series(self.variable)
@@ -41,37 +45,30 @@ class Rate(LimitClaim):
         """K in the exact asymptote K·n_train^exponent, where the theory has one."""
         return math.nan
 
-    def is_control(self, cell: CellView) -> bool:
-        return False
-
-    def cells(self, results: Results) -> Iterator[CellView]:
-        return cells(results, self.variable, self.needed_rules or None, self.along)
-
     def judge(self, results: Results) -> Iterator[Finding]:
-        for cell in self.cells(results):
-            exponent, power = self.bound(cell)
-            series = self.series(cell).from_size(0)
-            fitted = series.from_size(self.min_n)
-            decision = judge_slope(
-                fitted,
-                exponent,
-                log_power=power,
-                tolerance=self.tolerance,
-                least_seeds=self.least_seeds,
-            )
-            curves = [series.curve()]
-            if not math.isnan(exponent):
-                shape = fitted.sizes**exponent * (np.log(fitted.sizes) ** power if power else 1)
-                curves.append(fitted.guide("predicted rate", shape))
-            if not math.isnan(constant := self.constant(cell)):
-                asymptote = constant * cell.training_sizes(series) ** plug_in_exponent(cell)
-                curves.append(
-                    Curve("asymptote, nothing fitted", series.sizes, asymptote, "constant")
-                )
-            x_label = N_LABEL if self.along == "n" else dimension_name(self.along)
-            evidence = Evidence(x_label, self.y_label, tuple(curves))
-            found = self.finding(cell, "simulated", "slope", decision, evidence)
-            yield replace(found, is_control=self.is_control(cell))
+        for cell in cells(results, self.variable, self.needed_rules or None, self.along):
+            yield self.judge_series(cell, self.series(cell))
+
+    def judge_series(self, cell: CellView, series: LogMeans) -> Finding:
+        exponent, power = self.bound(cell)
+        series, fitted = series.from_size(0), series.from_size(self.min_n)
+        decision = judge_slope(
+            fitted,
+            exponent,
+            log_power=power,
+            tolerance=self.tolerance,
+            least_seeds=self.least_seeds,
+        )
+        curves, constant = [series.curve()], self.constant(cell)
+        is_under_asymptote = decision.verdict == "tight" and not power and not math.isnan(constant)
+        if not math.isnan(exponent) and not is_under_asymptote:
+            curves.append(fitted.guide(WITH_LOG if power else "predicted rate", exponent, power))
+        if not math.isnan(constant):
+            asymptote = constant * cell.training_sizes(series) ** plug_in_exponent(cell)
+            curves.append(Curve("asymptote, nothing fitted", series.sizes, asymptote, "constant"))
+        x_label = N_LABEL if self.along == "n" else dimension_name(self.along)
+        evidence = Evidence(x_label, self.y_label, curves)
+        return self.finding(cell, "simulated", "slope", decision, evidence)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,12 +76,13 @@ class RuleRate(Rate):
     """A rate that reads some threshold rules. Naming others makes a negative control."""
 
     covers: ClassVar[str]
-    """The kind of rule of which the claim speaks."""
-    rules: tuple[Any, ...] = ()
+    """The kind of rule of which the claim speaks, and the default of `rules`."""
+    rules: Any = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "rules", tuple(as_list("rules", self.rules)))
+        rules = [self.covers] if self.rules is None else as_list("rules", self.rules)
+        object.__setattr__(self, "rules", tuple(rules))
         if not self.rules:
             raise SpecificationError("rules is empty: give at least one threshold rule.")
 
@@ -92,8 +90,10 @@ class RuleRate(Rate):
     def needed_rules(self) -> tuple[Any, ...]:
         return self.rules
 
-    def is_control(self, cell: CellView) -> bool:
-        return cell.rule_kind != self.covers
+    def judge(self, results: Results) -> Iterator[Finding]:
+        for cell in cells(results, "excess", self.rules):
+            found = self.judge_series(cell, self.series(cell))
+            yield replace(found, is_control=cell.rule_kind != self.covers)
 
 
 def plug_in_exponent(cell: CellView) -> float:
@@ -188,7 +188,6 @@ class ConfusionRate(Rate):
 _ORACLE_NEEDS = (needs.rule("oracle"), needs.ESTIMATION_RATE, needs.MARGIN, needs.BOUNDED_HESSIAN)
 
 
-@dataclass(frozen=True, kw_only=True)
 class PlugInRate(RuleRate):
     id = "plug_in_rate"
     text = Text(
@@ -202,7 +201,6 @@ class PlugInRate(RuleRate):
     )
     assumptions = (*_ORACLE_NEEDS, needs.BOUNDED_DENSITY)
     covers = "oracle"
-    rules: tuple[Any, ...] = ("oracle",)
 
     def bound(self, cell: CellView) -> tuple[float, float]:
         return plug_in_exponent(cell), 0.0
@@ -211,7 +209,6 @@ class PlugInRate(RuleRate):
         return _excess_constant(cell)
 
 
-@dataclass(frozen=True, kw_only=True)
 class CurvedPlugInRate(RuleRate):
     id = "curved_plug_in_rate"
     text = Text(
@@ -226,7 +223,6 @@ class CurvedPlugInRate(RuleRate):
     )
     assumptions = _ORACLE_NEEDS
     covers = "oracle"
-    rules: tuple[Any, ...] = ("oracle",)
 
     def bound(self, cell: CellView) -> tuple[float, float]:
         curvature = -cell.estimator.rate_exponent * cell.law.margin_exponent
@@ -244,7 +240,6 @@ _BISECTION_NEEDS = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
 class TwoStepRate(RuleRate):
     id = "two_step_rate"
     text = Text(
@@ -259,7 +254,6 @@ class TwoStepRate(RuleRate):
     )
     assumptions = (*_BISECTION_NEEDS, needs.MARGIN)
     covers = "bisection"
-    rules: tuple[Any, ...] = ("bisection",)
 
     def bound(self, cell: CellView) -> tuple[float, float]:
         plug_in, search = plug_in_exponent(cell), -min(cell.estimator.rate_exponent, 1.0)
@@ -289,7 +283,6 @@ class TwoStepTail(TwoStepRate):
         return math.nan
 
 
-@dataclass(frozen=True, kw_only=True)
 class ThresholdRate(RuleRate):
     id = "threshold_rate"
     text = Text(
@@ -303,7 +296,6 @@ class ThresholdRate(RuleRate):
     assumptions = _BISECTION_NEEDS
     covers = "bisection"
     y_label = "mean change in utility"
-    rules: tuple[Any, ...] = ("bisection",)
 
     @property
     def needed_rules(self) -> tuple[Any, ...]:
@@ -317,5 +309,6 @@ class ThresholdRate(RuleRate):
         change = np.abs(cell.values("excess") - oracle.values("excess"))
         return cell.series("excess", values=change, beside=oracle)
 
-    def cells(self, results: Results) -> Iterator[CellView]:
-        return cells(results, "excess", self.rules if rule_positions(results, "oracle") else ())
+    def judge(self, results: Results) -> Iterator[Finding]:
+        if rule_positions(results, "oracle"):
+            yield from super().judge(results)

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from karmic_sim.base.names import file_name
+from karmic_sim.claims.findings import Role
 from karmic_sim.claims.statements import Answer
-from karmic_sim.reporting.answers import labels_of, name_of
-from karmic_sim.reporting.charts.model import Chart, Role, Trace, faceted
+from karmic_sim.reporting.charts.model import Chart, Trace, faceted
+from karmic_sim.reporting.labels import grouped
 from karmic_sim.results.names import dimension_name
 from karmic_sim.results.quantiles import quantile
 from karmic_sim.results.replications import MOST_MISSING
@@ -26,7 +27,7 @@ def is_a_curve(answer: Answer) -> bool:
 
 def curve(answer: Answer) -> Iterator[Chart]:
     [axis], results, name = answer.about.axes, answer.results, answer.outcome.variable
-    x_label, y_label = dimension_name(axis), name_of(answer)
+    x_label, y_label = dimension_name(axis), answer.name
     if answer.outcome.truth:
         answer = Answer(results, replace(answer.outcome, truth=None))
         x_label, y_label = f"predicted {x_label}", f"true {x_label}"
@@ -38,10 +39,6 @@ def curve(answer: Answer) -> Iterator[Chart]:
         for key in REFERENCES
         if f"{name}__{key}" in results.data
     }
-    series: dict[tuple[tuple[str, object], ...], list[int]] = {}
-    for row, cell in enumerate(labels_of(answer)):
-        if answer.is_stated[row]:
-            series.setdefault(tuple(it for it in cell.items() if it[0] != axis), []).append(row)
     floor = min(np.fmin.reduce(spread[0], initial=0), 0)
 
     def traces(rows: list[int]) -> Iterator[Trace]:
@@ -56,11 +53,11 @@ def curve(answer: Answer) -> Iterator[Chart]:
                 yield Trace(REFERENCES[key], at[shown], line[shown], _ROLES[key])
 
     caption = (
-        f"The {name_of(answer)}, with its 95% Monte Carlo limits as a band. At each point, 90% of "
+        f"The {answer.name}, with its 95% Monte Carlo limits as a band. At each point, 90% of "
         "single fits lie between the thin lines."
     )
     if not answer.is_stated.all():
         caption += f" A point is left out if over {MOST_MISSING:.0%} of the fits lack it."
-    chart = Chart(file_name(name), caption, x_label, y_label, [])
-    items = [(dict(key), rows) for key, rows in series.items()]
-    yield faceted(chart, items, traces, x_log=False, y_log=False)
+    chart = Chart(file_name(name), caption, x_label, y_label)
+    stated = ((answer.labels[row], row) for row in np.flatnonzero(answer.is_stated).tolist())
+    yield faceted(chart, grouped(stated, axis), traces)

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from karmic_sim.base.text import counted
-from karmic_sim.claims.findings import Curve
+from karmic_sim.claims.findings import Curve, Found
+from karmic_sim.reporting.labels import Member
 from karmic_sim.reporting.markup import to_plain
 from karmic_sim.results.names import cell_name, levels, throughout, varying
 from karmic_sim.results.variables import CONTENDER
@@ -16,58 +17,32 @@ from karmic_sim.results.view import Labels
 
 STYLES = 6
 MAX_PANELS = 36
-_HUES = (CONTENDER, ("threshold_rule",), ("estimator",), ("alpha",))
+HUES = (CONTENDER, ("threshold_rule",), ("estimator",), ("alpha",))
 _POINT = ("role", "x", "y", "low", "high")
-_DATA = ("measured", "points", "curve", "interval")
-"""The roles of what was found, as against what the theory says."""
-
-Member = TypeVar("Member")
-Role = Literal[
-    "measured",
-    "points",
-    "curve",
-    "interval",
-    "band",
-    "mark",
-    "predicted",
-    "constant",
-    "bound",
-    "spread",
-    "note",
-]
+_DATA = get_args(Found)
 
 
 @dataclass(frozen=True)
-class Trace:
-    """`low` and `high` limit y, but x for an `interval` or a `band`. Strings are `markup`."""
+class Trace(Curve):
+    """A curve with its look."""
 
-    label: str
-    x: Any
-    y: Any
-    role: Role = "measured"
-    low: Any = None
-    high: Any = None
     style: int | None = None
     """Which of the colours and markers; None is black."""
     hollow: bool = False
     bare: bool = False
     """Whether it has no markers."""
-    slopes: tuple[float, ...] = ()
+    slopes: Sequence[float] = ()
     """To print in its colour: the fitted one, and then any that is predicted."""
     verdict: str = ""
     cell: Labels = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, curve: Curve) -> "Trace":
-        return cls(curve.label, curve.x, curve.y, curve.role, curve.low, curve.high)
 
 
 @dataclass(frozen=True)
 class Panel:
     title: str
     traces: list[Trace]
-    x_log: bool = True
-    y_log: bool = True
+    x_log: bool = False
+    y_log: bool = False
     floor: float | None = None
     """Below it, y only places things, and has no ticks."""
     labels: Labels = field(default_factory=dict)
@@ -88,9 +63,13 @@ class Panel:
         return every[np.isfinite(every) & ((every > 0) | (not getattr(self, f"{axis}_log")))]
 
     @property
+    def shows_a_violation(self) -> bool:
+        """Whether it has one inside the assumptions."""
+        return any(trace.verdict == "violated" and not trace.hollow for trace in self.traces)
+
+    @property
     def is_empty(self) -> bool:
-        data = [t for t in self.traces if t.role in _DATA]
-        shown = replace(self, traces=data)
+        shown = replace(self, traces=[it for it in self.traces if it.role in _DATA])
         return not (shown.extent("x").size and shown.extent("y").size)
 
 
@@ -100,12 +79,12 @@ class Chart:
     caption: str
     x_label: str
     y_label: str
-    panels: list[Panel]
+    panels: list[Panel] = field(default_factory=list)
     columns: int = 3
     share_x: bool = True
     share_y: bool = True
     x_ticks: dict[float, str] = field(default_factory=dict)
-    rows: tuple[str, ...] = ()
+    rows: Sequence[str] = ()
     """Names for y = 0, 1, …, from the top, which make the y axis a list."""
     unshown: int = 0
     """The panels past the cap."""
@@ -141,10 +120,10 @@ def faceted(
     items: Sequence[tuple[Labels, Member]],
     traces: Callable[[Member], Iterable[Trace]],
     *,
-    hue: Sequence[tuple[str, ...]] = _HUES,
+    hue: Sequence[tuple[str, ...]] = HUES,
     among: Sequence[Labels] = (),
-    x_log: bool = True,
-    y_log: bool = True,
+    x_log: bool = False,
+    y_log: bool = False,
 ) -> Chart:
     """The chart with its panels. Some dimensions are overlaid in colour, and the others facet.
 
@@ -190,9 +169,7 @@ def faceted(
 
     caption = chart.caption + throughout(cells)
     if hidden:
-        caption += (
-            f" Not shown, since a log axis has no place for them: {counted(hidden, 'point')}."
-        )
+        caption += f" Not shown, as a log axis has no place for them: {counted(hidden, 'point')}."
     if empty:
         caption += f" Left out for having nothing to draw: {counted(empty, 'series', 'series')}."
     columns = len(found[across[0]]) if across else columns_for(len(panels))
@@ -204,14 +181,9 @@ def first_panels(chart: Chart, most: int) -> Chart:
     """At most so many, those with a violation first. The caption counts the rest."""
     if not (unshown := chart.unshown + len(chart.panels[most:])):
         return chart
-    panels = sorted(chart.panels, key=lambda panel: not shows_a_violation(panel.traces))
+    panels = sorted(chart.panels, key=lambda panel: not panel.shows_a_violation)
     note = f" Not shown: {counted(unshown, 'more panel')}, which km.plot draws from a selection."
     return replace(chart, caption=chart.caption + note, panels=panels[:most], columns=3, unshown=0)
-
-
-def shows_a_violation(traces: Iterable[Trace]) -> bool:
-    """Inside the assumptions."""
-    return any(trace.verdict == "violated" and not trace.hollow for trace in traces)
 
 
 def columns_for(count: int) -> int:
@@ -244,17 +216,15 @@ def _off_the_axes(trace: Trace, x_log: bool, y_log: bool) -> int:
 
 def _with_guides_joined(traces: list[Trace]) -> list[Trace]:
     """A guide that several series share is one black line, since dashes on dashes blur."""
-    kept, guides = [], []
+    kept = []
     spans: dict[tuple[str, float], list[float]] = {}
+    guides: dict[tuple[Any, ...], list[Trace]] = {}
     for trace in traces:
         if trace.role == "bound" and len(set(trace.y)) == 1:
             spans.setdefault((trace.label, trace.y[0]), []).extend(trace.x)
         elif trace.role in ("bound", "predicted"):
-            guides.append(trace)
+            guides.setdefault((trace.label, *trace.x, *trace.y), []).append(trace)
         else:
             kept.append(trace)
-    alike: dict[tuple[Any, ...], list[Trace]] = {}
-    for trace in guides:
-        alike.setdefault((trace.label, *trace.x, *trace.y), []).append(trace)
-    kept += [replace(one, style=None) if more else one for one, *more in alike.values()]
+    kept += [replace(one, style=None) if more else one for one, *more in guides.values()]
     return kept + [Trace(name, [min(x), max(x)], [y, y], "bound") for (name, y), x in spans.items()]

@@ -4,6 +4,7 @@ Sizes come from the font's metrics. A layout engine would draw the figure once m
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -24,18 +25,15 @@ _EDGE, _GAP, _TICKS, _ROW = 0.05, 0.14, 0.19, 0.14
 _KEY_WIDTH = 3.9 * style.FONT_SIZE / 72
 
 
-def pages(chart: Chart) -> list[Chart]:
+def pages(chart: Chart) -> Iterator[Chart]:
     """The chart in parts that each fit a printed page."""
     rows = max(int(7.2 / (_ROW * len(chart.rows) + 0.5)), 1) if chart.rows else 4
     total = math.ceil(len(chart.panels) / chart.columns)
     size = chart.columns * math.ceil(total / max(math.ceil(total / rows), 1))
-    starts = range(0, len(chart.panels), max(size, 1))
-    return [replace(chart, panels=chart.panels[at : at + size]) for at in starts]
-
-
-def draw(chart: Chart) -> style.PaperFigure:
-    with style.styled():
-        return _draw(chart)
+    parts = [chart.panels[at : at + size] for at in range(0, len(chart.panels), max(size, 1))]
+    for at, panels in enumerate(parts, 1):
+        note = f" Part {at} of {len(parts)}." if parts[1:] else ""
+        yield replace(chart, panels=panels, caption=chart.caption + note)
 
 
 def draw_into(chart: Chart, axes: Axes) -> None:
@@ -49,7 +47,8 @@ def draw_into(chart: Chart, axes: Axes) -> None:
         _name_keys(axes.legend(list(keys.values()), ["key"] * len(keys), frameon=False), keys)
 
 
-def _draw(chart: Chart) -> style.PaperFigure:
+@style.styled()
+def draw(chart: Chart) -> style.PaperFigure:
     count = len(chart.panels)
     columns = min(chart.columns, count)
     rows = math.ceil(count / columns)
@@ -60,7 +59,7 @@ def _draw(chart: Chart) -> style.PaperFigure:
     tall = _panel_height(chart, rows)
     y_label = fitted(chart.y_label, rows * tall + 0.2, 3)
     left = _EDGE + ticks + (_height(y_label) + 0.05 if y_label else 0)
-    between = _GAP + (0.08 * (not chart.share_x) if chart.share_y else ticks)
+    between = _GAP + (ticks if not chart.share_y else 0 if chart.share_x else 0.08)
     wide = (width - left - _GAP - (columns - 1) * between) / columns
     titles = [
         "\n".join(fitted(line, wide + 0.08, 4) for line in panel.title.split("\n"))
@@ -73,7 +72,7 @@ def _draw(chart: Chart) -> style.PaperFigure:
     keys = {fitted(name, width - 0.7): key for name, key in legend_keys(chart).items()}
     keys = {} if list(keys) in (["simulated"], ["measured"]) else keys
     key_columns = _legend_columns(list(keys), width - 2 * _EDGE)
-    legend = math.ceil(len(keys) / key_columns) * (LINE_HEIGHT + 0.035) + 0.06 * bool(keys)
+    legend = math.ceil(len(keys) / key_columns) * (LINE_HEIGHT + 0.035) + (0.06 if keys else 0)
     bottom = _EDGE + legend + _height(x_label) + 0.03 + _TICKS
     height = bottom + rows * (tall + above) + (rows - 1) * below + _EDGE
 
@@ -86,25 +85,15 @@ def _draw(chart: Chart) -> style.PaperFigure:
         # A placed label spares matplotlib from measuring every tick to place it.
         axes.xaxis.set_label_coords(0.5, -0.2)
         axes.yaxis.set_label_coords(-0.25, 0.5)
-        _set_scale(
-            axes,
-            "x",
-            _thinned(xs[at], wide, min(between / 2, _GAP) if columns > 1 else _GAP),
-            not chart.share_x or at + columns >= count,
-        )
+        x_scale = _thinned(xs[at], wide, min(between / 2, _GAP) if columns > 1 else _GAP)
+        _set_scale(axes, "x", x_scale, not chart.share_x or at + columns >= count)
         _set_scale(axes, "y", ys[at], not chart.share_y or column == 0)
         draw_panel(axes, panel, xs[at], ys[at])
         axes.set_title(to_figure(titles[at]), y=1, pad=4.5, linespacing=1.1)
     middle = (left + width - _GAP) / 2 / width, (bottom + height - above - _EDGE) / 2 / height
     figure.supxlabel(to_figure(x_label), x=middle[0], y=(_EDGE + legend) / height, size="medium")
-    figure.supylabel(
-        to_figure(y_label),
-        x=_EDGE / width,
-        y=middle[1],
-        size="medium",
-        ma="center",
-        linespacing=1.1,
-    )
+    side = figure.supylabel(to_figure(y_label), x=_EDGE / width, y=middle[1], size="medium")
+    side.set(multialignment="center", linespacing=1.1)
     if keys:
         _add_legend(figure, keys, key_columns)
     return figure

@@ -2,7 +2,8 @@
 
 import io
 import logging
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -57,9 +58,11 @@ _SETTINGS: dict[Any, Any] = {
 del _SETTINGS["image.cmap"]
 
 
-def styled() -> AbstractContextManager[None]:
+@contextmanager
+def styled() -> Iterator[None]:
     """The style in place of the user's settings, which come back afterwards."""
-    return matplotlib.style.context(["default", _SETTINGS])
+    with matplotlib.style.context(["default", _SETTINGS]):
+        yield
 
 
 class PaperFigure(Figure):

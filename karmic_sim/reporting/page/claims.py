@@ -14,11 +14,10 @@ from karmic_sim.base.text import ABSENT, capitalized, in_brackets, listed, liter
 from karmic_sim.claims.base import Claim, Text
 from karmic_sim.claims.findings import Decision, Finding, Verdict
 from karmic_sim.claims.overall import KINDS, PASSES, Overall, overall_verdict
-from karmic_sim.reporting.estimates import left_out_column
 from karmic_sim.reporting.markup import to_plain
-from karmic_sim.reporting.numbers import format_for, with_typeset_numbers
+from karmic_sim.reporting.numbers import format_for, share_of, with_typeset_numbers
 from karmic_sim.reporting.page.sections import Sentence
-from karmic_sim.reporting.tables import MAX_ROWS, Table, labelled_table
+from karmic_sim.reporting.tables import MAX_ROWS, Column, Table, labelled_table, left_out_column
 from karmic_sim.results.names import cell_name, telling, varying, where
 from karmic_sim.results.view import Labels, Results
 
@@ -59,7 +58,7 @@ class JudgedClaim:
 
     @property
     def heading(self) -> str:
-        return self.text.title + in_brackets("" if self.text.is_own else short_name(self.text))
+        return self.text.title + in_brackets("" if self.text.is_own else self.text.short_name)
 
     @property
     def called(self) -> str:
@@ -71,6 +70,10 @@ class JudgedClaim:
     @property
     def caption(self) -> str:
         return f"{self.called} says that {self.text.gist}."
+
+    @property
+    def assumptions(self) -> str:
+        return "; ".join(f"{it.subject} is {it.quality}" for it in self.claim.assumptions)
 
     @cached_property
     def overall(self) -> Overall:
@@ -116,25 +119,20 @@ class JudgedClaim:
     def reasons(self) -> Iterator[Sentence]:
         for found in self.checks[:MAX_ROWS]:
             lead = f"{self._name(found)}: {found.decision.verdict}.".removeprefix(": ")
-            yield Sentence(
-                lead, with_typeset_numbers(found.reason) + _seeds_to_settle(found.decision)
-            )
+            yield Sentence(lead, _with_seeds(found.reason, found.decision))
 
     def table(self) -> Table:
         decisions = [found.decision for found in self.checks]
         # Gaps that only rounding leaves are set in powers of ten, and all else in decimals.
-        text, plain = (
-            format_for((it.estimate for it in decisions), places=3),
-            format_for([], places=3),
-        )
-        columns: dict[str, list[str]] = {
-            "predicted": [plain(it.predicted) for it in decisions],
-            "estimate": [text(it.estimate) for it in decisions],
-            "limits": [_span(text, it.low, it.high) for it in decisions],
-            "accepted band": [_span(plain, *it.band) for it in decisions],
-            **left_out_column([it.n_failed for it in decisions]),
-            "assumptions": ["not met" if found.unmet else "met" for found in self.checks],
-        }
+        text, plain = format_for((it.estimate for it in decisions), 3), format_for([], 3)
+        columns = [
+            Column("predicted", [plain(it.predicted) for it in decisions]),
+            Column("estimate", [text(it.estimate) for it in decisions]),
+            Column("limits", [_span(text, it.low, it.high) for it in decisions]),
+            Column("accepted band", [_span(plain, *it.band) for it in decisions]),
+            *left_out_column([it.n_failed for it in decisions]),
+            Column("assumptions", ["not met" if it.unmet else "met" for it in self.checks], "text"),
+        ]
         quantities = listed(dict.fromkeys(found.quantity for found in self.checks), "or")
         caption = (
             f"{self.heading}. The estimate is the {quantities}, with 95% Monte Carlo limits, or "
@@ -142,17 +140,11 @@ class JudgedClaim:
             "with the claim."
         )
         name, cells = f"verdicts-{file_name(self.claim.id)}", list(map(_labels, self.checks))
-        table = labelled_table(name, caption, cells, columns, self.rows, words=1)
+        table = labelled_table(name, caption, cells, columns, self.rows)
+        tones = ["" if it.unmet else it.decision.verdict for it in self.checks]
         # The verdict comes first, where a narrow screen shows it.
-        return replace(
-            table,
-            header=["verdict", *table.header],
-            rows=[[it.verdict, *row] for it, row in zip(decisions, table.rows, strict=False)],
-            numeric=range(table.numeric.start + 1, table.numeric.stop + 1),
-            tones={
-                (at, 0): it.decision.verdict for at, it in enumerate(self.checks) if not it.unmet
-            },
-        )
+        verdicts = Column("verdict", [it.verdict for it in decisions], "text", tones)
+        return replace(table, columns=[verdicts, *table.columns])
 
     @cached_property
     def _differing(self) -> list[str]:
@@ -163,29 +155,20 @@ class JudgedClaim:
 
     def _place(self, chosen: list[Finding]) -> str:
         """Such as "in 3 of 9 checks (α = 0.5)"."""
-        if len(chosen) == len(self.checks):
-            few = {1: "in its one check", 2: "in both checks"}
-            return few.get(len(chosen), f"in all {len(chosen):,} checks")
         place = where(list(map(_labels, chosen)), list(map(_labels, self.checks)))
-        return f"in {len(chosen):,} of {len(self.checks):,} checks{in_brackets(place)}"
+        return f"in {share_of(len(chosen), len(self.checks), 'check')}{in_brackets(place)}"
 
     def _with_a_reason(self, chosen: list[Finding]) -> str:
         first, *others = chosen
-        reason = with_typeset_numbers(first.decision.reason) + _seeds_to_settle(first.decision)
+        reason = _with_seeds(first.decision.reason, first.decision)
         if any(found.decision.reason != first.decision.reason for found in others):
             reason = f"For example{in_brackets(self._name(first))}: {reason}"
         return f"{self._place(chosen)}. {reason}"
 
 
-def short_name(text: Text) -> str:
-    """Such as "Lemma 5.2"."""
-    if text.is_own:
-        return text.title
-    return f"{text.source} (new)" if text.is_new else text.source
-
-
-def with_telling_labels(results: Results, findings: list[Finding], **more: str) -> list[Finding]:
-    return [replace(found, cell=more | telling(results, found.cell)) for found in findings]
+def told(results: Results, findings: list[Finding]) -> list[Finding]:
+    """The findings with only the labels that say something."""
+    return [replace(found, cell=telling(results, found.cell)) for found in findings]
 
 
 def in_order(claims: Sequence[JudgedClaim]) -> list[JudgedClaim]:
@@ -206,15 +189,16 @@ def tally(findings: Iterable[Finding]) -> str:
 
 
 def claims_table(lemmas: Sequence[JudgedClaim], name: str) -> Table:
-    rows = [
-        [
-            short_name(it.text),
-            it.overall.words,
-            capitalized(it.text.gist),
-            capitalized(it.fault) or ABSENT,
-        ]
-        for it in lemmas
+    names, links = [it.text.short_name for it in lemmas], [it.anchor for it in lemmas]
+    kinds, verdicts, _ = zip(*(it.overall for it in lemmas), strict=True)
+    columns = [
+        Column("statement", names, "text", links=links),
+        Column("verdict", verdicts, "text", tones=kinds),
+        Column("what it says", [capitalized(it.text.gist) for it in lemmas], "prose"),
     ]
+    if any(it.text.flaw for it in lemmas):
+        faults = [capitalized(it.fault) or ABSENT for it in lemmas]
+        columns.append(Column("what is wrong", faults, "prose"))
     data = pd.DataFrame(
         {
             "claim": it.claim.id,
@@ -226,18 +210,8 @@ def claims_table(lemmas: Sequence[JudgedClaim], name: str) -> Table:
         }
         for it in lemmas
     )
-    width = 4 if any(it.text.flaw for it in lemmas) else 3
-    return Table(
-        name,
-        "Verdicts, from the checks that meet each statement's assumptions.",
-        ["statement", "verdict", "what it says", "what is wrong"][:width],
-        [row[:width] for row in rows],
-        data,
-        range(0),
-        tones={(at, 1): it.overall.kind for at, it in enumerate(lemmas)},
-        links=[it.anchor for it in lemmas],
-        prose=(2, 3),
-    )
+    caption = "Verdicts, from the checks that meet each statement's assumptions."
+    return Table(name, caption, columns, data)
 
 
 def _labels(found: Finding) -> Labels:
@@ -252,6 +226,7 @@ def _span(text: Callable[[float], str], low: float, high: float) -> str:
     return f"[{text(low)}, {text(high)}]"
 
 
-def _seeds_to_settle(decision: Decision) -> str:
-    needed = decision.seeds_needed
-    return f" About {needed:,.0f} seeds would settle it." if needed > 0 else ""
+def _with_seeds(reason: str, decision: Decision) -> str:
+    if decision.seeds_needed > 0:
+        reason += f" About {decision.seeds_needed:,.0f} seeds would settle it."
+    return with_typeset_numbers(reason)

@@ -8,25 +8,19 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from karmic_sim.base.text import capitalized, counted, in_brackets, listed, number, percent
+from karmic_sim.base.text import capitalized, in_brackets, listed, number, percent
 from karmic_sim.claims.overall import PASSES
 from karmic_sim.claims.statements import MOST_NAMED, Accuracy, Answer, Statement
-from karmic_sim.reporting.answers import (
-    contender_names,
-    is_about_bias,
-    labels_of,
-    name_of,
-    settings_of,
-)
-from karmic_sim.reporting.numbers import format_for, span
+from karmic_sim.reporting.labels import contender_names, grouped, without
+from karmic_sim.reporting.numbers import format_for, share_of, span
 from karmic_sim.reporting.page.claims import JudgedClaim
 from karmic_sim.reporting.page.fits import CAUSES
-from karmic_sim.results.names import cell_name, label, shown, varying, where
-from karmic_sim.results.performance import performance_table
+from karmic_sim.results.names import cell_name, dimension_name, label, shown, varying, where
 from karmic_sim.results.records import Status, is_lost
-from karmic_sim.results.view import Results
+from karmic_sim.results.view import Labels, Results
 
 _roughly = partial(number, digits=2)
+_percent = partial(percent, digits=2)
 
 
 def on_claims(lemmas: Sequence[JudgedClaim]) -> list[str]:
@@ -51,7 +45,7 @@ def _on_a_claim(lemma: JudgedClaim, in_full: bool) -> str:
     if not inside:
         return f"{subject} is untested: no setting here is known to meet its assumptions."
     shown_checks = broken or inside
-    checks = _share(len(broken or lemma.among(*PASSES, inside=True)), len(inside), "check")
+    checks = share_of(len(broken or lemma.among(*PASSES, inside=True)), len(inside), "check")
     if lemma.claim.assumptions:
         checks += " inside its assumptions"
     estimates = [it.decision.estimate for it in shown_checks]
@@ -61,9 +55,8 @@ def _on_a_claim(lemma: JudgedClaim, in_full: bool) -> str:
     if broken and all(found.case == "counterexample" for found in broken):
         return f"{subject} fails on a counterexample: {lemma.fault}."
     if broken:
-        return f"{subject} fails in {checks}" + (
-            f": {lemma.fault}." if lemma.text.flaw else f"{size}."
-        )
+        consequence = f": {lemma.fault}" if lemma.text.flaw else size
+        return f"{subject} fails in {checks}{consequence}."
     stands = {
         "limited": f"{lemma.overall.words}, but is false in general",
         "provisional": "is provisionally upheld",
@@ -71,22 +64,21 @@ def _on_a_claim(lemma: JudgedClaim, in_full: bool) -> str:
     return f"{subject} {stands}: it passes {checks}{size if in_full else ''}."
 
 
-def _share(count: int, total: int, noun: str) -> str:
-    if total == 1:
-        return f"the one {noun}" if count else f"no {noun}"
-    if count == total:
-        return f"both {noun}s" if total == 2 else f"all {total:,} {noun}s"
-    return f"{f'{count:,}' if count else 'none'} of {total:,} {noun}s"
-
-
 class Wording:
     """Puts the statements of one outcome into sentences."""
 
     def __init__(self, answer: Answer) -> None:
-        self._answer, self._what = answer, name_of(answer)
+        self._answer, self._what = answer, answer.name
         self._variable = shown("variable", answer.outcome.variable)
-        self._cells, self._values = labels_of(answer), answer.frame["estimate"].to_numpy()
-        self._names = np.array(contender_names(self._cells))
+        self._values = answer.frame["estimate"].to_numpy()
+        self._names = np.array(contender_names(answer.labels))
+        self._in_distance = "" if answer.target is None else " in distance from the target"
+
+    def sentences(self, level: float, most: int, with_missing: bool = True) -> list[str]:
+        """The first few statements, and beyond those any on values that are missing."""
+        found = self._answer.statements(level)
+        found = found[:most] + [it for it in found[most:] if it.kind == "missing" and with_missing]
+        return list(map(self.sentence, found))
 
     def sentence(self, statement: Statement) -> str:
         words: dict[str, Callable[[Statement], str]] = {
@@ -103,57 +95,53 @@ class Wording:
         return capitalized(words[statement.kind](statement)) + "."
 
     def _best(self, it: Statement) -> str:
-        runners_up = dict.fromkeys(self._names[it.others])
-        second = next(iter(runners_up)) if len(runners_up) == 1 else "the next"
+        second, *more = dict.fromkeys(self._names[it.others])
+        second = "the next" if more else second
         lead = f"{self._names[it.rows[0]]} has {self._superlative}{self._place(it.rows)}"
-        return f"{lead}: {self._gap(it.rows, it.others, it.sizes, second)}"
+        if len(it.rows) == 1:
+            ours, theirs = _told_apart(self._values[it.rows[0]], self._values[it.others[0]])
+            return f"{lead}: it is {ours}, against {theirs} for {second}"
+        if ratios := self._ratios(it.others, it.rows):
+            return f"{lead}: that of {second} is {ratios} times as large"
+        return f"{lead}: it leads {second} by {span(it.sizes, _roughly)}{self._in_distance}"
 
     def _tie(self, it: Statement) -> str:
-        names, settings = list(dict.fromkeys(self._names[it.rows])), self._answer.settings[it.rows]
+        names, settings = dict.fromkeys(self._names[it.rows]), {*self._answer.settings[it.rows]}
         who = listed(names) if len(names) <= MOST_NAMED else f"{len(names)} contenders"
+        if len(it.rows) < len(names) * len(settings):
+            who = f"two or more of {who}"
         gap = f"differ by at most {_roughly(np.fmax.reduce(it.sizes))}{self._in_distance}"
-        if not it.sizes.any():
-            gap = "are equal"
-        if len(it.rows) == len(names) * len({*settings}):
-            return f"{who} tie for {self._superlative}{self._place(it.rows)}: they {gap}"
-        return (
-            f"there is a tie for {self._superlative}{self._place(it.rows)}: those that tie are "
-            f"among {who}, and {gap}"
-        )
+        gap = gap if it.sizes.any() else "are equal"
+        return f"{who} tie for {self._superlative}{self._place(it.rows)}: they {gap}"
 
     def _behind(self, it: Statement) -> str:
-        lead = (
-            f"{self._names[it.rows[0]]} is clearly behind in the {self._what}{self._place(it.rows)}"
-        )
-        if self._is_by_ratio(it.rows, it.others):
-            ratios = self._values[it.rows] / self._values[it.others]
-            return f"{lead}, with {_ratios(ratios)} times the leader's"
-        return f"{lead}, by {span(it.sizes, _roughly)}{self._in_distance}"
+        lead = f"{self._names[it.rows[0]]} is clearly behind in the {self._what}"
+        if ratios := self._ratios(it.rows, it.others):
+            return f"{lead}{self._place(it.rows)}, with {ratios} times the leader's"
+        return f"{lead}{self._place(it.rows)}, by {span(it.sizes, _roughly)}{self._in_distance}"
 
     def _aim(self, it: Statement) -> str:
-        who = f"with {self._names[it.rows[0]]}, " if self._answer.has_rivals else ""
-        values, place = span(self._values[it.rows], self._exactly(it.rows)), self._place(it.rows)
+        answer, who, place = self._answer, self._with(it), self._place(it.rows)
         off = {"above": "is too high", "below": "is too low"}
-        if not is_about_bias(self._answer):
-            target = self._answer.about.target
-            assert isinstance(target, float)
+        if not answer.is_about_bias:
             verdict = off.get(it.kind, "is not clearly off its target")
-            return (
-                f"{who}the {self._what} {verdict}{place}: it is {values}, and should be "
-                f"{number(target, 6)}"
-            )
-        table = self._performance.iloc[it.rows]
-        sizes = [f"its bias is {values}", f"its RMSE is {span(table['rmse'], _roughly)}"]
+            sizes = f"it is {self._span(it.rows)}, and should be {number(answer.target or 0, 6)}"
+            return f"{who}the {self._what} {verdict}{place}: {sizes}"
+        if answer.outcome.truth in answer.about.axes:  # A curve that should be its own axis.
+            curve, gaps = f"{who}the {self._variable}", np.abs(self._values[it.rows])
+            if it.kind in off:
+                return f"{curve} lies {it.kind} the diagonal{place}, by {span(gaps, _roughly)}"
+            most = _roughly(gaps.max())
+            return f"{curve} is not clearly off the diagonal{place}: the gap is at most {most}"
+        table, verdict = answer.performance.iloc[it.rows], off.get(it.kind, "has no clear bias")
+        said = [f"its bias is {self._span(it.rows)}"]
+        said.append(f"its RMSE is {span(table['rmse'], _roughly)}")
         if "coverage" in table:
-            sizes.append(f"its intervals cover in {span(table['coverage'], percent)}")
-        return (
-            f"{who}the {self._variable} {off.get(it.kind, 'has no clear bias')}{place}: "
-            f"{listed(sizes)}"
-        )
+            said.append(f"its intervals cover in {span(table['coverage'], percent)}")
+        return f"{who}the {self._variable} {verdict}{place}: {listed(said)}"
 
     def _allowed(self, it: Statement) -> str:
-        who = f"with {self._names[it.rows[0]]}, " if self._answer.has_rivals else ""
-        missed = span(self._values[it.rows], partial(percent, digits=2))
+        who, missed = self._with(it), span(self._values[it.rows], _percent)
         if len({*self._answer.allowed}) > 1:
             who = f"{self._place(it.rows).strip()}, {who}".lstrip(", ")
         verdict = f": that is clearly too often{self._place(it.others)}" if len(it.others) else ""
@@ -163,43 +151,36 @@ class Wording:
         )
 
     def _trend(self, it: Statement) -> str:
-        (first,), (last,) = it.rows, it.others
-        series = cell_name(self._cells[first], [d for d in varying(self._usable) if d != "n"])
+        (first,), (last,), cells = it.rows, it.others, self._answer.labels
+        series = cell_name(without(cells[first], "n"), varying([*self._settings.values()]))
         start, end = _told_apart(self._values[first], self._values[last])
-        least, most = (f"{self._cells[row]['n']:,}" for row in (first, last))
         change = (
-            f"the {self._what} {it.kind} from {start} to {end} as the sample grows from {least} "
-            f"to {most} rows"
+            f"the {self._what} {it.kind} from {start} to {end} as the sample grows from "
+            f"{cells[first]['n']:,} to {cells[last]['n']:,} rows"
         )
         return f"with {series}, {change}" if series else change
 
     def _level(self, it: Statement) -> str:
-        values = span(self._values[it.rows], self._exactly(it.rows))
-        over = ", depending on the setting or the contender" if " to " in values else ""
-        if not self._answer.has_rivals:
-            over = over.removesuffix(" or the contender")
-        return f"with {self._cells[it.rows[0]]['n']:,} rows the {self._what} is {values}{over}"
+        values, size = self._span(it.rows), self._answer.labels[it.rows[0]]["n"]
+        if " to " in values:
+            causes = "the setting or the contender" if self._answer.has_rivals else "the setting"
+            values += f", depending on {causes}"
+        return f"with {size:,} rows the {self._what} is {values}"
 
     def _missing(self, it: Statement) -> str:
         own = self._answer.cells.replications[it.rows]
         status = own.status[own.planned & ~own.has_value]
-        causes = Counter(
-            f"the fit or the measure {CAUSES[Status(code)]}" for code in status[is_lost(status)]
-        )
-        causes["it is undefined there"] = int((~is_lost(status)).sum())
-        cause = causes.most_common(1)[0][0]
-        because = "since" if causes[cause] == len(status) else "mostly since"
-        names = list(dict.fromkeys(self._names[it.rows]))
-        who = (
-            f" of {listed(names, 'or')}"
-            if self._answer.has_rivals and len(names) <= MOST_NAMED
-            else ""
-        )
+        lost = status[is_lost(status)]
+        causes = Counter(f"the fit or the measure {CAUSES[Status(code)]}" for code in lost)
+        causes["it is undefined there"] = len(status) - len(lost)
+        [(cause, count)] = causes.most_common(1)
+        because = "since" if count == len(status) else "mostly since"
+        names, what = dict.fromkeys(self._names[it.rows]), self._variable
+        if self._answer.has_rivals and len(names) <= MOST_NAMED:
+            what += f" of {listed(names, 'or')}"
         return (
-            f"the {self._variable}{who} has no value in "
-            f"{span(it.sizes, partial(percent, digits=2))} "
-            f"of the replications{self._place(it.rows)}, {because} {cause}, so it is not stated or "
-            "ranked there"
+            f"the {what} has no value in {span(it.sizes, _percent)} of the replications"
+            f"{self._place(it.rows)}, {because} {cause}, so it is not stated or ranked there"
         )
 
     def _few(self, it: Statement) -> str:
@@ -207,63 +188,51 @@ class Wording:
 
     @property
     def _superlative(self) -> str:
-        about = self._answer.about
-        if is_about_bias(self._answer):
+        if self._answer.is_about_bias:
             return f"the least {self._what}"
-        if isinstance(about.target, float):
-            return f"the {self._what} nearest to {number(about.target, 6)}"
-        return f"the {'highest' if about.better == 'higher' else 'lowest'} {self._what}"
+        if self._answer.target is not None:
+            return f"the {self._what} nearest to {number(self._answer.target, 6)}"
+        best = "highest" if self._answer.about.better == "higher" else "lowest"
+        return f"the {best} {self._what}"
 
-    @property
-    def _in_distance(self) -> str:
-        return (
-            " in distance from the target" if isinstance(self._answer.about.target, float) else ""
-        )
+    def _with(self, it: Statement) -> str:
+        return f"with {self._names[it.rows[0]]}, " if self._answer.has_rivals else ""
 
-    def _gap(self, rows: np.ndarray, others: np.ndarray, sizes: np.ndarray, second: str) -> str:
-        if len(rows) == 1:
-            ours, theirs = _told_apart(self._values[rows[0]], self._values[others[0]])
-            return f"it is {ours}, against {theirs} for {second}"
-        if self._is_by_ratio(rows, others):
-            return (
-                f"that of {second} is {_ratios(self._values[others] / self._values[rows])} "
-                "times as large"
-            )
-        return f"it leads {second} by {span(sizes, _roughly)}{self._in_distance}"
+    def _ratios(self, rows: np.ndarray, others: np.ndarray) -> str:
+        """These estimates over the others; empty unless they are compared by ratios."""
+        about, tops, bottoms = self._answer.about, self._values[rows], self._values[others]
+        if not (about.positive and about.target is None and (np.minimum(tops, bottoms) > 0).all()):
+            return ""
+        return span(tops / bottoms, lambda ratio: _told_apart(ratio, 1.0, least=2)[0])
 
-    def _is_by_ratio(self, rows: np.ndarray, others: np.ndarray) -> bool:
-        about, values = self._answer.about, self._values[np.r_[rows, others]]
-        return about.positive and about.target is None and bool((values > 0).all())
-
-    def _exactly(self, rows: np.ndarray) -> Callable[[float], str]:
-        """A format with the digits that the Monte Carlo error supports, from two to four."""
+    def _span(self, rows: np.ndarray) -> str:
+        """The estimates, with the two to four digits that their Monte Carlo error supports."""
         with np.errstate(all="ignore"):
             ratios = np.abs(self._values[rows]) / self._answer.frame["se"].to_numpy()[rows]
         digits = np.log10(np.clip(np.fmax.reduce(ratios, initial=1), 1, 1e3)) + 1
-        return partial(number, digits=max(math.ceil(digits), 2))
+        return span(self._values[rows], partial(number, digits=max(math.ceil(digits), 2)))
 
     def _place(self, rows: np.ndarray) -> str:
         """Such as " in 2 of 6 settings (α = 1)"; nothing if the study has one setting."""
-        settings, usable = self._answer.settings, np.flatnonzero(self._answer.is_usable)
-        every = dict(zip(settings[usable], self._settings, strict=True))
-        chosen = [cell for setting, cell in every.items() if setting in settings[rows]]
+        every, own = [*self._settings.values()], {*self._answer.settings[rows]}
+        chosen = [cell for setting, cell in self._settings.items() if setting in own]
         if len(every) == 1:
             return ""
-        which = in_brackets(where(chosen, [*every.values()]))
-        word, noun = ("at", "point") if self._answer.about.axes else ("in", "setting")
-        return f" {word} {_share(len(chosen), len(every), noun)}{which}"
-
-    @property
-    def _settings(self) -> list[dict[str, object]]:
-        return settings_of(self._usable)
-
-    @cached_property
-    def _usable(self) -> list[dict[str, object]]:
-        return [self._cells[row] for row in np.flatnonzero(self._answer.is_usable)]
+        which = in_brackets(where(chosen, every))
+        for axis in self._answer.about.axes:
+            if chosen != every:
+                return f" at {share_of(len(chosen), len(every), 'point')}{which}"
+            count = len(grouped(((cell, None) for cell in every), axis))
+            points = f" at every {dimension_name(axis)} from {span(it[axis] for it in every)}"
+            return f"{points}, in {share_of(count, count, 'setting')}" if count > 1 else points
+        return f" in {share_of(len(chosen), len(every), 'setting')}{which}"
 
     @cached_property
-    def _performance(self) -> pd.DataFrame:
-        return performance_table(self._answer.results, self._answer.cells)
+    def _settings(self) -> dict[int, Labels]:
+        """The labels of each setting that has a usable contender."""
+        answer, rows = self._answer, np.flatnonzero(self._answer.is_usable)
+        apart = answer.rivals_differ_in
+        return {answer.settings[row]: without(answer.labels[row], *apart) for row in rows}
 
 
 class AccuracyWording(Wording):
@@ -274,14 +243,6 @@ class AccuracyWording(Wording):
         names = [f"the {shown('variable', it.outcome.variable)}" for it in answer.answers]
         self._names = np.array(names)[answer.cells.positions["outcome"]]
         self._what, self._values = "RMSE", np.sqrt(self._values)
-
-    @property
-    def _settings(self) -> list[dict[str, object]]:
-        return self._usable
-
-
-def _ratios(ratios: np.ndarray) -> str:
-    return span(ratios, lambda ratio: _told_apart(ratio, 1.0, least=2)[0])
 
 
 def _told_apart(one: float, other: float, least: int = 3) -> tuple[str, str]:
@@ -298,9 +259,8 @@ def on_rows(studies: Iterable[Results]) -> list[str]:
     for results in studies:
         cells = results.cells("excess")
         labels = cells.index.to_frame(index=False)[["estimator", "n"]]
-        tables.append(
-            labels.assign(rows=np.fmax.reduce(results.read_at(cells, "n_train"), axis=-1))
-        )
+        rows = np.fmax.reduce(results.read_at(cells, "n_train"), axis=-1)
+        tables.append(labels.assign(rows=rows))
     every = pd.concat(tables)
     fewer = every[every["rows"] < every["n"]]
     if fewer.empty:
@@ -313,6 +273,4 @@ def on_rows(studies: Iterable[Results]) -> list[str]:
     most = fewer["n"].max()
     some = span(fewer.loc[fewer["n"] == most, "rows"], "{:,.0f}".format)
     example = ", for example" if fewer["n"].nunique() > 1 else ""
-    return [
-        f"{who} fitted to only a part of the sample: {some} of {counted(most, 'row')}{example}."
-    ]
+    return [f"{who} fitted to only a part of the sample: {some} of {most:,} rows{example}."]

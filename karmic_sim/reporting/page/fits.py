@@ -26,10 +26,8 @@ class Fits:
         cells = results.cells("excess")
         status = cells.replications.status.astype(int)
         ids = np.fmax.reduce(results.read_at(cells, "fit_id"), axis=-1)
-        seeds = status.shape[1]
-        fits = np.unique(ids, return_inverse=True, equal_nan=False)[1][:, None] * seeds + np.arange(
-            seeds
-        )
+        places, seeds = np.unique(ids, return_inverse=True, equal_nan=False)[1], status.shape[1]
+        fits = places[:, None] * seeds + np.arange(seeds)
         self.total = len(np.unique(fits[status != Status.NOT_IN_DESIGN]))
 
         at = np.nonzero(~np.isin(status, (Status.CLEAN, Status.NOT_IN_DESIGN)))

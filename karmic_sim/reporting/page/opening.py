@@ -4,18 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from karmic_sim.claims.statements import Answer
-from karmic_sim.reporting.answers import aim_of, is_about_bias, name_of
 from karmic_sim.reporting.charts import claims
-from karmic_sim.reporting.charts.model import (
-    STYLES,
-    Chart,
-    Panel,
-    columns_for,
-    first_panels,
-    shows_a_violation,
-)
-from karmic_sim.reporting.page.claims import JudgedClaim
-from karmic_sim.reporting.page.notation import definitions
+from karmic_sim.reporting.charts.model import STYLES, Chart, Panel, columns_for, first_panels
+from karmic_sim.reporting.page.claims import JudgedClaim, claims_table
+from karmic_sim.reporting.page.notation import definitions, texts_of
 from karmic_sim.reporting.page.sections import Sentence
 from karmic_sim.reporting.tables import Table
 from karmic_sim.results.names import cell_name, levels, shown, throughout, varying
@@ -38,16 +30,17 @@ class Opening:
     table: Table | None
 
     @property
-    def terms(self) -> list[Sentence]:
+    def terms(self) -> list[str]:
         """The definitions that the first screen needs."""
-        texts = [self.conclusion, *(f"{alert.lead} {alert.text}" for alert in self.alerts)]
-        if table := self.table:
-            texts += [table.caption, *table.header, *(text for row in table.rows for text in row)]
-        if chart := self.figure:
-            texts += [chart.caption, chart.x_label, chart.y_label]
-            for panel in chart.panels:
-                texts += [panel.title, *(trace.label for trace in panel.traces)]
-        return definitions(texts)
+        said = [self.conclusion, *(f"{alert.lead} {alert.text}" for alert in self.alerts)]
+        return definitions([*said, *texts_of(filter(None, [self.figure, self.table]))])
+
+
+def claim_table(lemmas: Sequence[JudgedClaim]) -> Table:
+    """All the claims if they are few, and otherwise the first and those that have a fault."""
+    if len(lemmas) <= MOST_ROWS:
+        return claims_table(lemmas, "claims")
+    return claims_table([lemmas[0], *(it for it in lemmas[1:MOST_ROWS] if it.fault)], "summary")
 
 
 def claim_figure(lemma: JudgedClaim) -> Chart | None:
@@ -62,10 +55,8 @@ def claim_figure(lemma: JudgedClaim) -> Chart | None:
         named = [dim for dim in dims if dim != "study"] or dims
         checks = [replace(it, cell=shared | {"case": cell_name(it.cell, named)}) for it in checks]
     charts = [chart for chart in claims.evidence(name, caption, checks) if chart.panels]
-    chart = next(
-        (it for it in charts if shows_a_violation(it.traces)), charts[0] if charts else None
-    )
-    return chart and _at_most(chart)
+    violated = [it for it in charts if any(panel.shows_a_violation for panel in it.panels)]
+    return _at_most((violated or charts)[0]) if charts else None
 
 
 def outcome_figure(drawn: Sequence[tuple[Answer, Chart]]) -> Chart | None:
@@ -83,38 +74,30 @@ def outcome_figure(drawn: Sequence[tuple[Answer, Chart]]) -> Chart | None:
         return _at_most(first)
     groups: dict[object, list[tuple[Answer, Panel]]] = {}
     for answer, chart in alike:
-        shares = isinstance(answer.outcome.truth, str) and is_about_bias(answer)
+        shares = isinstance(answer.outcome.truth, str) and answer.is_about_bias
         is_alone = sum(trace.role != "bound" for trace in chart.panels[-1].traces) == 1
         key = answer.outcome.truth if shares and is_alone else answer
         groups.setdefault(key, []).append((answer, chart.panels[-1]))
     panels = [_one_panel(group) for group in groups.values()][:MOST_PANELS]
     cells = [trace.cell for trace in panels[0].traces if trace.cell]
-    return replace(
-        first,
-        name=HEADLINE,
-        caption=f"Each outcome, with 95% Monte Carlo limits.{throughout(cells)}",
-        y_label="",
-        panels=panels,
-        columns=columns_for(len(panels)),
-        share_y=False,
-        unshown=0,
-    )
+    caption = f"Each outcome, with 95% Monte Carlo limits.{throughout(cells)}"
+    chart = replace(first, name=HEADLINE, caption=caption, y_label="", share_y=False, unshown=0)
+    return replace(chart, panels=panels, columns=columns_for(len(panels)))
 
 
 def _one_panel(group: Sequence[tuple[Answer, Panel]]) -> Panel:
     """An outcome's panel, or the biases of several estimates of one truth together."""
     (first, panel), *others = group
     if not others:
-        return replace(panel, title="\n".join(filter(None, [name_of(first), aim_of(first)])))
+        return replace(panel, title="\n".join(filter(None, [first.name, first.aim])))
     traces = [trace for trace in panel.traces if trace.role == "bound"]
     for style, (answer, own) in enumerate(group[:STYLES]):
         name = shown("variable", answer.outcome.variable)
         measured = (trace for trace in own.traces if trace.role != "bound")
         which = {"outcome": answer.outcome.variable}
         traces += [replace(it, label=name, style=style, cell=which | it.cell) for it in measured]
-    return replace(
-        panel, title=f"bias in the {shown('variable', str(first.outcome.truth))}", traces=traces
-    )
+    title = f"bias in the {shown('variable', str(first.outcome.truth))}"
+    return replace(panel, title=title, traces=traces)
 
 
 def _at_most(chart: Chart) -> Chart:

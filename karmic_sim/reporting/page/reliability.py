@@ -1,6 +1,6 @@
 """What failed, and how large the numerical error is."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import compress
 
 import numpy as np
@@ -8,8 +8,9 @@ import pandas as pd
 
 from karmic_sim.base.text import counted, in_brackets, listed, literal, number, percent
 from karmic_sim.reporting.page.fits import CAUSES, Fits
-from karmic_sim.reporting.page.sections import Sentence
-from karmic_sim.reporting.tables import Table, labelled_table
+from karmic_sim.reporting.page.sections import Section, Sentence
+from karmic_sim.reporting.subject import Part
+from karmic_sim.reporting.tables import Table, count_column, labelled_table
 from karmic_sim.results.means import moments
 from karmic_sim.results.names import cell_name, label, shown, telling
 from karmic_sim.results.outcome import from_json
@@ -19,10 +20,20 @@ from karmic_sim.results.summaries import flat, summary_table
 from karmic_sim.results.view import Labels, Results
 
 _MOST_MESSAGES = 8
-_REMEDY = "integration_points, or give a law that has only a sampler from_uniform and confusion."
+_REMEDY = "integration_points, or give a law that has only a sampler from_uniform and confusion"
 
 
-def failure_count(fits: Fits, estimators: int) -> Sentence:
+def reliability(heading: str, part: Part, fits: Fits) -> Section:
+    results = part.results
+    sentences = [_failure_count(fits, len(results.labels("estimator"))), *_causes(fits)]
+    for name in dict.fromkeys(it.variable for it in (*results.outcomes, *part.watched)):
+        sentences += _numerical_error(results, name)
+    sentences += _unmet_precision(results)
+    tables = [_failure_table(results, fits)] if len(fits.troubled) else []
+    return Section(heading, sentences, tables)
+
+
+def _failure_count(fits: Fits, estimators: int) -> Sentence:
     """The count with its causes, and the estimators at fault where there are several."""
     failed, kept = fits.failed, ""
     for code in (Status.SEPARATED, Status.WARNED):
@@ -46,7 +57,7 @@ def failure_count(fits: Fits, estimators: int) -> Sentence:
     )
 
 
-def causes(fits: Fits) -> Iterator[Sentence]:
+def _causes(fits: Fits) -> Iterator[Sentence]:
     """The commonest warnings and errors. Messages that differ only in numbers are one cause."""
     kinds = fits.troubled["message"].str.replace(r"\d[\d.,e+-]*", "", regex=True)
     groups = sorted(fits.troubled.groupby(["status", kinds]), key=lambda item: -len(item[1]))
@@ -59,12 +70,10 @@ def causes(fits: Fits) -> Iterator[Sentence]:
         yield Sentence(f"{counted(rest, 'more cause')}:", "km.failures(results) has all.")
 
 
-def failure_table(results: Results, fits: Fits) -> Table | None:
-    if fits.troubled.empty:
-        return None
+def _failure_table(results: Results, fits: Fits) -> Table:
     kinds = pd.get_dummies(fits.troubled["status"]).rename(columns=lambda code: Status(code).label)
     counts = kinds.groupby([fits.troubled[dim] for dim in fits.dims], dropna=False).sum()
-    columns = {name: [f"{count:,}" for count in counts[name]] for name in counts}
+    columns = [count_column(name, counts[name]) for name in counts]
     cells = [telling(results, it) for it in counts.index.to_frame(index=False).to_dict("records")]
     caption = (
         "Fits that failed, had separated classes or gave a warning, by cause. A fit that several "
@@ -73,7 +82,7 @@ def failure_table(results: Results, fits: Fits) -> Table | None:
     return labelled_table("failures", caption, cells, columns, flat(counts))
 
 
-def unmet_precision(results: Results) -> Iterator[Sentence]:
+def _unmet_precision(results: Results) -> Iterator[Sentence]:
     """A sentence on the cells that used all their seeds, and still missed the precision."""
     if not (precision := results.data.attrs.get("precision")):
         return
@@ -83,12 +92,8 @@ def unmet_precision(results: Results) -> Iterator[Sentence]:
             table, cells = summary_table(results, outcome, precision), results.cells(outcome)
             with np.errstate(all="ignore"):
                 sizes = np.abs(scaled_summary(cells.replications, outcome).mean)
-                rows = zip(
-                    cells.replications.estimates.error / sizes,
-                    table["seeds_needed"],
-                    cells.labels(),
-                    strict=True,
-                )
+                shares = cells.replications.estimates.error / sizes
+            rows = zip(shares, table["seeds_needed"], cells.labels(), strict=True)
             short += compress(rows, table["at_cap"])
     details = []
     if known := [row for row in short if row[0] < np.inf]:
@@ -103,39 +108,35 @@ def unmet_precision(results: Results) -> Iterator[Sentence]:
     if unknown := [cell for reached, _, cell in short if not reached < np.inf]:
         details.append(
             f"No precision can be given for {counted(len(unknown), 'estimate')} of zero or "
-            "with too "
-            f"few values, such as that for {_place(results, unknown[0])}."
+            f"with too few values, such as that for {_place(results, unknown[0])}."
         )
     if short:
         lead = f"{counted(len(short), 'estimate')} missed the precision of {percent(precision)}."
         yield Sentence(lead, " ".join(details), tone="inconclusive")
 
 
-def numerical_errors(results: Results, variables: Iterable[str]) -> Iterator[Sentence]:
-    """How large the error of integration is beside each variable: its mean, if it is positive."""
-    for variable in (results.variables[name] for name in dict.fromkeys(variables)):
-        if not variable.error or variable.its_error.name not in results.variables:
-            continue
-        cells, words = results.cells(variable.name), shown("variable", variable.name)
-        mean, error, used = moments(cells.replications.values)
-        errors = np.nan_to_num(moments(results.read_at(cells, variable.its_error.name))[0])
-        lead = f"Numerical error of the {words}."
-        if not errors.any():
-            if used.any():
-                yield Sentence(lead, "Every value comes from a closed form or from quadrature.")
-            continue
-        scale, beside, most = np.abs(mean), "its mean", 0.1
-        if not variable.positive:
-            scale, beside, most = error * np.sqrt(used), "its spread between seeds", 0.5
-        shares = np.divide(errors, scale, out=np.zeros(len(errors)), where=scale > 0)
+def _numerical_error(results: Results, name: str) -> Iterator[Sentence]:
+    """How large the error of integration is beside a variable: its mean, if it is positive."""
+    if not results.variables.keys() >= {name, f"{name}_error"} or not results.variables[name].error:
+        return
+    cells, lead = results.cells(name), f"Numerical error of the {shown('variable', name)}."
+    mean, error, used = moments(cells.replications.values)
+    errors = np.nan_to_num(moments(results.read_at(cells, f"{name}_error"))[0])
+    if not errors.any():
+        if used.any():
+            yield Sentence(lead, "Every value comes from a closed form or from quadrature.")
+        return
+    scale, beside, most = np.abs(mean), "its mean", 0.1
+    if not results.variables[name].positive:
+        scale, beside, most = error * np.sqrt(used), "its spread between seeds", 0.5
+    shares = np.divide(errors, scale, out=np.zeros(len(errors)), where=scale > 0)
+    text = f"In one replication it averages at most {number(errors.max(), 2)}"
+    if shares.any():
         place = in_brackets(_place(results, cells.labels()[shares.argmax()]))
-        text = f"In one replication it averages at most {number(errors.max(), 2)}"
-        text += (
-            f", and at most {percent(shares.max(), 2)} of {beside}{place}." if shares.any() else "."
-        )
-        if large := int((shares > most).sum()):
-            text += f" It is above {most:.0%} in {counted(large, 'setting')}: raise {_REMEDY}"
-        yield Sentence(lead, text, tone="inconclusive" if large else "")
+        text += f", and at most {percent(shares.max(), 2)} of {beside}{place}"
+    if large := int((shares > most).sum()):
+        text += f". It is above {most:.0%} in {counted(large, 'setting')}: raise {_REMEDY}"
+    yield Sentence(lead, f"{text}.", tone="inconclusive" if large else "")
 
 
 def _place(results: Results, cell: Labels) -> str:
