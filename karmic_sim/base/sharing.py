@@ -18,10 +18,10 @@ def shared(method: Method) -> Method:
     @wraps(method)
     def cached(self: Any, *arguments: Any) -> Any:
         known, key = vars(self).setdefault("_shared", {}), (method.__name__, arguments)
-        if key not in known:
+        if (found := known.get(key)) is None:
             with warnings.catch_warnings(record=True) as caught:
-                known[key] = method(self, *arguments), caught
-        value, caught = known[key]
+                found = known[key] = method(self, *arguments), caught
+        value, caught = found
         for warning in caught:
             warnings.warn_explicit(warning.message, None, warning.filename, warning.lineno)
         return value

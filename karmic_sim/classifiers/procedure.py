@@ -192,8 +192,11 @@ def _rescaled(scores: np.ndarray, own: np.ndarray, final: np.ndarray) -> np.ndar
         final = final[firsts + ties // 2]
     matched, order = np.empty(len(scores)), scores.argsort()
     matched[order] = np.interp(scores[order], own, final)  # In order, look-ups are much quicker.
-    np.maximum(scores, matched, out=matched, where=scores > own[-1])
-    return np.minimum(scores, matched, out=matched, where=scores < own[0])
+    if scores[order[-1]] > own[-1]:
+        np.maximum(scores, matched, out=matched, where=scores > own[-1])
+    if scores[order[0]] < own[0]:
+        np.minimum(scores, matched, out=matched, where=scores < own[0])
+    return matched
 
 
 @contextmanager

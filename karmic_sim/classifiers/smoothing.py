@@ -68,6 +68,8 @@ def _binormal_quantiles(rows: np.ndarray, positives: np.ndarray) -> tuple[np.nda
     auc = (ranks.dot(positives) / ones - prevalence / 2) / (1 - prevalence)
     gap = math.sqrt(2) * special.ndtri(min(max(auc, 0.5), 0.999))
     grid = _GRID * (12 + gap) - 6
+    first, last = grid.searchsorted([special.ndtri(ranks[0]), special.ndtri(ranks[-1]) + gap])
+    grid = grid[max(first - 1, 0) : last + 1]  # No rank has its quantile outside.
     mixture = (1 - prevalence) * special.ndtr(grid) + prevalence * special.ndtr(grid - gap)
     quantiles = np.interp(ranks, mixture, grid)
     return quantiles, special.logit(prevalence) + gap * (quantiles[[0, -1]] - gap / 2)

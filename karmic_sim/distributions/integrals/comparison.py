@@ -10,7 +10,7 @@ from scipy import special
 from karmic_sim.base.sharing import shared
 from karmic_sim.distributions.bayes import BayesRule
 from karmic_sim.distributions.integrals.performance import ScoreLaw, scores_at
-from karmic_sim.distributions.integrals.points import Nodes
+from karmic_sim.distributions.integrals.points import Nodes, standard_error
 from karmic_sim.distributions.integrals.population import Population
 from karmic_sim.distributions.law import take
 from karmic_sim.metrics.base import Confusion, Metric
@@ -83,7 +83,7 @@ class Comparison:
         if nodes.groups == 1:
             return confusion, 0.0
         by_group = metric(bayes.shifted(tp * nodes.groups, fp * nodes.groups))
-        error = float(np.std(by_group, ddof=1)) / math.sqrt(nodes.groups)
+        error = float(standard_error(by_group))
         if bayes.threshold_error:
             tilt = bayes.threshold_error * float(metric.karmic_constant(bayes.confusion))
             error = math.hypot(error, tilt * moved)
@@ -111,14 +111,14 @@ class Comparison:
         classes = np.array([nodes.eta, 1 - nodes.eta])
         influence = gradient @ np.vstack([classes * called, classes * ~called])
         of_the_law = nodes.weights @ influence**2 / self.population.reference_rows
-        return Integral(value, math.sqrt(np.var(by_group, ddof=1) / nodes.groups + of_the_law))
+        return Integral(value, math.sqrt(standard_error(by_group) ** 2 + of_the_law))
 
     def integral(self, statistic: str, *points: Any) -> Integral:
         """A method of `ScoreLaw`, with its standard error from the spread over the groups."""
         value, *by_group = self._by_group(statistic, *points)
         if not (by_group and np.isfinite(value).any()):
             return Integral(value, value - value)  # It is NaN for an infinite value.
-        return Integral(value, np.std(by_group, axis=0, ddof=1) / math.sqrt(len(by_group)))
+        return Integral(value, standard_error(by_group))
 
     def expect(self, function: Callable[..., Any], with_features: bool = False) -> float:
         """E function(η(X), η̂(X)). With features, X comes third, in the law's own form."""

@@ -41,7 +41,7 @@ class ScoreLaw:
     def auc(self) -> float:
         """The chance that a positive has a higher score than a negative; a tie counts half."""
         ones, zeros = self._above[:, 0]
-        return float(self.negative @ self._above_middles()[0] / (ones * zeros))
+        return float(self.negative.dot(self._above_middles()[0]) / (ones * zeros))
 
     def average_precision(self) -> float:
         """The mean, over the positives, of the precision when the cut is just below their score."""
@@ -126,7 +126,7 @@ class ScoreLaw:
     @cached_property
     def _line(self) -> tuple[float, float]:
         index, positive, negative = self._uncertain
-        ups, downs = np.flatnonzero(positive > 0), np.flatnonzero(negative > 0)
+        ups, downs = (positive > 0).nonzero()[0], (negative > 0).nonzero()[0]
         if not (len(ups) and len(downs) and ups[0] < downs[-1] and downs[0] < ups[-1]):
             return math.nan, math.nan
         if self._whole and math.isfinite(self._whole._line[1]):

@@ -32,6 +32,12 @@ def sobol_points(count: int, dim: int, rng: np.random.Generator) -> np.ndarray:
     return points.reshape(dim, count).T
 
 
+def standard_error(by_group: Any) -> Any:
+    """The error of the mean of the groups' values, which run along the first axis."""
+    deviations = np.subtract(by_group, np.add.reduce(by_group) / GROUPS)
+    return np.sqrt(np.add.reduce(deviations * deviations) / (GROUPS * (GROUPS - 1)))
+
+
 def focused(
     uniform: np.ndarray, focus: float, width: float, tails: bool
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -16,7 +16,13 @@ from karmic_sim.distributions.bayes import (
     crossings,
     no_interior_optimum,
 )
-from karmic_sim.distributions.integrals.points import GROUPS, Nodes, focused, sobol_points
+from karmic_sim.distributions.integrals.points import (
+    GROUPS,
+    Nodes,
+    focused,
+    sobol_points,
+    standard_error,
+)
 from karmic_sim.distributions.law import LawBase, RowChange, is_frame, take
 from karmic_sim.metrics.base import Confusion, Metric
 from karmic_sim.metrics.constraints import Constrained
@@ -105,7 +111,7 @@ class Population:
 
     A law with only a sampler and η is represented by a large reference sample, drawn from a fixed
     seed. η stands in for its labels, and its sampling error is carried into the recorded errors.
-    Row r of it belongs to part r mod `GROUPS`, and the parts are independent.
+    Row r of the draw belongs to part r mod `GROUPS`, and the parts are independent.
     """
 
     def __init__(self, law: LawBase, changes: tuple[RowChange, ...] = ()) -> None:
@@ -154,19 +160,19 @@ class Population:
         rule = self._values.bayes_rule(metric)
         if self._is_finite:
             return rule
-        parts = eta.reshape(-1, GROUPS)
+        parts = eta.reshape(GROUPS, -1)
         called = rule.calls(parts)
         tp, fp, fn, tn = (
-            (share * side).mean(axis=0)
+            (share * side).mean(axis=1)
             for side in (called, 1 - called)
             for share in (parts, 1 - parts)
         )
         maximised = rule.maximised(metric)
         thresholds = fixed_point(maximised, (tp, fp, fn, tn))
         if rule.multiplier > 0:
-            thresholds = [EtaValues(part).bayes_rule(metric).threshold for part in parts.T]
+            thresholds = [EtaValues(part).bayes_rule(metric).threshold for part in parts]
         threshold_error, utility_error = (
-            float(np.nan_to_num(np.std(values, ddof=1))) / math.sqrt(GROUPS)
+            float(np.nan_to_num(standard_error(values)))
             for values in (thresholds, maximised((tp, fp, fn, tn)))
         )
         matrices = tuple(map(tuple, np.transpose([tp, fp, fn, tn]).tolist()))
@@ -206,8 +212,9 @@ class Population:
             return Nodes(features, self.law.eta(features), weights, GROUPS)
         # Each group of points picks, by the quantile of η, from its own part of the reference.
         features, eta = self._reference
-        ranks = (points[:, 0] * (len(eta) // GROUPS)).astype(int).reshape(GROUPS, -1)
-        rows = (ranks * GROUPS + np.arange(GROUPS)[:, None]).ravel()
+        size = len(eta) // GROUPS
+        ranks = (points[:, 0] * size).astype(int).reshape(GROUPS, -1)
+        rows = (ranks + size * np.arange(GROUPS)[:, None]).ravel()
         return Nodes(take(features, rows), eta[rows], weights, GROUPS)
 
     def prepare(self, count: int) -> None:
@@ -234,15 +241,15 @@ class Population:
 
     @cached_property
     def _reference(self) -> tuple[Any, np.ndarray]:
-        """Rows and their η. Those of each part of a sample are in order of η."""
+        """Rows and their η. A sample's come part by part, and within each in order of η."""
         if self._is_finite:
             return self.forms.support, self.law.eta(self.forms.support)
         size = min(REFERENCE_ROWS, 2 ** int(math.log2(_REFERENCE_NUMBERS / len(self.columns))))
         rng = np.random.default_rng(1)
         features = self._pooled(size, rng) if self.is_pooled else self.law.sample(size, rng)[0]
         eta = self.law.eta(features)
-        ranked = eta.reshape(-1, GROUPS).argsort(axis=0, kind="stable")
-        rows = (ranked * GROUPS + np.arange(GROUPS)).ravel()
+        ranked = eta.reshape(-1, GROUPS).T.argsort(kind="stable")
+        rows = (ranked * GROUPS + np.arange(GROUPS)[:, None]).ravel()
         return take(features, rows), eta[rows]
 
     def _pooled(self, size: int, rng: np.random.Generator) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from karmic_sim.base.links import Link
+from karmic_sim.base.links import LINKS, Link
 from karmic_sim.distributions.integrals.panels import gauss_panels
 from karmic_sim.distributions.integrals.performance import NEAR, RARE, ScoreLaw
 
@@ -41,6 +41,8 @@ class SmoothScoreLaw(ScoreLaw):
 
     def calibration_intercept(self) -> float:
         """Shifted, a steep fit turns between other panels' edges, so panels are added there."""
+        if self._link is LINKS["logit"] and self._spread < 2:
+            return self._shift
         scores, centre = self, 0.0
         for _ in range(20):
             if not abs(scores._shift - centre) > 0.5:

@@ -22,8 +22,8 @@ class Cases:
 
     @classmethod
     def of(cls, data: ModelData, link: str) -> "Cases":
-        if data.weights is None:
-            return cls(data.matrix, data.labels, link, None, data.offset)
+        if data.weights is None or (data.labels.dtype == bool and data.weights.all()):
+            return cls(data.matrix, data.labels, link, data.weights, data.offset)
         counts = np.stack([1.0 - data.labels, data.labels], axis=1) * data.weights[:, None]
         rows, classes = np.nonzero(counts)
         offset = None if data.offset is None else data.offset[rows]
