@@ -26,7 +26,7 @@ from karmic_sim.engine import schedule as planning
 from karmic_sim.engine.cluster.connection import cluster_client
 from karmic_sim.engine.computing import Computer
 from karmic_sim.engine.options import RunOptions
-from karmic_sim.engine.run import run
+from karmic_sim.engine.run import Run
 from karmic_sim.results.records import Records
 
 METRICS = ["f1", "g_mean", "balanced_accuracy", "mcc"]
@@ -126,7 +126,9 @@ def cpu_per_batch(client, scheduler, batches, results_each):
         mock.patch.object(planning, "MOST_RESULTS", results_each),
     ):
         before = used()
-        run([job], layout, {}, store, Computer(RunOptions(client=client, progress=False)))
+        options = RunOptions(client=client, progress=False)
+        with Computer(options) as computer, Run(store, computer) as run:
+            run.results([job], layout, {})
         return (used() - before) / batches
 
 

@@ -1,23 +1,24 @@
-"""Where batches are computed, and the loop that sees them through."""
+"""Where batches are computed, and what becomes of each reply."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from karmic_sim.base.errors import RunError
 from karmic_sim.engine.cluster.connection import cluster_client
-from karmic_sim.engine.executors import Executor, InChild, InProcess
-from karmic_sim.engine.messages import Done, Job, Lost, Reply, Stopped, Unfit
+from karmic_sim.engine.local import in_child, in_process
+from karmic_sim.engine.messages import Done, Lost, Reply, Stopped
 from karmic_sim.engine.options import RunOptions
-from karmic_sim.engine.packing import pack
-from karmic_sim.engine.schedule import Batch, Schedule
+from karmic_sim.engine.schedule import Batch, Replies, Schedule
 from karmic_sim.results.records import Records, Status
 
 if TYPE_CHECKING:
     from karmic_sim.engine.cluster.membership import Membership
+
+Recorder = Callable[[Batch, Records], None]
 
 
 class Computer(ExitStack):
@@ -28,47 +29,35 @@ class Computer(ExitStack):
         self.options = options
 
     @cached_property
-    def _membership(self) -> Membership | None:
+    def cluster(self) -> Membership | None:
         if (client := self.enter_context(cluster_client(self.options))) is None:
             return None
         from karmic_sim.engine.cluster.membership import Membership
 
         return self.enter_context(closing(Membership(client, self.options)))
 
-    def executor(self, jobs: Mapping[int, Job]) -> Executor:
-        if self._membership is not None:
-            from karmic_sim.engine.cluster.dispatch import OnCluster
+    @property
+    def threads(self) -> int:
+        return self.cluster.threads if self.cluster else 1
 
-            return OnCluster(self._membership, pack(jobs), self.options.time_limit)
-        if self.options.time_limit is not None:
-            return InChild(pack(jobs), self.options.time_limit)
-        return InProcess(jobs)
+    def compute(self, schedule: Schedule, record: Recorder) -> Generator[None]:
+        """Record every result of the schedule. It yields after each wait for replies."""
+        with closing(self._waits(schedule)) as waits:
+            for replies in waits:
+                for batch, reply in replies:
+                    _settle(batch, reply, schedule, record)
+                yield
 
+    def _waits(self, schedule: Schedule) -> Generator[Replies]:
+        time_limit = self.options.time_limit
+        if self.cluster:
+            from karmic_sim.engine.cluster.dispatch import Dispatch
 
-def compute(
-    schedule: Schedule, executor: Executor, record: Callable[[Batch, Records], None]
-) -> Iterator[None]:
-    """Record every result of the schedule. It yields after each wait for replies."""
-    in_flight: set[Batch] = set()
-    alone = False
-    while schedule.left:
-        batches = []
-        while len(in_flight) < executor.capacity and not (in_flight and alone):
-            if (batch := schedule.take(executor.threads, idle=not in_flight)) is None:
-                break
-            batches.append(batch)
-            in_flight.add(batch)
-            alone = batch.alone
-        executor.expect(schedule.work_left() or 0, schedule.left)
-        for batch, reply in executor.exchange(batches):
-            in_flight.remove(batch)
-            _settle(batch, reply, schedule, record)
-        yield
+            return Dispatch(self.cluster, schedule, time_limit).waits()
+        return in_process(schedule) if time_limit is None else in_child(schedule, time_limit)
 
 
-def _settle(
-    batch: Batch, reply: Reply, schedule: Schedule, record: Callable[[Batch, Records], None]
-) -> None:
+def _settle(batch: Batch, reply: Reply, schedule: Schedule, record: Recorder) -> None:
     def blame(guilty: Batch | None, status: Status, message: str) -> None:
         if guilty:
             failure = Records.not_run(len(guilty.cells), len(guilty.seeds))
@@ -87,5 +76,5 @@ def _settle(
             blame(schedule.workers_died(batch), Status.KILLED, "each worker that ran it died")
         case Lost():
             schedule.put(batch)
-        case Unfit(message):
-            raise RunError(message)
+        case RunError():
+            raise reply

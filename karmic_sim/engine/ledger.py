@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from karmic_sim.base.errors import RunError
 from karmic_sim.engine.messages import Job
 from karmic_sim.engine.schedule import Batch
+from karmic_sim.results.layout import cell_keys
 from karmic_sim.results.records import Records, Status
-from karmic_sim.results.rounds import Quotas, Rounds
+from karmic_sim.results.rounds import rounds_of
 from karmic_sim.results.shapes import NewShapes
 from karmic_sim.store.folder import StoreWriter
-from karmic_sim.store.provenance import this_run
 from karmic_sim.store.shards import Shard
 
 FAILURES_TO_STOP = 20
@@ -26,29 +26,26 @@ class Ledger:
     def __init__(
         self,
         jobs: Sequence[Job],
-        keys: list[str],
-        seeds: int,
-        store: StoreWriter | None,
+        layout: xr.Dataset,
+        earlier: StoreWriter | Ledger | None,
         retry: bool,
-        rounds: Rounds | Quotas | None,
-        kept: list[Shard] | None = None,
+        provenance: Callable[[], str],
     ) -> None:
-        """Without a store, `kept` carries the results from one round of a search to the next."""
-        self.jobs, self.keys, self.store, self._rounds = jobs, keys, store, rounds
+        """It starts from the `earlier` results: a store's, or else those of the round before."""
+        self.jobs, self.keys, self.rounds = jobs, cell_keys(layout), rounds_of(layout)
+        self._provenance, self._has_store = provenance, isinstance(earlier, StoreWriter)
         self._starts = np.cumsum([0, *(len(job.keys) for job in jobs)])
-        self.records, self.runs = (
-            store.read(self.keys, seeds) if store else (Records.not_run(len(self.keys), seeds), [])
-        )
-        self._kept, rows = kept, {key: row for row, key in enumerate(keys)} if kept else {}
-        for shard in kept or ():
-            self.runs = list(dict.fromkeys(self.runs + shard.copy_into(self.records, rows)[0]))
+        seeds = layout.sizes["seed"]
+        if earlier:
+            self.records, self.runs = earlier.read(self.keys, seeds)
+        else:
+            self.records, self.runs = Records.not_run(len(self.keys), seeds), []
         self.records.forget_outdated()
         status = self.records.status
         if retry:
             status[status >= Status.EXCEPTION] = Status.NOT_RUN
         self._succeeded = bool((status < Status.NOT_RUN).any())
         self._erred = np.asarray((status >= Status.EXCEPTION).any(axis=1))
-        self._spared = np.zeros(len(self.keys), dtype=bool)
         self._tried = 0
         self._first_error = ""
         self._unsaved: list[Shard] = []
@@ -57,36 +54,40 @@ class Ledger:
         self.done = int(np.count_nonzero(status != Status.NOT_RUN))
         self.failed = int(np.count_nonzero(status > Status.NOT_RUN))
 
+    def read(self, keys: Sequence[str], seeds: int) -> tuple[Records, list[str]]:
+        """As `Store.read`."""
+        records = Records.not_run(len(keys), seeds)
+        own = Shard.of(self.keys, np.arange(self.records.status.shape[1]), self.records, run="")
+        own.copy_into(records, {key: row for row, key in enumerate(keys)})
+        records.status[records.status == Status.NOT_IN_DESIGN] = Status.NOT_RUN
+        return records, self.runs
+
     def missing(self, job: int) -> np.ndarray:
         """By cell and seed, what a job lacks; with `precision`, of its present round."""
         rows = slice(*self._starts[job : job + 2])
-        if self._rounds is None:
+        if self.rounds is None:
             return self.records.status[rows] == Status.NOT_RUN
-        self._rounds.advance(self.records, rows)
-        return self._lacking(rows, self._rounds.seeds(rows))
+        self.rounds.advance(self.records, rows)
+        return self._lacking(rows, self.rounds.seeds(rows))
 
     def to_come(self, job: int) -> int:
         """How many more results its later rounds are likely to need."""
-        if self._rounds is None:
+        if self.rounds is None:
             return 0
         rows = slice(*self._starts[job : job + 2])
-        now, in_the_end = self._rounds.seeds(rows), self._rounds.likely_seeds(rows)
+        now, in_the_end = self.rounds.seeds(rows), self.rounds.likely_seeds(rows)
         return int(self._lacking(rows, in_the_end).sum() - self._lacking(rows, now).sum())
 
     def _lacking(self, rows: slice, seeds: np.ndarray) -> np.ndarray:
         status = self.records.status[rows, : seeds.max()]
         return (status == Status.NOT_RUN) & (np.arange(seeds.max()) < seeds[:, None])
 
-    def begin(self, circumstances: Callable[[], dict[str, Any]]) -> None:
-        """`circumstances` adds to the provenance. It is asked anew, because workers join late."""
-        self._run, self._circumstances = this_run(), circumstances
-
     def record(self, batch: Batch, new: Records) -> None:
         self._begun.add(batch.job)
         if new.new_shapes:
             self._new_shapes |= new.new_shapes
             return
-        provenance = json.dumps(self._run | self._circumstances())
+        provenance = self._provenance()
         if provenance not in self.runs[-1:]:
             self.runs.append(provenance)
         rows = self._starts[batch.job] + np.array(batch.cells)
@@ -103,14 +104,13 @@ class Ledger:
         self.records.message[place] = codes[new.message]
         self.done += batch.size
         self.failed += int(np.count_nonzero(new.status > Status.NOT_RUN))
-        if self.store or self._kept is not None:
+        if self._has_store:
             keys = [self.keys[row] for row in rows]
             self._unsaved.append(Shard.of(keys, batch.seeds, new, provenance))
         self._succeeded = self._succeeded or bool((new.status < Status.NOT_RUN).any())
         if not self._succeeded:
             errors = new.status >= Status.EXCEPTION
             self._erred[rows] |= errors.any(axis=1)
-            self._spared[rows] = ~self._erred[rows]
             self._tried += len(batch.seeds)
             if errors.any() and not self._first_error:
                 cell, at = np.argwhere(errors)[0]
@@ -135,14 +135,11 @@ class Ledger:
                 f"The first was {self._first_error}"
             )
 
-    def save(self, *, at_end: bool = False) -> None:
+    def save(self, store: StoreWriter, *, at_end: bool = False) -> None:
         # Failures are held back for as long as the study may yet be given up.
-        failing = self._first_error and not self._succeeded
-        in_doubt = failing and (self._tried < FAILURES_TO_STOP or not self._spared.any())
-        if self.store and self._unsaved and (at_end or not in_doubt):
-            self.store.append(self._unsaved)
+        in_doubt = self._first_error and not self._succeeded
+        if self._unsaved and (at_end or not in_doubt):
+            store.append(self._unsaved)
             self._unsaved = []
-        if self._kept is not None and self._unsaved:
-            self._kept.append(Shard.merge(self._unsaved))
-        if self.store and at_end:
-            self.store.compact(at_end=True)
+        if at_end:
+            store.compact(at_end=True)

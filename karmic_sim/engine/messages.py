@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from karmic_sim.base.errors import KarmicError
+from karmic_sim.base.errors import KarmicError, RunError
 
 if TYPE_CHECKING:
     from karmic_sim.results.records import Records
@@ -38,25 +38,21 @@ class Lost(NamedTuple):
     workers_died: bool
 
 
-class Unfit(NamedTuple):
-    """The study cannot run there at all."""
-
-    message: str
-
-    @classmethod
-    def because(cls, error: Exception, place: str) -> Unfit:
-        if isinstance(error, KarmicError):
-            return cls(f"{place} cannot run the study: {error}")
-        return cls(f"{place} cannot run the study:\n\n{''.join(traceback.format_exception(error))}")
-
-
 class StudyWanted(NamedTuple):
     """The study is too large to come with each batch, and this worker does not have it yet."""
 
     worker: str
 
 
-Reply = Done | Stopped | Lost | Unfit | StudyWanted
+Reply = Done | Stopped | Lost | RunError
+"""An error says that the study cannot run there at all."""
+
+
+def cannot_run(place: str, error: Exception) -> RunError:
+    if isinstance(error, KarmicError):
+        return RunError(f"{place} cannot run the study: {error}")
+    trace = "".join(traceback.format_exception(error))
+    return RunError(f"{place} cannot run the study:\n\n{trace}")
 
 
 class Job(Protocol):

@@ -8,9 +8,8 @@ import io
 import pickle
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
@@ -29,16 +28,20 @@ _IMPORT_STATE = ("__builtins__", "__spec__", "__loader__", "__cached__")
 
 def pack(jobs: Mapping[int, Job]) -> bytes:
     """All in one pickle, so that a large object which many jobs share is there once."""
-    with _registry_restored():
-        try:
-            return _dump((dict(jobs), _sklearn_settings()))
-        except Exception as error:
-            culprit = next((job for job in jobs.values() if not _can_pickle(job)), None)
-            where = f" It is needed for {culprit.describe(0)}." if culprit else ""
-            raise SpecificationError(
-                f"the study cannot be sent to another process: {error}.{where} Create that object "
-                "inside the function that uses it, or run with workers=0 and no time limit."
-            ) from error
+    # The modules that cloudpickle sends by value are a setting of the whole process.
+    by_value = cloudpickle.list_registry_pickle_by_value()
+    try:
+        return _dump((dict(jobs), _sklearn_settings()))
+    except Exception as error:
+        culprit = next((job for job in jobs.values() if not _can_pickle(job)), None)
+        where = f" It is needed for {culprit.describe(0)}." if culprit else ""
+        raise SpecificationError(
+            f"the study cannot be sent to another process: {error}.{where} Create that object "
+            "inside the function that uses it, or run with workers=0 and no time limit."
+        ) from error
+    finally:
+        for name in cloudpickle.list_registry_pickle_by_value() - by_value:
+            cloudpickle.unregister_pickle_by_value(ModuleType(name))
 
 
 def unpack(payload: bytes) -> dict[int, Job]:
@@ -138,14 +141,3 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
 def _register(function: Any, registry: dict[type, Callable[..., Any]]) -> None:
     for kind, implementation in registry.items():
         function.register(kind, implementation)
-
-
-@contextmanager
-def _registry_restored() -> Iterator[None]:
-    """The modules that cloudpickle sends by value are a setting of the whole process."""
-    before = cloudpickle.list_registry_pickle_by_value()
-    try:
-        yield
-    finally:
-        for name in cloudpickle.list_registry_pickle_by_value() - before:
-            cloudpickle.unregister_pickle_by_value(ModuleType(name))

@@ -10,13 +10,12 @@ from __future__ import annotations
 import itertools
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from karmic_sim.engine.computing import Computer, compute
+from karmic_sim.engine.computing import Computer
 from karmic_sim.engine.messages import Job
 from karmic_sim.engine.schedule import Batch, Schedule
 from karmic_sim.identity.editions import Source, in_edition
@@ -169,9 +168,7 @@ class _Recheck:
             wanted = [np.zeros((len(job.keys), seeds), dtype=bool) for job in self._jobs]
             for job, cell, seed in places:
                 wanted[job][cell, seed] = True
-            schedule = Schedule(self._jobs, wanted)
-            with closing(self._computer.executor(schedule.needed)) as executor:
-                list(compute(schedule, executor, record))
+            list(self._computer.compute(Schedule(self._jobs, wanted), record))
         return found
 
     def _describe(self, place: _Place) -> str:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from karmic_sim.engine.messages import Job, Request, Stopped
+from karmic_sim.engine.messages import Job, Reply, Request, Stopped
 
 BATCH_SECONDS = 1.0
 """Hundreds of times what a task costs Dask, and little to lose."""
@@ -46,6 +46,9 @@ class Batch:
         unbroken = last - first + 1 == len(self.seeds)
         seeds = range(first, last + 1) if unbroken else self.seeds.tolist()
         return Request(self.job, seeds, self.cells)
+
+
+Replies = list[tuple[Batch, Reply]]
 
 
 class Outlook(NamedTuple):

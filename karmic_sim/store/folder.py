@@ -117,20 +117,22 @@ class StoreWriter(Store):
     def __init__(self, path: str | Path) -> None:
         super().__init__(path)
         self.held = lock.acquire(self.path)
+        self._declared: list[Path] = []
 
-    def declare(self, layout: xr.Dataset) -> list[Path]:
-        """Make a layout the last declaration. Returns its file, if it was not declared before."""
+    def declare(self, layout: xr.Dataset) -> None:
+        """Make a layout the last declaration, in place of any that this run has made before."""
         lock.require_kept(self.held, self.path)
         if self.studies is not None:
             _write_marker(self.path)
         content = netcdf.to_bytes(layout)
         earlier = self.declarations.paths()
         if earlier and NumberedFiles.read(earlier[-1]) == content:
-            return []
-        file = self.declarations.append(content)
+            file = earlier.pop()
+        else:
+            file = self.declarations.append(content)
         copies = [path for path in earlier if path.name.endswith(file.name.partition("-")[2])]
-        discard(copies)
-        return [] if copies else [file]
+        discard({*copies, *self._declared} - {file})
+        self._declared = [file]
 
     def read_editions(self) -> dict[str, int]:
         """The edition in which each item was last run; see `identity.editions`."""

@@ -5,7 +5,7 @@ from pathlib import Path
 import xarray as xr
 
 from karmic_sim.engine.computing import Computer
-from karmic_sim.engine.run import opened, run
+from karmic_sim.engine.run import Run
 from karmic_sim.grid.search import first_round, next_round, with_search
 from karmic_sim.identity.fingerprint import fingerprint
 from karmic_sim.results.shapes import NewShapes, Shape, updated
@@ -21,27 +21,27 @@ def results_of(study: PlannedStudy, store: str | Path | None, computer: Computer
     # A stored number is not computed again, so the store must say what came with it.
     for key, shape in stored_shapes(store) if store and keys else ():
         shapes = updated(shapes, [(label, shape) for label in keys if keys[label] == key])
-    while True:
-        try:
-            return _in_rounds(study.with_shapes(updated(shapes, found)), store, computer)
-        except NewShapes as new:
-            for by, shape in new.found:  # Two labels of one function share their cells.
-                found |= {(label, shape) for label in keys if keys[label] == keys[by]}
+    with Run(store, computer) as run:
+        while True:
+            try:
+                return _in_rounds(study.with_shapes(updated(shapes, found)), run)
+            except NewShapes as new:
+                for by, shape in new.found:  # Two labels of one function share their cells.
+                    found |= {(label, shape) for label in keys if keys[label] == keys[by]}
 
 
-def _in_rounds(study: PlannedStudy, store: str | Path | None, computer: Computer) -> xr.Dataset:
+def _in_rounds(study: PlannedStudy, run: Run) -> xr.Dataset:
     """A study that solves for nothing has one round."""
     if (goal := study.goal) is None:
-        return run(study.plan.jobs, _layout(study), study.plan.sources, store, computer)
+        return run.results(study.plan.jobs, _layout(study), study.plan.sources)
     quota = first_round(goal)
-    with opened(store, computer, in_rounds=True) as rounds:
-        while True:
-            study = study.trying(quota[goal.along].values.tolist(), int(quota.max()))
-            layout = with_search(_layout(study), study.plan, goal, quota)
-            results = rounds.results(study.plan.jobs, layout, study.plan.sources)
-            if (more := next_round(goal, Results(results))) is None:
-                return results
-            quota = more
+    while True:
+        study = study.trying(quota[goal.along].values.tolist(), int(quota.max()))
+        layout = with_search(_layout(study), study.plan, goal, quota)
+        results = run.results(study.plan.jobs, layout, study.plan.sources)
+        if (more := next_round(goal, Results(results))) is None:
+            return results
+        quota = more
 
 
 def _layout(study: PlannedStudy) -> xr.Dataset:

@@ -43,24 +43,16 @@ def test_a_run_in_the_process_needs_no_guard_and_no_dask(tmp_path):
 
 @pytest.mark.parametrize(
     "text, piped",
-    [("if __name__ == '__main__':\n    main(workers=2)", False), ("main(workers=1)", True)],
-    ids=["guarded", "from standard input"],
+    [
+        ("if __name__ == '__main__':\n    main(workers=2)", False),
+        ("main(workers=1); assert __spec__ is None", False),
+        ("main(workers=1)", True),
+    ],
+    ids=["guarded", "unguarded", "from standard input"],
 )
-def test_workers_start_quietly(tmp_path, text, piped):
+def test_workers_start_quietly_and_the_script_runs_once(tmp_path, text, piped):
     done = execute(tmp_path, text, piped=piped)
-    assert (done.stdout.split()[-1], done.stderr) == ("True", "")
-
-
-def test_a_missing_guard_is_one_error_and_the_script_runs_once(tmp_path):
-    done = execute(tmp_path, "main(workers=2)")
-    assert done.stdout.split() == ["top"]
-    assert done.stderr.count("Traceback") == 1
-    assert 'under `if __name__ == "__main__":`' in done.stderr.splitlines()[-1]
-
-
-def test_an_if_that_guards_nothing_gets_the_same_advice(tmp_path):
-    done = execute(tmp_path, "if sys.argv:\n    main(workers=1, store='store')")
-    assert 'under `if __name__ == "__main__":`' in done.stderr.splitlines()[-1]
+    assert (done.stdout.split(), done.stderr) == (["top", "True"], "")
 
 
 def test_an_address_that_cannot_work_is_one_message(tmp_path):

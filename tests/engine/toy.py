@@ -9,9 +9,9 @@ import numpy as np
 import xarray as xr
 
 from karmic_sim.base.errors import OneClassError, SeparationError
-from karmic_sim.engine import run as engine
 from karmic_sim.engine.computing import Computer
 from karmic_sim.engine.options import RunOptions
+from karmic_sim.engine.run import Run
 from karmic_sim.results.records import Records, Status
 
 
@@ -97,8 +97,8 @@ def study(estimators=None, n=(1, 2), seeds=10, split=0.5, root_seed=0, **behavio
 
 def run(jobs, layout, /, **arguments):
     options = RunOptions(**arguments)
-    with Computer(options) as computer:
-        return engine.run(jobs, layout, {}, options.store, computer)
+    with Computer(options) as computer, Run(options.store, computer) as one:
+        return one.results(jobs, layout, {})
 
 
 def expected(results):

@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from karmic_sim.engine.messages import Done, Reply, Unfit
+from karmic_sim.engine.messages import Done, Reply, cannot_run
 
 STEPS = 2**31
 """The position is seed · STEPS + step: one word, so that the parent never reads half of it."""
@@ -78,7 +78,7 @@ def main(name: str, position_file: str) -> None:
             records = job.run(request.seeds, request.cells, watch)
             reply = Done(records, time.perf_counter() - start)
         except Exception as error:
-            reply = Unfit.because(error, name)
+            reply = cannot_run(name, error)
         except BaseException as error:
             # sys.exit in the user's code. An orderly exit would wait for the listening thread.
             code = getattr(error, "code", None)

@@ -21,8 +21,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from karmic_sim.base.errors import RunError
 from karmic_sim.engine.child.program import BETWEEN_STEPS, STEPS, receive, send
-from karmic_sim.engine.messages import Lost, Stopped, Unfit
+from karmic_sim.engine.messages import Lost, Stopped
 
 # The number of threads changes the order of sums, and so the last bits of a result.
 _ONE_THREAD = dict.fromkeys(
@@ -57,7 +58,7 @@ class Supervisor:
                 try:
                     self._child = _Child(self.name)
                 except OSError as error:
-                    return pickle.dumps(Unfit(f"{self.name} cannot start a process: {error}."))
+                    return pickle.dumps(RunError(f"{self.name} cannot start a process: {error}."))
                 self._child.send(self.payload)
             child = self._child
             child.send(request)
@@ -75,7 +76,7 @@ class Supervisor:
             if (position := child.position[0]) != BETWEEN_STEPS:
                 return pickle.dumps(Stopped(*divmod(position, STEPS), False, message))
         message = f"{self.name} cannot load the study: {message}, {_STARTS} times running."
-        return pickle.dumps(Unfit(message))
+        return pickle.dumps(RunError(message))
 
     def _await(self, child: _Child, unwanted: Callable[[], bool]) -> bytes | Stopped | Lost | None:
         """The reply, or None if the child died."""

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import ast
-import inspect
 import json
-import linecache
 import logging
 import os
-import re
 import sys
 import tempfile
 import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -88,14 +85,10 @@ def _start_in_queue(stack: ExitStack, name: str, jobs: int, dashboard: bool) -> 
 
 
 def _start_here(stack: ExitStack, workers: int, dashboard: bool) -> Client:
-    _require_guard()
     import dask.config
     from distributed import Client, LocalCluster
 
-    main = vars(sys.modules["__main__"])
-    if "__file__" in main and not Path(main["__file__"]).exists():
-        # A script read from standard input, which workers would try to open.
-        stack.callback(main.__setitem__, "__file__", main.pop("__file__"))
+    stack.enter_context(_script_hidden())
     # The nannies set variables here for their workers to inherit, and do not put them back.
     stack.callback(_restore_environment, dict(os.environ))
     # Workers import from their folder, and Dask's default lies in one that all users share.
@@ -183,24 +176,16 @@ def _restore_environment(saved: dict[str, str]) -> None:
             os.environ.pop(name, None)
 
 
-def _require_guard() -> None:
-    """Refuse if a script's top level led here with no `if` that tells it from a worker."""
+@contextmanager
+def _script_hidden() -> Iterator[None]:
+    """Keep new workers from running the user's script again. The study brings all its code.
+
+    `multiprocessing` imports the script in each process, unless it is a package's `__main__`.
+    """
     main = sys.modules["__main__"]
-    if getattr(getattr(main, "__spec__", None), "name", "").endswith("__main__"):
-        return
-    frame: Any = inspect.currentframe()
-    while frame and not (frame.f_globals is vars(main) and frame.f_code.co_name == "<module>"):
-        frame = frame.f_back
-    if frame is None or frame.f_code.co_filename != getattr(main, "__file__", None):
-        return
-    source = "".join(linecache.getlines(frame.f_code.co_filename))
-    inside_an_if = any(
-        isinstance(node, ast.If) and node.lineno <= frame.f_lineno <= (node.end_lineno or 0)
-        for node in ast.walk(ast.parse(source))
-    )
-    if source and not (inside_an_if and re.search("__name__|_process", source)):
-        raise SpecificationError(
-            f"{Path(frame.f_code.co_filename).name}: a script that starts workers must do so under "
-            '`if __name__ == "__main__":`, because each worker imports the script. Move the call '
-            "there, or leave out `workers`."
-        )
+    name = f"{main.__package__}.__main__" if main.__package__ else "__main__"
+    spec, main.__spec__ = main.__spec__, ModuleSpec(name, main.__loader__)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        main.__spec__ = spec

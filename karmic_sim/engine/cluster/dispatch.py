@@ -15,7 +15,7 @@ import time
 import uuid
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import partial
@@ -23,10 +23,11 @@ from typing import Any, NamedTuple
 
 from distributed import Future, KilledWorker
 
+from karmic_sim.base.errors import RunError
 from karmic_sim.engine.cluster.membership import Membership, gateway
-from karmic_sim.engine.executors import Executor
-from karmic_sim.engine.messages import Lost, Reply, StudyWanted, Unfit
-from karmic_sim.engine.schedule import Batch
+from karmic_sim.engine.messages import Lost, Reply, StudyWanted
+from karmic_sim.engine.packing import pack
+from karmic_sim.engine.schedule import Batch, Replies, Schedule
 
 INLINE_BYTES = 32_000
 """A study up to this size travels with each batch; a larger one goes to each worker once."""
@@ -43,9 +44,12 @@ class _Flight(NamedTuple):
     """The batch can finish while one worker is left of each of these sets."""
 
 
-class OnCluster(Executor):
-    def __init__(self, membership: Membership, payload: bytes, time_limit: float | None) -> None:
-        self._membership, self._client, self._payload = membership, membership.client, payload
+class Dispatch:
+    def __init__(
+        self, membership: Membership, schedule: Schedule, time_limit: float | None
+    ) -> None:
+        self._membership, self._client = membership, membership.client
+        self._schedule, self._payload = schedule, pack(schedule.needed)
         self._token = uuid.uuid4().hex
         self._task = partial(gateway(), "engine.cluster.worker.run_batch", self._token, time_limit)
         self._names = (f"karmic_batch-{self._token}-{number}" for number in itertools.count())
@@ -57,23 +61,30 @@ class OnCluster(Executor):
         self._adaptive: Any = getattr(self._client.cluster, "_adaptive", None)
         self._minimum = getattr(self._adaptive, "minimum", 0)
 
-    @property
-    def threads(self) -> int:
-        return sum(self._membership.admitted.values())
+    def waits(self) -> Generator[Replies]:
+        """The replies that are in after each short wait, until the schedule is done."""
+        try:
+            while self._schedule.left:
+                self._submit(self._next_batches())
+                self._ask_for_workers()
+                yield self._collect()
+        finally:
+            self._close()
 
-    @property
-    def capacity(self) -> int:
-        """One batch running on each thread and one waiting; one at least, to wake a cluster up."""
-        return max(1, 2 * self.threads)
+    def _next_batches(self) -> list[Batch]:
+        """One runs on each thread and one waits. With no threads, one wakes the cluster up."""
+        threads, flying = self._membership.threads, list(self._in_flight)
+        while len(flying) < max(1, 2 * threads) and not (flying and flying[0].alone):
+            if (batch := self._schedule.take(threads, idle=not flying)) is None:
+                break
+            flying.append(batch)
+        return flying[len(self._in_flight) :]
 
-    def provenance(self) -> dict[str, Any]:
-        others = self._membership.other_versions
-        return {"worker_versions": others} if others else {}
-
-    def expect(self, seconds: float, results: int) -> None:
+    def _ask_for_workers(self) -> None:
         """An adaptive cluster sees only the batches in flight, so ask it for what all would."""
         if adaptive := self._adaptive:
-            threads = min(seconds / adaptive.target_duration, results)
+            seconds = self._schedule.work_left() or 0
+            threads = min(seconds / adaptive.target_duration, self._schedule.left)
             workers = math.ceil(threads / max(self._membership.admitted.values(), default=1))
             adaptive.minimum = max(self._minimum, min(workers, adaptive.maximum))
 
@@ -92,13 +103,12 @@ class OnCluster(Executor):
         for batch, future in zip(batches, futures, strict=True):
             self._follow(batch, future, [workers])
 
-    def exchange(self, batches: Sequence[Batch]) -> list[tuple[Batch, Reply]]:
-        self._submit(batches)
+    def _collect(self) -> Replies:
         arrived = []
         with suppress(queue.Empty):
             arrived.append(self._replies.get(timeout=0.2))
             # Each submission costs the scheduler more than its tasks do, so let a few gather.
-            time.sleep(min(0.2, self.threads / 1000))
+            time.sleep(min(0.2, self._membership.threads / 1000))
             while True:
                 arrived.append(self._replies.get_nowait())
         replies = [
@@ -113,7 +123,7 @@ class OnCluster(Executor):
             self._membership.require_workers()
         return [(batch, reply) for batch, reply in replies if reply is not None]
 
-    def close(self) -> None:
+    def _close(self) -> None:
         if self._adaptive:
             self._adaptive.minimum = self._minimum
         if self._client.status != "running":
@@ -133,11 +143,11 @@ class OnCluster(Executor):
         if isinstance(answer, CancelledError | asyncio.CancelledError | OSError):
             self._study = None
             self._losses += 1
-            if self._losses > _LOSSES + 4 * self.capacity:
-                return Unfit(f"the cluster keeps dropping its tasks: {answer!r}")
+            if self._losses > _LOSSES + 8 * self._membership.threads:
+                return RunError(f"the cluster keeps dropping its tasks: {answer!r}")
             return Lost(workers_died=False)
         if not isinstance(answer, bytes):
-            return Unfit(answer if isinstance(answer, str) else f"a worker failed: {answer!r}")
+            return RunError(answer if isinstance(answer, str) else f"a worker failed: {answer!r}")
         self._losses = 0
         reply = pickle.loads(answer)
         if isinstance(reply, StudyWanted):

@@ -50,6 +50,10 @@ class Membership:
             self._watchers.append(self.spawn(replace_ended_jobs(client.cluster, self._notices.put)))
         self._looked.wait(1)
 
+    @property
+    def threads(self) -> int:
+        return sum(self.admitted.values())
+
     def close(self) -> None:
         for watcher in self._watchers:
             watcher.cancel()
