@@ -27,7 +27,7 @@ _out = click.option(
     help="The folder of the report and the store.  [default: reports/NAME]",
 )
 _quick = click.option(
-    "--quick", is_flag=True, help="The five smallest sizes and 20 seeds, in reports/NAME-quick."
+    "--quick", is_flag=True, help="A trial: five sample sizes and 20 seeds, in reports/NAME-quick."
 )
 
 
@@ -48,7 +48,10 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="karmic-sim")
 def main() -> None:
-    """Monte Carlo studies of binary classifiers: compare methods, test claims, plan sizes."""
+    """Monte Carlo studies of binary classifiers: compare methods, test claims, plan sizes.
+
+    To begin, run `karmic-sim new mine` and then `karmic-sim run mine`.
+    """
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     # Messages hold Greek letters, which a redirected stream may be unable to encode.
     for stream in (sys.stdout, sys.stderr):
@@ -59,29 +62,32 @@ def main() -> None:
 @main.command()
 @_target
 @_out
-@click.option("--seeds", type=click.IntRange(min=1), help="Replications of each cell.")
+@click.option("--seeds", type=click.IntRange(min=1), metavar="N", help="Replications to run.")
 @click.option(
     "--precision",
     type=float,
     metavar="SHARE",
-    help="The study's precision, or that of its Solve. The seeds are then the cap.",
+    help="Stop once the error is this share of each mean, or of a Solve's answer. Such as 0.02.",
 )
 @_quick
 @click.option(
     "--workers",
     type=click.IntRange(min=0),
-    help="Processes of a local cluster; 0 runs in this process.  [default: the usable cores]",
+    metavar="N",
+    help="Processes on this machine; 0 for no cluster.  [default: one for each core]",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address.")
-@click.option("--scheduler-file", type=click.Path(path_type=Path), help="Or in this file.")
-@click.option("--cluster", type=click.Choice(list(QUEUES)), help="Run in the jobs of this queue.")
-@click.option("--jobs", type=click.IntRange(min=1), help="How many jobs to keep in that queue.")
+@click.option(
+    "--scheduler-file", type=click.Path(path_type=Path), help="Or at the one in this file."
+)
+@click.option("--cluster", type=click.Choice(list(QUEUES)), help="Submit jobs to this queue.")
+@click.option("--jobs", type=click.IntRange(1, 10_000), metavar="N", help="Keep so many queued.")
 @click.option("--dashboard", is_flag=True, help="Turn on Dask's dashboard.")
-@click.option("--time-limit", type=float, metavar="SECONDS", help="For one step of a replication.")
+@click.option("--time-limit", type=float, metavar="SECONDS", help="The most that one fit may take.")
 @click.option("--retry", is_flag=True, help="Compute again what raised, was killed or timed out.")
-@click.option("--recheck/--no-recheck", default=True, help="Test the code against the store.")
-@click.option("--wait", type=float, metavar="SECONDS", help="For a cluster that has no workers.")
-@click.option("--strict", is_flag=True, help="Exit with 1 on a violation inside the assumptions.")
+@click.option("--recheck/--no-recheck", default=True, help="Check that stored results still hold.")
+@click.option("--wait", type=float, metavar="SECONDS", help="Stop after so long with no workers.")
+@click.option("--strict", is_flag=True, help="Exit with 1 if a claim fails within its assumptions.")
 def run(
     target: str,
     out: Path | None,
@@ -91,7 +97,11 @@ def run(
     strict: bool,
     **given: Any,
 ) -> None:
-    """Run a study, or resume it, and write its report."""
+    """Run a study, or resume it, and write its report.
+
+    FILE is a Python file that defines `study`. NAME stands for NAME.py, here or in studies/, or
+    for one of the studies that `karmic-sim list` shows.
+    """
     from karmic_sim.cli.session import Session
     from karmic_sim.engine.cluster.connection import usable_cores
     from karmic_sim.reporting.publishing import PAGE, require_free
@@ -122,7 +132,7 @@ def _stop_as_on_ctrl_c(*names: str) -> None:
 @_out
 @_quick
 def report(target: str, out: Path | None, quick: bool) -> None:
-    """Write the report again from the stored results. Nothing is simulated."""
+    """Write the report again, from the stored results."""
     from karmic_sim.cli.session import Session
     from karmic_sim.store.loading import load
 
@@ -151,7 +161,7 @@ def new(name: str) -> None:
 @_out
 @_quick
 def status(target: str, out: Path | None, quick: bool) -> None:
-    """Show how far the last run has got. A result is one cell at one seed."""
+    """Count the results that are done, missing and failed."""
     from karmic_sim.store.loading import store_status
 
     folder = Path(target).expanduser()
@@ -174,16 +184,18 @@ def status(target: str, out: Path | None, quick: bool) -> None:
 
 @main.command()
 @_target
-@click.option("--seed", type=int, required=True)
-@click.option("--n", type=int)
-@click.option("--alpha", type=float)
+@click.option("--seed", type=int, required=True, help="The replication, counted from 0.")
+@click.option("--n", type=int, help="The sample size.")
+@click.option("--alpha", type=float, help="The margin exponent.")
 @click.option("--distribution", metavar="LABEL")
 @click.option("--estimator", metavar="LABEL")
 @click.option("--threshold-rule", metavar="LABEL")
 @click.option("--metric", metavar="LABEL")
-@click.option("--vary", multiple=True, metavar="NAME=VALUE", help="For each dimension of vary.")
+@click.option("--vary", multiple=True, metavar="NAME=VALUE", help="Once for each varied parameter.")
 @click.option("--study", "member", metavar="NAME", help="The study, in a suite.")
-@click.option("--save", type=click.Path(dir_okay=False, path_type=Path), help="A CSV for the data.")
+@click.option(
+    "--save", type=click.Path(dir_okay=False, path_type=Path), help="Write the data as CSV."
+)
 def replay(
     target: str,
     seed: int,
@@ -192,9 +204,9 @@ def replay(
     save: Path | None,
     **labels: Any,
 ) -> None:
-    """Run one replication in this process, and show its fit or its traceback.
+    """Run one replication, and show its fit or its error.
 
-    Give a label on each dimension that has several.
+    Where the study has several sizes, laws or the like, say which one.
     """
     from karmic_sim.cli.replaying import show
     from karmic_sim.cli.session import Session

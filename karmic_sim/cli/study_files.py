@@ -7,7 +7,6 @@ import sys
 import tokenize
 import traceback
 from difflib import get_close_matches
-from importlib import resources
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -69,9 +68,7 @@ def load(path: Path) -> Study | Suite:
         raise SpecificationError(_explain(error, path, location)) from error
     study = getattr(module, "study", None)
     if study is None:
-        others = [name for name, value in vars(module).items() if isinstance(value, Study | Suite)]
-        advice = others[-1] if others else "km.Study(...)"
-        raise SpecificationError(f"{path} has no `study`. Add: study = {advice}")
+        raise SpecificationError(f"{path} has no `study`. Give that name to a Study or a Suite.")
     if not isinstance(study, Study | Suite):
         raise SpecificationError(
             f"in {path}, `study` must be a Study or a Suite, not {type(study).__name__}."
@@ -84,7 +81,7 @@ def start(name: str) -> Path:
     path = Path(name if name.endswith(".py") else f"{name}.py").expanduser()
     if file_name(path.stem) != path.stem:
         raise SpecificationError(f"use letters, digits, _ and - in a study's name, not {name!r}.")
-    template = resources.files("karmic_sim.cli").joinpath("new_study.py.txt").read_text("utf-8")
+    template = Path(__file__).with_name("new_study.py.txt").read_text("utf-8")
     if path.exists():
         raise SpecificationError(f"{path} exists already; it was left as it is.")
     path.parent.mkdir(parents=True, exist_ok=True)

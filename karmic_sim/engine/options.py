@@ -21,7 +21,6 @@ WAIT = 300.0
 QUEUE_WAIT = 24 * 3600.0
 """The same, when its workers wait their turn in a queue."""
 MOST_LOCAL_WORKERS = 1024
-MOST_JOBS = 10_000
 QUEUES = {
     "slurm": "SLURMCluster",
     "pbs": "PBSCluster",
@@ -60,8 +59,6 @@ class RunOptions:
             whole_number("workers", self.workers, least=0, most=MOST_LOCAL_WORKERS)
         if (self.cluster is None) != (self.jobs is None):
             raise SpecificationError("give --cluster and --jobs together.")
-        if self.jobs is not None:
-            whole_number("jobs", self.jobs, least=1, most=MOST_JOBS)
         if self.time_limit is not None:
             number_between("time_limit", self.time_limit, 0)
         if self.wait != math.inf:

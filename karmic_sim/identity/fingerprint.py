@@ -19,6 +19,7 @@ from types import FunctionType, MappingProxyType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from karmic_sim.base.errors import SpecificationError
 from karmic_sim.base.items import Adapter
@@ -124,7 +125,6 @@ class _Walk:
 
     def compound(self, value: Any) -> None:
         kind = type(value)
-        pandas = sys.modules.get("pandas")
         if kind in (tuple, list):
             self.say("sequence", len(value))
             for item in value:
@@ -136,8 +136,8 @@ class _Walk:
             self.say("set", sorted(map(self.apart, value)))
         elif kind in (np.ndarray, np.memmap, np.recarray):
             self.array(np.asarray(value))
-        elif pandas and isinstance(value, pandas.DataFrame | pandas.Series | pandas.Index):
-            self.table(value, pandas)
+        elif isinstance(value, pd.DataFrame | pd.Series | pd.Index):
+            self.table(value)
         elif isinstance(value, FunctionType):
             self.function(value)
         elif isinstance(value, type):
@@ -162,11 +162,11 @@ class _Walk:
             self.say(array.dtype.str)
             self.digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
-    def table(self, table: Any, pandas: ModuleType) -> None:
-        if isinstance(table, pandas.DataFrame):
+    def table(self, table: Any) -> None:
+        if isinstance(table, pd.DataFrame):
             self.add(("frame", table.index, [column for _, column in table.items()]))
             return
-        if isinstance(table.dtype, pandas.CategoricalDtype):
+        if isinstance(table.dtype, pd.CategoricalDtype):
             values = (table.array.codes, table.dtype.categories, table.dtype.ordered)
         else:
             values = table.to_numpy()

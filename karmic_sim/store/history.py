@@ -70,7 +70,9 @@ def join_layouts(layouts: Sequence[xr.Dataset]) -> xr.Dataset:
                 moved = variable.copy(data=row[variable.values]) if simulated else variable
                 form = simulated, frozenset(variable.dims) - {*grid}
                 alike = parts.setdefault(str(key), {}).setdefault(form, [])
-                alike.append(_Part(moved, own, implied, simulated))
+                # Of the facts, only the rows that fit the model change with a setting.
+                gained = [dim for dim in implied if simulated or (key, dim) == ("n_train", "split")]
+                alike.append(_Part(moved, own, gained, simulated))
     variables = {"cell_key": xr.Variable(layouts[0]["cell_key"].dims, list(keys))}
     for name, forms in parts.items():
         for age, variable in enumerate(it for alike in forms.values() for it in _join(alike, axes)):
@@ -96,17 +98,15 @@ class _Part(NamedTuple):
 
     variable: xr.Variable
     labels: dict[str, list[Any]]
-    implied: list[str]
-    """The dimensions of the join that this declaration lacks."""
+    gained: list[str]
+    """The dimensions of the join on which it depends, and that its declaration lacks."""
     simulated: bool
 
 
 def _join(parts: list[_Part], axes: dict[str, list[Any]]) -> list[xr.Variable]:
     """One variable; or several, if a name stood for different cells, like an edited measure."""
     latest = parts[0]
-    spanned = {dim for part in parts for dim in part.variable.dims}
-    if latest.simulated:
-        spanned.update(dim for part in parts for dim in part.implied)
+    spanned = {dim for part in parts for dim in (*part.variable.dims, *part.gained)}
     sizes = {dim: len(axis) for dim, axis in axes.items() if dim in spanned}
     sizes |= {str(dim): size for dim, size in latest.variable.sizes.items() if dim not in axes}
     dtype = np.result_type(*(part.variable.dtype for part in parts))

@@ -76,11 +76,11 @@ def load(
     if everything and earlier:
         raise SpecificationError("give only one of everything and earlier.")
     folder = _folder(path)
-    if (folder / "results.nc").exists() and not _store_in(folder):
+    if not _is_store(folder) and (folder / "results.nc").exists():
         if everything or earlier:
             raise StoreError(f"the report {folder} has no store, and so no earlier declarations.")
         return _reported(folder / "results.nc")
-    whole = Store(_store_in(folder) or folder)
+    whole = Store(folder)
     stores = _parts(whole, everything)
     depth = None if everything else earlier + 1
     histories = {name: _layouts(store, depth) for name, store in stores.items()}
@@ -114,7 +114,7 @@ def store_status(store: str | Path) -> StoreStatus:
     """How far the last declaration has got, or a suite's begun studies."""
     done = missing = failed = 0
     running, seconds_left = False, None
-    for part in _parts(_find(store)).values():
+    for part in _parts(Store(_folder(store))).values():
         [layout] = _layouts(part, 1)
         records, _ = _read(part, layout)
         records.forget_outdated()
@@ -133,30 +133,28 @@ def store_status(store: str | Path) -> StoreStatus:
 
 def last_sources(store: str | Path) -> set[str]:
     """The text that declared the last run, or each of a suite's."""
-    parts = _parts(_find(store)).values()
+    parts = _parts(Store(_folder(store))).values()
     return {_layouts(part, 1)[0].attrs.get("source", "") for part in parts}
 
 
-def _find(path: str | Path) -> Store:
-    return Store(_store_in(folder := _folder(path)) or folder)
-
-
 def _folder(path: str | Path) -> Path:
+    """The store of the report at this path, if there is one; else the path itself."""
     folder = Path(path).expanduser()
+    if _is_store(folder):
+        return folder
+    if folder.is_file():
+        raise StoreError(
+            f"{folder} is a file. Give the folder of a store or a report, or open a results.nc "
+            "with xarray."
+        )
+    return folder / "store" if _is_store(folder / "store") else folder
+
+
+def _is_store(folder: Path) -> bool:
     try:
-        if folder.is_file():
-            raise StoreError(
-                f"{folder} is a file. Give the folder of a store or a report, or open a results.nc "
-                "with xarray."
-            )
-        _store_in(folder)
+        return (folder / MARKER).exists()
     except OSError as error:
         raise StoreError(f"cannot read {folder}: {error.strerror}.") from error
-    return folder
-
-
-def _store_in(folder: Path) -> Path | None:
-    return next((place for place in (folder, folder / "store") if (place / MARKER).exists()), None)
 
 
 def _reported(file: Path) -> xr.Dataset | dict[str, xr.Dataset]:
@@ -177,7 +175,7 @@ def _parts(store: Store, everything: bool = False) -> dict[str, Store]:
     return {
         names.get(folder) or _layouts(part, 1)[0].attrs["name"]: part
         for folder in folders
-        if _store_in(_folder(folder)) and (part := Store(folder)).declarations.paths()
+        if _is_store(folder) and (part := Store(folder)).declarations.paths()
     }
 
 

@@ -8,6 +8,7 @@ import platform
 import subprocess
 import uuid
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
@@ -27,10 +28,8 @@ def versions() -> dict[str, str]:
     """The versions of all that bears on the numbers."""
     found = {"karmic_sim": __version__, "python": platform.python_version()}
     for name in _LIBRARIES:
-        try:
+        with suppress(metadata.PackageNotFoundError):
             found[name] = metadata.version(name)
-        except metadata.PackageNotFoundError:
-            continue
     return found
 
 

@@ -49,6 +49,13 @@ def test_a_split_and_a_root_seed_that_differed_become_dimensions(toy, tmp_path):
     assert (joined.status.sel(split=0.8, root_seed=7) == 2).all()
 
 
+def test_each_split_keeps_its_own_number_of_fitting_rows(declare, tmp_path):
+    for split in (0.5, 0.8):
+        declare(split=split, n=100, seeds=1).run(store=tmp_path)
+    rows = load(tmp_path, everything=True)["n_train"].sel(n=100)
+    assert rows.to_series().to_dict() == {0.5: 50, 0.8: 80}
+
+
 def varied(toy, name, settings):
     """Two estimators, crossed with a parameter that has the given labels."""
     parts = [toy.study({"a": 500 + k, "b": 600 + k}) for k in range(len(settings))]

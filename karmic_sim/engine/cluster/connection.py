@@ -63,30 +63,32 @@ def cluster_client(options: RunOptions) -> Iterator[Client | None]:
     with ExitStack() as stack:
         if address is not None:
             client = _connect(stack, address, seconds)
-        elif options.cluster:
-            client = _start_in_queue(stack, options.cluster, options.jobs or 1, options.dashboard)
         else:
-            client = _start_here(stack, options.workers or 1, options.dashboard)
+            client = _start(stack, options)
         if options.dashboard:
             print(f"Dask dashboard: {client.dashboard_link}", file=sys.stderr, flush=True)
         yield client
 
 
-def _start_in_queue(stack: ExitStack, name: str, jobs: int, dashboard: bool) -> Client:
+def _start(stack: ExitStack, options: RunOptions) -> Client:
     from distributed import Client
 
-    cluster = queue_cluster(stack, name, dashboard)
-    # Closing cancels each job, for which a busy queue may need a while.
-    stack.callback(_close, cluster, seconds=120)
+    if options.cluster:
+        cluster = queue_cluster(stack, options.cluster, options.dashboard)
+        # Closing cancels each job, for which a busy queue may need a while.
+        stack.callback(_close, cluster, seconds=120)
+        submit_jobs(cluster, options.jobs or 1)
+    else:
+        cluster = _local_cluster(stack, options.workers or 1, options.dashboard)
+        stack.callback(_close, cluster)
     client = Client(cluster, set_as_default=False)
     stack.callback(_close, client)
-    submit_jobs(cluster, jobs)
     return client
 
 
-def _start_here(stack: ExitStack, workers: int, dashboard: bool) -> Client:
+def _local_cluster(stack: ExitStack, workers: int, dashboard: bool) -> Any:
     import dask.config
-    from distributed import Client, LocalCluster
+    from distributed import LocalCluster
 
     stack.enter_context(_script_hidden())
     # The nannies set variables here for their workers to inherit, and do not put them back.
@@ -98,7 +100,7 @@ def _start_here(stack: ExitStack, workers: int, dashboard: bool) -> Client:
     try:
         with warnings.catch_warnings(), dask.config.set({} if dashboard else _UNWATCHED):
             warnings.filterwarnings("ignore", "Port 8787 is already in use")
-            cluster = LocalCluster(
+            return LocalCluster(
                 n_workers=int(workers),
                 threads_per_worker=1,
                 processes=True,
@@ -114,10 +116,6 @@ def _start_here(stack: ExitStack, workers: int, dashboard: bool) -> Client:
             )
     except (RuntimeError, OSError) as error:
         raise RunError(f"the workers did not start ({error}).") from error
-    stack.callback(_close, cluster)
-    client = Client(cluster, set_as_default=False)
-    stack.callback(_close, client)
-    return client
 
 
 def _connect(stack: ExitStack, address: str, seconds: float) -> Client:

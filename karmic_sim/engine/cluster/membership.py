@@ -91,7 +91,7 @@ class Membership:
                 )
         overdue = self._heard - self._staffed > self._wait
         if (refusals := self._refusals) and (self._hopeless or overdue):
-            more = [f"So do {len(refusals) - _NAMED} more."] if len(refusals) > _NAMED else []
+            more = [f"In all, {len(refusals)} workers are unfit."] if len(refusals) > _NAMED else []
             raise RunError("\n".join([*refusals[:_NAMED], *more]))
         if overdue:
             raise RunError(
