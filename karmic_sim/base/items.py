@@ -37,7 +37,7 @@ class Item:
         return self
 
     def at_size(self, n: int) -> Self:
-        """What it is in a sample of n rows, which differs only for a `by_n`."""
+        """The item for a sample of n rows. Only a `by_n` changes with n."""
         return self
 
     def parameters(self) -> dict[str, Any]:
@@ -90,7 +90,7 @@ class Adapter(Item):
         return getattr(self.declared, name, None)
 
     def _inherited(self, name: str) -> Any:
-        """What it inherits from a built-in class, or None if it has changed what the object is."""
+        """An attribute from a built-in class; None if a subclass makes it another object."""
         defining = (method for method in _DEFINING_METHODS if hasattr(self.declared, method))
         if all(_is_from_package(self.declared, each) for each in (name, *defining)):
             return getattr(self.declared, name)
@@ -107,12 +107,12 @@ def nested_parameters(parts: Mapping[str, Item]) -> dict[str, Any]:
 
 
 def is_built_in(candidate: object, kind: type[Item]) -> bool:
-    """Whether it is of that kind and needs no adapter. A user's subclass of a built-in does."""
+    """Whether an object is of that kind and needs no adapter. A user's subclass needs one."""
     return isinstance(candidate, kind) and type(candidate).__module__.startswith("karmic_sim.")
 
 
 def implements(candidate: object, *methods: str) -> bool:
-    """Whether it has these methods, other than as a protocol's empty ones."""
+    """Whether an object has these methods, other than as a protocol's empty ones."""
     return all(
         callable(getattr(candidate, name, None))
         and Protocol not in _owner(candidate, name).__bases__

@@ -36,13 +36,13 @@ class Stream:
 
 
 class ReplicationStream(Stream):
-    """Those of one purpose in one replication. A user's code affects nothing outside its call."""
+    """The random numbers of one purpose in one replication, which a user's code cannot disturb."""
 
     def __init__(self, root_seed: int, n: int, seed: int, purpose: Purpose) -> None:
         self._root_seed, self._key = root_seed, (n, seed, int(purpose))
 
     def generator(self) -> np.random.Generator:
-        """A fresh one in its first state."""
+        """A fresh generator, in its first state."""
         sequence = np.random.SeedSequence(self._root_seed, spawn_key=self._key)
         return np.random.Generator(np.random.PCG64(sequence))
 

@@ -31,7 +31,7 @@ class Ledger:
         retry: bool,
         provenance: Callable[[], str],
     ) -> None:
-        """It starts from the `earlier` results: a store's, or else those of the round before."""
+        """The `earlier` results are in the store; or without one, in a search's last round."""
         self.jobs, self.keys, self.rounds = jobs, cell_keys(layout), rounds_of(layout)
         self._provenance, self._has_store = provenance, isinstance(earlier, StoreWriter)
         self._starts = np.cumsum([0, *(len(job.keys) for job in jobs)])
@@ -55,7 +55,7 @@ class Ledger:
         self.failed = int(np.count_nonzero(status > Status.NOT_RUN))
 
     def read(self, keys: Sequence[str], seeds: int) -> tuple[Records, list[str]]:
-        """As `Store.read`."""
+        """What is known of these cells, as `Store.read` gives it."""
         records = Records.not_run(len(keys), seeds)
         own = Shard.of(self.keys, np.arange(self.records.status.shape[1]), self.records, run="")
         own.copy_into(records, {key: row for row, key in enumerate(keys)})
@@ -71,7 +71,7 @@ class Ledger:
         return self._lacking(rows, self.rounds.seeds(rows))
 
     def to_come(self, job: int) -> int:
-        """How many more results its later rounds are likely to need."""
+        """How many more results a job's later rounds are likely to need."""
         if self.rounds is None:
             return 0
         rows = slice(*self._starts[job : job + 2])

@@ -41,7 +41,7 @@ def in_process(schedule: Schedule) -> Generator[Replies]:
 
 
 def in_child(schedule: Schedule, time_limit: float) -> Generator[Replies]:
-    """Only another process can be stopped at any point, which a time limit needs."""
+    """For a time limit, since only another process can be stopped at any point."""
     with closing(Supervisor(pack(schedule.needed), time_limit, "a child process")) as child:
         while batch := schedule.take(threads=1, idle=True):
             yield [(batch, pickle.loads(child.run(pickle.dumps(batch.request()))))]

@@ -19,7 +19,7 @@ R = TypeVar("R")
 WAIT = 300.0
 """Seconds for which a cluster may have no workers."""
 QUEUE_WAIT = 24 * 3600.0
-"""The same, when its workers wait their turn in a queue."""
+"""Seconds for which jobs may wait their turn in a queue."""
 MOST_LOCAL_WORKERS = 1024
 QUEUES = {
     "slurm": "SLURMCluster",

@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import xarray as xr
 
@@ -35,6 +34,7 @@ class Run(ExitStack):
     def __init__(self, store: str | Path | None, computer: Computer) -> None:
         super().__init__()
         self._path, self._computer = store, computer
+        self._origin = this_run()
         self._last: Ledger | None = None
         self._round = 1
 
@@ -42,12 +42,8 @@ class Run(ExitStack):
     def _store(self) -> StoreWriter | None:
         return None if self._path is None else self.enter_context(open_for_run(self._path))
 
-    @cached_property
-    def _origin(self) -> dict[str, Any]:
-        return this_run()
-
     def _provenance(self) -> str:
-        """The origin of what is computed now. It grows, because workers join late."""
+        """The run's origin, with the versions of the workers that have joined so far."""
         cluster = self._computer.cluster
         if cluster and cluster.other_versions:
             return json.dumps(self._origin | {"worker_versions": cluster.other_versions})

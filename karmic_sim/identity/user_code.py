@@ -35,7 +35,7 @@ def is_user_namespace(namespace: Mapping[str, Any]) -> bool:
 
 
 def is_user_module(name: str | None) -> bool:
-    """The same by name. Code whose module is nowhere to be found is the user's."""
+    """`is_user_namespace`, by name. Code whose module is nowhere to be found is the user's."""
     module = sys.modules.get(name or "") or sys.modules.get((name or "").partition(".")[0])
     return is_user_namespace(getattr(module, "__dict__", None) or {"__name__": name})
 

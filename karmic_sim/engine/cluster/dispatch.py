@@ -72,7 +72,7 @@ class Dispatch:
             self._close()
 
     def _next_batches(self) -> list[Batch]:
-        """One runs on each thread and one waits. With no threads, one wakes the cluster up."""
+        """Enough for two on each thread; with no threads, one, which wakes a cluster up."""
         threads, flying = self._membership.threads, list(self._in_flight)
         while len(flying) < max(1, 2 * threads) and not (flying and flying[0].alone):
             if (batch := self._schedule.take(threads, idle=not flying)) is None:
