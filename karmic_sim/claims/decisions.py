@@ -18,6 +18,10 @@ MOST_FAILED = 0.1
 MOST_COARSE = 0.1
 FAMILY_LEVEL = 0.05
 _SLOWER = "It is slower than claimed on this grid"
+FINER_INTEGRALS = (
+    "Keep to smaller sizes, or raise integration_points. That leaves the error of a reference "
+    "sample, which a law of your own avoids if it has from_uniform and confusion."
+)
 
 
 def judge_slope(
@@ -246,8 +250,7 @@ def obstacle_to(series: LogMeans, sizes: int, seeds: int = MIN_SEEDS) -> str:
         return (
             f"The error of the integration is {series.coarseness[coarse][0]:.0%} of the mean "
             f"excess at {series.place(coarse.argmax())}, and a verdict allows "
-            f"{MOST_COARSE:.0%}. Keep to smaller sizes, or raise integration_points. A law with "
-            "only a sampler needs from_uniform and confusion instead."
+            f"{MOST_COARSE:.0%}. {FINER_INTEGRALS}"
         )
     if not np.isfinite(series.logs).all():
         place = series.place(np.isfinite(series.logs).argmin())

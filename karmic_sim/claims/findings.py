@@ -123,7 +123,7 @@ class Verdicts(pd.DataFrame):
         return pd.DataFrame(self).filter(items=shown)
 
     def _rest(self) -> str:
-        return f"{len(self):,} rows x {len(self.columns)} columns, with low, high and reason"
+        return f"{len(self):,} rows x {len(self.columns)} columns, such as low, high and reason"
 
 
 def verdict_table(findings: Iterable[Finding], dimensions: Iterable[str]) -> pd.DataFrame:

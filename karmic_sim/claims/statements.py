@@ -258,7 +258,7 @@ class Answer:
                 )
 
 
-class Accuracy(Answer):
+class ErrorRanking(Answer):
     """Outcomes that estimate one truth, ranked in each cell by their paired squared errors."""
 
     rivals_differ_in = ("outcome",)
@@ -294,13 +294,15 @@ class Accuracy(Answer):
         ]
 
 
-def accuracies(answers: Sequence[Answer]) -> list[Accuracy]:
+def error_rankings(answers: Sequence[Answer]) -> list[ErrorRanking]:
     """One for each variable that several of these outcomes estimate, in the same cells."""
     groups: dict[tuple[object, ...], list[Answer]] = {}
     for answer in answers:
         if isinstance(truth := answer.outcome.truth, str) and answer.is_about_bias:
             groups.setdefault((truth, *answer.cells.index), []).append(answer)
-    return [Accuracy(group) for group in groups.values() if len(group) > 1 and len(group[0].frame)]
+    return [
+        ErrorRanking(group) for group in groups.values() if len(group) > 1 and len(group[0].frame)
+    ]
 
 
 def shared_level(answers: Sequence[Answer]) -> float:

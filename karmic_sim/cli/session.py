@@ -13,7 +13,7 @@ import pandas as pd
 
 from karmic_sim.base.names import file_name
 from karmic_sim.cli import study_files
-from karmic_sim.results.goal import Goal
+from karmic_sim.results.search import Search
 from karmic_sim.store.loading import last_sources
 from karmic_sim.study.declared import Study
 from karmic_sim.suite import Suite
@@ -84,8 +84,12 @@ class Session:
         for study in (it for it in self.studies if it.name in parts):
             sizes, attrs = parts[study.name].sizes, parts[study.name].attrs
             seeds, precision, declared = sizes["seed"], attrs.get("precision"), study.precision
-            if (goal := Goal.recorded(attrs)) and study.solve:
-                seeds, precision, declared = goal.most_seeds, goal.precision, study.solve.precision
+            if (search := Search.recorded(attrs)) and study.solve:
+                seeds, precision, declared = (
+                    search.most_seeds,
+                    search.precision,
+                    study.solve.precision,
+                )
             quick = quick or sizes["n"] == QUICK_SIZES < len(study.plan().design.n)
             other_seeds |= {seeds} - {QUICK_SEEDS if quick else study.seeds}
             other_precisions |= {precision} - {None, declared}

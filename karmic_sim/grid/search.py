@@ -14,8 +14,8 @@ from karmic_sim.base.errors import SpecificationError
 from karmic_sim.base.streams import globals_kept
 from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.solve import LEAST_SEEDS
-from karmic_sim.results.goal import Goal
 from karmic_sim.results.rounds import BEST, QUOTA
+from karmic_sim.results.search import Search
 from karmic_sim.results.solution import Solution, solutions
 from karmic_sim.results.view import Results
 
@@ -26,35 +26,35 @@ _SPREAD = 3.0
 """New values lie so many standard errors to each side: enough for the slope, and little bias."""
 
 
-def first_round(goal: Goal) -> xr.DataArray:
+def first_round(search: Search) -> xr.DataArray:
     """The seeds of each value: those listed, and others between them."""
-    low, high = goal.place([goal.listed[0], goal.listed[-1]])
+    low, high = search.place([search.listed[0], search.listed[-1]])
     between = np.linspace(low, high, _FIRST_VALUES)[1:-1]
     step = (high - low) / (_FIRST_VALUES - 1)
-    values = sorted({*goal.listed, *(_round_value(goal, place, step / 2) for place in between)})
-    return xr.DataArray(np.full(len(values), LEAST_SEEDS), {goal.along: values}, goal.along)
+    values = sorted({*search.listed, *(_round_value(search, place, step / 2) for place in between)})
+    return xr.DataArray(np.full(len(values), LEAST_SEEDS), {search.along: values}, search.along)
 
 
-def next_round(goal: Goal, results: Results) -> xr.DataArray | None:
+def next_round(search: Search, results: Results) -> xr.DataArray | None:
     """The seeds of each cell after one more round, or None if no setting needs one."""
-    wanted = [(it, *more) for it in solutions(results, goal) for more in _additions(it)]
+    wanted = [(it, *more) for it in solutions(results, search) for more in _additions(it)]
     if not wanted:
         return None
-    values = sorted({*results.labels(goal.along), *(value for _, value, _ in wanted)})
+    values = sorted({*results.labels(search.along), *(value for _, value, _ in wanted)})
     so_far = results.data[QUOTA].reset_coords(drop=True)
-    quota = so_far.reindex({goal.along: values}, fill_value=0).copy()
+    quota = so_far.reindex({search.along: values}, fill_value=0).copy()
     for solution, value, seeds in wanted:
         labels = {dim: at for dim, at in solution.labels.items() if dim in quota.dims}
-        cell = labels | {goal.along: value}
+        cell = labels | {search.along: value}
         quota.loc[cell] = np.maximum(quota.loc[cell], seeds)
     return None if quota.equals(so_far) else quota
 
 
-def with_search(layout: xr.Dataset, plan: Plan, goal: Goal, quota: xr.DataArray) -> xr.Dataset:
-    """A round's layout, with its goal, its seeds, and any bound that the law sets."""
-    name, grid = goal.outcome.variable, layout["excess"].sizes
-    if goal.along not in layout[name].dims:
-        raise SpecificationError(f"solve: {name!r} does not depend on {goal.along!r}.")
+def with_search(layout: xr.Dataset, plan: Plan, search: Search, quota: xr.DataArray) -> xr.Dataset:
+    """A round's layout, with its search, its seeds, and any bound that the law sets."""
+    name, grid = search.outcome.variable, layout["excess"].sizes
+    if search.along not in layout[name].dims:
+        raise SpecificationError(f"solve: {name!r} does not depend on {search.along!r}.")
     seeds = quota.variable.set_dims({dim: grid[dim] for dim in grid if dim in layout[name].dims})
     layout = layout.assign({QUOTA: (seeds.dims, seeds.values, {"long_name": "seeds of each cell"})})
     measure = plan.design.measures.get(name)
@@ -64,7 +64,7 @@ def with_search(layout: xr.Dataset, plan: Plan, goal: Goal, quota: xr.DataArray)
         name, best
     )
     layout[BEST] = plan.settings.dims, best, {"long_name": f"{name} of the true model"}
-    return layout.assign_attrs(solve=goal.to_json())
+    return layout.assign_attrs(solve=search.to_json())
 
 
 def _additions(solution: Solution) -> Iterator[tuple[float, int]]:
@@ -72,36 +72,36 @@ def _additions(solution: Solution) -> Iterator[tuple[float, int]]:
 
     While there is no answer, the values on neither side of the target get more seeds too.
     """
-    goal, total = solution.goal, int(solution.planned.sum())
+    search, total = solution.search, int(solution.planned.sum())
     if solution.state not in ("rough", "undecided"):
         return
     seeds = math.ceil(total * (_EARLY_GROWTH if total < _EARLY else _GROWTH) / 2)
-    if solution.planned.max() >= goal.most_seeds and seeds >= goal.most_seeds:
+    if solution.planned.max() >= search.most_seeds and seeds >= search.most_seeds:
         return
-    fit, ends = solution.fit, solution.points.at[[0, -1]]
+    fit, ends = solution.fit, solution.means.at[[0, -1]]
     widest = float(np.ptp(ends)) / (8 if math.isfinite(fit.low) else 4)
     distance, centre = min(_SPREAD * fit.error, widest), float(np.clip(fit.at, *ends))
-    values = [_round_value(goal, centre + side * distance, distance / 2) for side in (-1, 1)]
-    if values[0] == values[1] and goal.is_whole:
-        values = [math.floor(goal.value(centre)) + step for step in (0, 1)]
+    values = [_round_value(search, centre + side * distance, distance / 2) for side in (-1, 1)]
+    if values[0] == values[1] and search.is_whole:
+        values = [math.floor(search.value(centre)) + step for step in (0, 1)]
     if solution.state == "undecided":
         yield from (
-            (value, min(seeds, goal.most_seeds))
+            (value, min(seeds, search.most_seeds))
             for value in solution.unclear.tolist()
-            if solution.planned[solution.tried == value].sum() < min(seeds, goal.most_seeds)
+            if solution.planned[solution.tried == value].sum() < min(seeds, search.most_seeds)
         )
-    for value in {min(max(it, goal.listed[0]), goal.listed[-1]) for it in values}:
+    for value in {min(max(it, search.listed[0]), search.listed[-1]) for it in values}:
         so_far = int(solution.planned[solution.tried == value].sum())
-        if so_far < goal.most_seeds:
-            yield value, min(so_far + seeds, goal.most_seeds)
+        if so_far < search.most_seeds:
+            yield value, min(so_far + seeds, search.most_seeds)
 
 
-def _round_value(goal: Goal, place: float, room: float) -> float:
+def _round_value(search: Search, place: float, room: float) -> float:
     """A value with few digits, within about half of `room` from a place."""
-    value, beside = goal.value([place, place + room]).tolist()
-    gap = max(beside - value, 1e-9 * abs(value), 1 if goal.is_whole else 1e-300)
+    value, beside = search.value([place, place + room]).tolist()
+    gap = max(beside - value, 1e-9 * abs(value), 1 if search.is_whole else 1e-300)
     power = math.floor(math.log10(gap))
     step = max(it for it in (1, 2, 5) if it * 10.0**power <= gap * (1 + 1e-9))
     digits = step * round(value / (step * 10.0**power))
-    value = min(max(float(f"{digits}e{power}"), goal.listed[0]), goal.listed[-1])
-    return round(value) if goal.is_whole else float(value)
+    value = min(max(float(f"{digits}e{power}"), search.listed[0]), search.listed[-1])
+    return round(value) if search.is_whole else float(value)

@@ -10,7 +10,7 @@ from karmic_sim.base.errors import SpecificationError, unknown
 from karmic_sim.base.validation import number_between
 from karmic_sim.grid.design import Design
 from karmic_sim.grid.parameters import spellings
-from karmic_sim.results.goal import Goal
+from karmic_sim.results.search import Search
 
 LEAST_SEEDS = 20
 """What each value of the first round gets."""
@@ -58,7 +58,7 @@ class Solve:
         object.__setattr__(self, "precision", number_between("precision", self.precision, 0, 1))
 
 
-def goal_of(solve: Solve, design: Design) -> Goal:
+def search_of(solve: Solve, design: Design) -> Search:
     """The design's first outcome is the one to solve for."""
     outcome, along = design.outcomes[0], solve.along
     numbers = ["n", "alpha", *(varied.name for varied in design.vary)]
@@ -78,7 +78,7 @@ def goal_of(solve: Solve, design: Design) -> Goal:
     if design.seeds < LEAST_SEEDS:
         raise SpecificationError(f"solve needs seeds={LEAST_SEEDS} at least, and best thousands.")
     is_whole = all(isinstance(it, int) for it in listed) and not _holds_a_float(design, along)
-    return Goal(
+    return Search(
         outcome, solve.target, along, solve.precision, sorted(listed), is_whole, design.seeds
     )
 

@@ -127,15 +127,18 @@ def paired_table(name: str, answer: Answer) -> Table:
     columns = [Column("difference (s.e.)", _marked(frame["estimate"], frame["se"], missing))]
     if answer.about.positive:
         columns.append(Column("ratio", numbers(frame["ratio"].where(is_stated))))
-    columns += [*left_out_column(frame["n_failed"]), Column("clearly", verdicts, "text", verdicts)]
+    columns += [
+        *left_out_column(frame["n_failed"]),
+        Column("paired test", verdicts, "text", verdicts),
+    ]
     caption = (
         f"The {answer.name} less that of {baseline}, on the seeds at which both have a value. "
-        f"The last column is from a paired test at {FAMILY_LEVEL:.0%} with Holm's correction over "
+        f"The last column is from tests at {FAMILY_LEVEL:.0%} with Holm's correction over "
         f"the table, on at least {MIN_SEEDS} seeds."
     )
     if answer.target is not None:
         caption += f" Better means nearer, since {answer.aim}."
-    data = flat(frame.rename(columns={"estimate": "difference"}).assign(clearly=verdicts))
+    data = flat(frame.rename(columns={"estimate": "difference"}).assign(paired_test=verdicts))
     return labelled_table(name, caption, answer.labels_of(rivals), columns, data)
 
 

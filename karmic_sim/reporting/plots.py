@@ -20,7 +20,7 @@ from karmic_sim.reporting.charts.nested_loop import nested_loop
 from karmic_sim.reporting.charts.solutions import solution
 from karmic_sim.reporting.drawing.panels import draw, draw_into
 from karmic_sim.reporting.page.claims import told
-from karmic_sim.reporting.solutions import Search
+from karmic_sim.reporting.solutions import Solved
 from karmic_sim.reporting.subject import Part
 from karmic_sim.results.names import using_names
 from karmic_sim.results.outcome import as_outcome
@@ -47,7 +47,7 @@ class Kind(NamedTuple):
 
 
 def _solution(part: Part) -> list[Chart]:
-    return [solution(Search(part.results, part.results.goal))] if part.results.goal else []
+    return [solution(Solved(part.results, part.results.search))] if part.results.search else []
 
 
 _TWO_SIZES = "positive means at two sizes from n = 256"

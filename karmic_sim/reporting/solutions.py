@@ -10,25 +10,29 @@ from karmic_sim.base.text import ABSENT, number, percent
 from karmic_sim.reporting.markup import to_plain
 from karmic_sim.reporting.tables import Column, Table, count_column, labelled_table
 from karmic_sim.results import names
-from karmic_sim.results.goal import Goal
 from karmic_sim.results.names import label
 from karmic_sim.results.records import Status
 from karmic_sim.results.rounds import BEST
+from karmic_sim.results.search import Search
 from karmic_sim.results.solution import Solution, solutions
 from karmic_sim.results.view import Results
 
 
-class Search:
+class Solved:
     """The solution in each setting, and the words for what was sought."""
 
-    def __init__(self, results: Results, goal: Goal) -> None:
-        self.results, self.goal, self.solutions = results, goal, list(solutions(results, goal))
+    def __init__(self, results: Results, search: Search) -> None:
+        self.results, self.search, self.solutions = (
+            results,
+            search,
+            list(solutions(results, search)),
+        )
         self.cells = [names.telling(results, it.labels) for it in self.solutions]
-        self.what = names.outcome_name(goal.outcome, results.about(goal.outcome))
-        self.variable = names.shown("variable", goal.outcome.variable)
-        self.target = (number if goal.outcome.within is None else percent)(goal.target, 6)
-        self.along = names.dimension_name(goal.along)
-        self.range = f"{self.along} from {label(goal.listed[0])} to {label(goal.listed[-1])}"
+        self.what = names.outcome_name(search.outcome, results.about(search.outcome))
+        self.variable = names.shown("variable", search.outcome.variable)
+        self.target = (number if search.outcome.within is None else percent)(search.target, 6)
+        self.along = names.dimension_name(search.along)
+        self.range = f"{self.along} from {label(search.listed[0])} to {label(search.listed[-1])}"
 
     def frame(self) -> pd.DataFrame:
         """A row for each setting."""
@@ -36,7 +40,7 @@ class Search:
         for it in self.solutions:
             value, low, high = (it.value, *it.limits) if it.has_number else (math.nan,) * 3
             row = it.labels | {"value": value, "low": low, "high": high}
-            if self.goal.along == "n":
+            if self.search.along == "n":
                 row["events"] = value * _prevalence(it)
             row["replications"] = int(it.planned.sum())
             rows.append(row | {"reason": to_plain(" ".join(self._remarks(it)))})
@@ -59,25 +63,25 @@ class Search:
 
     def method(self) -> str:
         """How the answers were found."""
-        goal, total = self.goal, sum(it.planned.sum() for it in self.solutions)
-        scale = f"the log of {self.along}" if goal.listed[0] > 0 else self.along
+        search, total = self.search, sum(it.planned.sum() for it in self.solutions)
+        scale = f"the log of {self.along}" if search.listed[0] > 0 else self.along
         text = (
             f"We sought the {self.range} at which the {self.what} is {self.target}. Replications "
             "were added in rounds, on both sides of the estimate so far, until its 95% limits were "
-            f"within {percent(goal.precision)} of it or a value had {goal.most_seeds:,} "
+            f"within {percent(search.precision)} of it or a value had {search.most_seeds:,} "
             f"replications. That took {total:,} in all, from root seed "
             f"{self.results.data.attrs['root_seed']}. The estimate is where a line, fitted by "
             f"locally weighted least squares against {scale}, meets the target. Its limits are "
             "Fieller's, and allow for a bend in the curve."
         )
-        if goal.as_a_mean(self.results.about(goal.outcome))[0] != goal.outcome:
+        if search.as_a_mean(self.results.about(search.outcome))[0] != search.outcome:
             text += " The line is fitted to the share of replications above the target."
         return text
 
     def _answer(self, it: Solution) -> str:
         value, low, high = _digits(it)
         limits = f"(95% limits {low} to {high})"
-        if self.goal.along != "n":
+        if self.search.along != "n":
             return f"The {self.what} is {self.target} at {self.along} = {value} {limits}."
         events = it.value * _prevalence(it)
         more = "" if math.isnan(events) else f", with about {events:,.0f} events"
@@ -102,15 +106,15 @@ class Search:
                 "values or at none. Search where it only rises, or only falls."
             )
         elif it.state == "beyond":
-            side = "above" if it.points.value[0] > 0 else "below"
-            nearest = self.results.estimates(it.goal.outcome).loc[it.cells.index[it.nearer_end]]
+            side = "above" if it.means.value[0] > 0 else "below"
+            nearest = self.results.estimates(it.search.outcome).loc[it.cells.index[it.nearer_end]]
             yield f"The {what} stays {side} {target} for {self.range}."
             yield f"It is {number(nearest['estimate'], 4)} at {self._at(it, it.nearer_end)}."
             yield self._advice(it)
         elif it.state == "undecided":
             yield f"{too_few} to tell where the {what} is {target}. Raise seeds."
         elif it.state == "rough":
-            yield f"{too_few} for a precision of {percent(it.goal.precision)}. Raise seeds."
+            yield f"{too_few} for a precision of {percent(it.search.precision)}. Raise seeds."
         if not it.has_number:
             return
         if not it.tried[0] <= it.value <= it.tried[-1]:
@@ -124,12 +128,12 @@ class Search:
         return f"{self.along} = {label(it.tried[place].item())}"
 
     def _advice(self, it: Solution) -> str:
-        goal, variable = self.goal, self.results.variables[self.goal.outcome.variable]
+        search, variable = self.search, self.results.variables[self.search.outcome.variable]
         best = _fact(it, f"{variable.name}__true" if variable.axes else BEST)
         sign = {"higher": 1, "lower": -1}.get(variable.better or "", math.nan)
-        needed = goal.target if goal.outcome.within is None else goal.outcome.within[sign < 0]
-        is_fixed = goal.along == "n" and _fact(it, "fixed_problem") == 1
-        is_bounded = is_fixed and goal.outcome.truth is None
+        needed = search.target if search.outcome.within is None else search.outcome.within[sign < 0]
+        is_fixed = search.along == "n" and _fact(it, "fixed_problem") == 1
+        is_bounded = is_fixed and search.outcome.truth is None
         if is_bounded and needed is not None and sign * needed >= sign * best:
             own = f"the true model's own {self.variable} is {number(best, 4)}"
             return f"No larger n can reach it, since {own}."
@@ -143,7 +147,7 @@ def _digits(solution: Solution) -> list[str]:
     if not solution.has_number:
         return [ABSENT] * 3
     value, (low, high) = solution.value, solution.limits
-    if solution.goal.along == "n":
+    if solution.search.along == "n":
         return [f"{it:,}" for it in (math.ceil(value), math.floor(low), math.ceil(high))]
     count = int(np.clip(math.log10(abs(value) / max(high - low, 1e-300) or 1) + 2.5, 2, 8))
     return [number(it, count) for it in (value, low, high)]

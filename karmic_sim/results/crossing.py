@@ -1,4 +1,4 @@
-"""Where a noisy curve crosses zero, with 95% limits, from a local fit through all its points.
+"""Where a noisy curve crosses zero, with 95% limits, from a local fit through all its means.
 
 Near the crossing the curve is a line. Its bend is taken to be unknown, of a size that would change
 the slope by about itself within the *reach*. So distant points count for less, and mostly tell the
@@ -16,7 +16,7 @@ _REACH_IN_ERRORS, _REACHES_IN_RANGE = 60, 3
 _STEPS = 8
 
 
-class Points(NamedTuple):
+class Means(NamedTuple):
     """Means at increasing places."""
 
     at: np.ndarray
@@ -39,17 +39,17 @@ class Crossing(NamedTuple):
     """Fieller's limits. They are infinite if the slope could be zero."""
 
 
-def crossing(points: Points) -> Crossing:
-    width = float(np.ptp(points.at))
-    at, slope = _first_guess(points)
+def crossing(means: Means) -> Crossing:
+    width = float(np.ptp(means.at))
+    at, slope = _first_guess(means)
     reach = width / _REACHES_IN_RANGE
     for _ in range(_STEPS):
-        (level, found), covariance = _line(points, at, slope, reach)
+        (level, found), covariance = _line(means, at, slope, reach)
         if found * slope <= 0:
             return Crossing(at, width, slope, -math.inf, math.inf)
         slope, error = found, math.sqrt(covariance[0, 0]) / abs(found)
         step = float(np.clip(-level / slope, -reach / 2, reach / 2))
-        centre, at = at, float(np.clip(at + step, points.at[0], points.at[-1]))
+        centre, at = at, float(np.clip(at + step, means.at[0], means.at[-1]))
         reach = float(np.clip(_REACH_IN_ERRORS * error, reach / 2, width / _REACHES_IN_RANGE))
     # The limits are where |level + slope·t| is _Z times its own standard error.
     (square, product), (_, of_slope) = np.outer([level, slope], [level, slope]) - _Z**2 * covariance
@@ -60,40 +60,40 @@ def crossing(points: Points) -> Crossing:
     return Crossing(centre - level / slope, error, slope, low, high)
 
 
-def _first_guess(points: Points) -> tuple[float, float]:
+def _first_guess(means: Means) -> tuple[float, float]:
     """The crossing and the slope of the monotone curve that fits best, joined by lines."""
     fits = [
-        optimize.isotonic_regression(points.value, weights=points.used, increasing=rises).x
+        optimize.isotonic_regression(means.value, weights=means.used, increasing=rises).x
         for rises in (True, False)
     ]
-    misfits = [points.used @ (points.value - fit) ** 2 for fit in fits]
+    misfits = [means.used @ (means.value - fit) ** 2 for fit in fits]
     sign = 1 if misfits[0] <= misfits[1] else -1
     levels, steps = np.unique(sign * fits[sign < 0], return_inverse=True)
     if len(levels) == 1:
-        return float(points.at.mean()), 0.0
-    places = np.bincount(steps, points.at * points.used) / np.bincount(steps, points.used)
+        return float(means.at.mean()), 0.0
+    places = np.bincount(steps, means.at * means.used) / np.bincount(steps, means.used)
     after = int(np.clip(levels.searchsorted(0), 1, len(levels) - 1))
     near = [max(after - 2, 0), min(after + 1, len(levels) - 1)]
     slope = sign * np.ptp(levels[near]) / np.ptp(places[near])
     return float(np.interp(0, levels, places)), float(slope)
 
 
-def _line(points: Points, at: float, slope: float, reach: float) -> tuple[np.ndarray, np.ndarray]:
+def _line(means: Means, at: float, slope: float, reach: float) -> tuple[np.ndarray, np.ndarray]:
     """The curve's level and slope at a place, with their covariance, by weighted least squares."""
-    distance = points.at - at
+    distance = means.at - at
     bend = slope * distance**2 / reach
     unknown = np.outer(bend, bend) + np.diag((bend * distance / reach) ** 2)
     # A mean's own error is no weight: in a skewed sample the low means have the small errors.
-    nearness = points.used / (1 + (distance / reach) ** 2) ** 4
-    variance = np.average(points.error**2 * points.used, weights=nearness)
+    nearness = means.used / (1 + (distance / reach) ** 2) ** 4
+    variance = np.average(means.error**2 * means.used, weights=nearness)
     rounding = (1e-6 * (slope * reach or 1)) ** 2
-    assumed = unknown + np.diag(variance / points.used + rounding)
+    assumed = unknown + np.diag(variance / means.used + rounding)
     design = np.column_stack([np.ones(len(distance)), distance])
     weighted = np.linalg.solve(assumed, design).T
     weights = np.linalg.solve(weighted @ design, weighted)
-    line = weights @ points.value
+    line = weights @ means.value
     # Where the points stray further from the line than is plausible, the errors grow to match.
-    residuals = points.value - design @ line
+    residuals = means.value - design @ line
     misfit = residuals @ np.linalg.solve(assumed, residuals)
     excess = max(misfit / special.chdtri(max(len(distance) - 2, 1), 0.1), 1)
-    return line, excess * weights @ (points.covariance + unknown / 2) @ weights.T
+    return line, excess * weights @ (means.covariance + unknown / 2) @ weights.T

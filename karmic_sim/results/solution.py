@@ -10,13 +10,13 @@ import numpy as np
 from scipy import special
 
 from karmic_sim.base.errors import unknown
-from karmic_sim.results.crossing import Crossing, Points, crossing
-from karmic_sim.results.goal import Goal
+from karmic_sim.results.crossing import Crossing, Means, crossing
 from karmic_sim.results.means import moments
 from karmic_sim.results.outcome import SHARE
 from karmic_sim.results.quantiles import quantile
 from karmic_sim.results.replications import MOST_MISSING, Replications
 from karmic_sim.results.rounds import QUOTA
+from karmic_sim.results.search import Search
 from karmic_sim.results.view import Cells, Labels, Results
 
 LEAST_REPLICATIONS = 500
@@ -33,17 +33,17 @@ class Solution:
     """One setting. Its cells are the values tried, in order, of the outcome as a mean."""
 
     results: Results
-    goal: Goal
+    search: Search
     cells: Cells
     target: float
 
     @property
     def labels(self) -> Labels:
-        return {dim: at for dim, at in self.cells.labels()[0].items() if dim != self.goal.along}
+        return {dim: at for dim, at in self.cells.labels()[0].items() if dim != self.search.along}
 
     @cached_property
     def tried(self) -> np.ndarray:
-        return self.cells.index.get_level_values(self.goal.along).to_numpy()
+        return self.cells.index.get_level_values(self.search.along).to_numpy()
 
     @cached_property
     def planned(self) -> np.ndarray:
@@ -75,13 +75,13 @@ class Solution:
         if not np.isfinite(self.limits).all() or self.missing_share > MOST_MISSING:
             return "undecided"
         if (
-            not self.points.at[0] - self.fit.error
+            not self.means.at[0] - self.fit.error
             <= self.fit.at
-            <= self.points.at[-1] + self.fit.error
+            <= self.means.at[-1] + self.fit.error
         ):
             return "undecided"
-        reach = np.abs(self.goal.value([self.fit.low, self.fit.high]) - self.value).max()
-        is_precise = reach <= self.goal.precision * abs(self.value)
+        reach = np.abs(self.search.value([self.fit.low, self.fit.high]) - self.value).max()
+        is_precise = reach <= self.search.precision * abs(self.value)
         return "found" if is_precise and self._is_tried_enough else "rough"
 
     @property
@@ -90,24 +90,24 @@ class Solution:
 
     @property
     def value(self) -> float:
-        return float(self.goal.value(self.fit.at))
+        return float(self.search.value(self.fit.at))
 
     @cached_property
     def limits(self) -> np.ndarray:
         """With the error of the law's reference sample, which more seeds do not lower."""
-        shared = np.interp(self.fit.at, self.points.at, self._replications.shared_error)
+        shared = np.interp(self.fit.at, self.means.at, self._replications.shared_error)
         margin = special.ndtri(0.975) * shared / abs(self.fit.slope or math.nan)
         steps = np.hypot(np.array([self.fit.low, self.fit.high]) - self.fit.at, margin)
-        return self.goal.value(self.fit.at + steps * [-1, 1])
+        return self.search.value(self.fit.at + steps * [-1, 1])
 
     @cached_property
     def fit(self) -> Crossing:
-        return crossing(self.points)
+        return crossing(self.means)
 
     @property
     def nearer_end(self) -> int:
         """0 if the first usable value is the nearer to the target, and −1 if the last is."""
-        gaps = self.points.value
+        gaps = self.means.value
         if self.cells.outcome.within is not None:
             gaps = quantile(self._depths, 1 - self.target)
         return 0 if abs(gaps[0]) < abs(gaps[-1]) else -1
@@ -145,21 +145,21 @@ class Solution:
     @cached_property
     def has_a_turn(self) -> bool:
         """Whether the outcome clearly rises somewhere, and clearly falls somewhere else."""
-        least, most = (self.points.value + side * _CLEAR * self.points.error for side in (-1, 1))
+        least, most = (self.means.value + side * _CLEAR * self.means.error for side in (-1, 1))
         rises, falls = least > np.minimum.accumulate(most), most < np.maximum.accumulate(least)
         return bool(rises.any() and falls.any())
 
     @cached_property
     def missing_share(self) -> float:
         """Of the replications near the answer: within its limits, or next to them."""
-        places, at = self.goal.place(self.tried), self.fit.at
+        places, at = self.search.place(self.tried), self.fit.at
         first, last = places.searchsorted([at - 2 * self.fit.error, at + 2 * self.fit.error])
         near = slice(max(first - 1, 0), last + 1)
         values = np.where(self.cells.replications.planned, self.cells.replications.values, np.nan)
         return float(1 - np.isfinite(values[near]).sum() / self.planned[near].sum())
 
     @cached_property
-    def points(self) -> Points:
+    def means(self) -> Means:
         """The usable means, less the target.
 
         Values of a model's parameter share their samples, so their means are correlated.
@@ -169,12 +169,12 @@ class Solution:
         if own.about.summary == SHARE:
             error = np.maximum(error, 1 / used)  # A share of 0 or 1 is not certain.
         correlation = np.eye(len(mean))
-        if self.goal.along != "n":
+        if self.search.along != "n":
             steps = np.where(own.has_value, own.values - mean[:, None], 0)
             steps /= np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), 1e-300)
             correlation = np.where(correlation, 1, steps @ steps.T)
-        places = self.goal.place(self.tried[self.is_usable])
-        return Points(places, mean - self.target, correlation * np.outer(error, error), used)
+        places = self.search.place(self.tried[self.is_usable])
+        return Means(places, mean - self.target, correlation * np.outer(error, error), used)
 
     @cached_property
     def _replications(self) -> Replications:
@@ -184,26 +184,26 @@ class Solution:
     @cached_property
     def _sides(self) -> np.ndarray:
         """1 or −1 where a value is clearly above or below the target, and else 0."""
-        points = self.points
-        clear = -special.stdtrit(points.used - 1.0, special.ndtr(-_CLEAR))
-        error = points.error
+        means = self.means
+        clear = -special.stdtrit(means.used - 1.0, special.ndtr(-_CLEAR))
+        error = means.error
         if self._replications.about.summary == SHARE:
-            error = np.sqrt(self.target * (1 - self.target) / points.used)
-        return np.sign(points.value) * (np.abs(points.value) > clear * error)
+            error = np.sqrt(self.target * (1 - self.target) / means.used)
+        return np.sign(means.value) * (np.abs(means.value) > clear * error)
 
     @property
     def _is_tried_enough(self) -> bool:
         return bool(self.planned.sum() >= LEAST_REPLICATIONS)
 
 
-def solutions(results: Results, goal: Goal) -> Iterator[Solution]:
+def solutions(results: Results, search: Search) -> Iterator[Solution]:
     """One for each setting of the other dimensions to which the outcome applies."""
-    outcome, target = goal.as_a_mean(results.about(goal.outcome))
+    outcome, target = search.as_a_mean(results.about(search.outcome))
     cells = results.cells(outcome)
-    if goal.along not in cells.positions:
-        raise unknown(f"dimension of {outcome.variable}:", goal.along, cells.positions)
+    if search.along not in cells.positions:
+        raise unknown(f"dimension of {outcome.variable}:", search.along, cells.positions)
     cells = cells[np.flatnonzero(cells.replications.planned.any(axis=-1))]
-    settings, values = cells.groups(goal.along), cells.index.get_level_values(goal.along)
+    settings, values = cells.groups(search.along), cells.index.get_level_values(search.along)
     for setting in np.unique(settings):
         rows = np.flatnonzero(settings == setting)
-        yield Solution(results, goal, cells[rows[values[rows].argsort()]], target)
+        yield Solution(results, search, cells[rows[values[rows].argsort()]], target)

@@ -13,12 +13,12 @@ import pandas as pd
 import xarray as xr
 
 from karmic_sim.base.errors import SpecificationError, unknown
-from karmic_sim.results.goal import Goal
 from karmic_sim.results.means import BY_TURNS
 from karmic_sim.results.older import filled_in
 from karmic_sim.results.outcome import Outcome, as_outcome, from_json
 from karmic_sim.results.records import Status, is_lost
 from karmic_sim.results.replications import Replications, p_value
+from karmic_sim.results.search import Search
 from karmic_sim.results.selection import position, with_all_dimensions
 from karmic_sim.results.variables import (
     CONTROL,
@@ -116,9 +116,9 @@ class Results:
         ]
 
     @cached_property
-    def goal(self) -> Goal | None:
+    def search(self) -> Search | None:
         """What the study solved for, if it did."""
-        return Goal.recorded(self.data.attrs)
+        return Search.recorded(self.data.attrs)
 
     @cached_property
     def rule_kinds(self) -> list[str]:

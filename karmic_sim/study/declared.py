@@ -26,7 +26,7 @@ from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.skeleton import layout_of
 from karmic_sim.identity.fingerprint import fingerprint
 from karmic_sim.measures.replication import Replication
-from karmic_sim.reporting.solutions import Search
+from karmic_sim.reporting.solutions import Solved
 from karmic_sim.reporting.subject import Part, Subject
 from karmic_sim.results.mismatch import as_declared, differences
 from karmic_sim.results.names import using_names
@@ -128,11 +128,11 @@ class Study(Arguments, Runnable[xr.Dataset]):
 
         Where there is no answer these are NaN, `reason` says why, and so does a warning.
         """
-        if (goal := self._planned.goal) is None:
+        if (search := self._planned.search) is None:
             raise SpecificationError("this study solves for nothing. Give it solve=km.Solve(...).")
         view = self.part(results).results
         with using_names([(view, self._planned.names)]):
-            table = Search(view, goal).frame()
+            table = Solved(view, search).frame()
         for reason in table.loc[table["value"].isna(), "reason"].unique()[:_MOST_DIFFERENCES]:
             warnings.warn(reason, stacklevel=2)
         return table
@@ -158,8 +158,8 @@ class Study(Arguments, Runnable[xr.Dataset]):
 
         Give a label on each dimension that has several, as for `Dataset.sel`.
         """
-        plan, goal = self.plan(), self._planned.goal
-        if goal and isinstance(value := coordinates.get(goal.along), Real):
+        plan, search = self.plan(), self._planned.search
+        if search and isinstance(value := coordinates.get(search.along), Real):
             plan = self._planned.trying([np.asarray(value).item()]).plan
         return plan.replay(seed, coordinates)
 

@@ -22,7 +22,7 @@ from karmic_sim.grid.design import Declaration, has_a_constraint, read_design
 from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.recorded import Recorded
 from karmic_sim.grid.skeleton import layout_of
-from karmic_sim.grid.solve import Solve, goal_of
+from karmic_sim.grid.solve import Solve, search_of
 from karmic_sim.identity.fingerprint import fingerprint
 from karmic_sim.measures.user_measure import UserMeasure
 from karmic_sim.results.names import read_names
@@ -61,7 +61,7 @@ class PlannedStudy:
 
         self.given = given
         self.own_measures = recorded.own
-        self.goal = goal_of(given.solve, design) if given.solve else None
+        self.search = search_of(given.solve, design) if given.solve else None
         self.names = read_names(given.names, [given.name, *labels, *recorded.own, *RULE_VARIABLES])
         self.plan = Plan(design)
         self.claims = tuple(claim.on(self.plan) for claim in claims)
@@ -79,8 +79,8 @@ class PlannedStudy:
 
     def trying(self, values: list[float], seeds: int | None = None) -> PlannedStudy:
         """The study with these values of what it solves along."""
-        assert self.goal is not None
-        other, design = copy.copy(self), self.plan.design.along(self.goal.along, values)
+        assert self.search is not None
+        other, design = copy.copy(self), self.plan.design.along(self.search.along, values)
         with warnings.catch_warnings(action="ignore"):
             other.plan = Plan(replace(design, seeds=seeds or design.seeds))
         return other
@@ -89,8 +89,8 @@ class PlannedStudy:
         """The study with all that its run found out: its measures' shapes, and the values tried."""
         found = [(label, shape) for label, _, shape in recorded_shapes(results.data.attrs)]
         study = self.with_shapes(updated(self.shapes, found))
-        if self.goal and self.goal.along in results.dims:
-            return study.trying(results.labels(self.goal.along))
+        if self.search and self.search.along in results.dims:
+            return study.trying(results.labels(self.search.along))
         return study
 
     def layout(self) -> xr.Dataset:

@@ -32,14 +32,14 @@ def results_of(study: PlannedStudy, store: str | Path | None, computer: Computer
 
 def _in_rounds(study: PlannedStudy, run: Run) -> xr.Dataset:
     """A study that solves for nothing has one round."""
-    if (goal := study.goal) is None:
+    if (search := study.search) is None:
         return run.results(study.plan.jobs, _layout(study), study.plan.sources)
-    quota = first_round(goal)
+    quota = first_round(search)
     while True:
-        study = study.trying(quota[goal.along].values.tolist(), int(quota.max()))
-        layout = with_search(_layout(study), study.plan, goal, quota)
+        study = study.trying(quota[search.along].values.tolist(), int(quota.max()))
+        layout = with_search(_layout(study), study.plan, search, quota)
         results = run.results(study.plan.jobs, layout, study.plan.sources)
-        if (more := next_round(goal, Results(results))) is None:
+        if (more := next_round(search, Results(results))) is None:
             return results
         quota = more
 

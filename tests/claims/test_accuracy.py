@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import karmic_sim as km
-from karmic_sim.claims.statements import Answer, accuracies, shared_level
+from karmic_sim.claims.statements import Answer, error_rankings, shared_level
 from karmic_sim.reporting.page.conclusions import AccuracyWording
 from karmic_sim.results.names import using_names
 from karmic_sim.results.view import Results
@@ -27,7 +27,7 @@ def ranked(skeleton, errors):
         for how, error in zip(WAYS, errors, strict=True)
     }
     results = Results(skeleton.assign(planted))
-    (accuracy,) = accuracies([Answer(results, outcome) for outcome in results.outcomes])
+    (accuracy,) = error_rankings([Answer(results, outcome) for outcome in results.outcomes])
     return accuracy, accuracy.statements(shared_level([accuracy]))
 
 

@@ -10,7 +10,7 @@ from scipy import stats
 import karmic_sim as km
 from karmic_sim.base.errors import SpecificationError
 from karmic_sim.reporting.page.contents import Contents
-from karmic_sim.results.crossing import Points, crossing
+from karmic_sim.results.crossing import Means, crossing
 from karmic_sim.store.loading import store_status
 
 LAW = km.Gaussian(prior=0.3, dim=2)
@@ -71,7 +71,7 @@ def test_the_limits_of_a_crossing_cover_it_and_allow_for_shared_samples():
     for correlation in (0, 0.9):
         covariance = 0.02**2 * np.where(np.eye(6), 1, correlation)
         draws = rng.multivariate_normal(1 - np.exp(-at / 2), covariance, 400)
-        found = [crossing(Points(at, value, covariance, used)) for value in draws]
+        found = [crossing(Means(at, value, covariance, used)) for value in draws]
         assert 0.92 <= np.mean([it.low <= 0 <= it.high for it in found]) <= 0.985
 
 

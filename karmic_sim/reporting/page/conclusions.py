@@ -10,7 +10,7 @@ import pandas as pd
 
 from karmic_sim.base.text import capitalized, in_brackets, listed, number, percent
 from karmic_sim.claims.overall import PASSES
-from karmic_sim.claims.statements import MOST_NAMED, Accuracy, Answer, Statement
+from karmic_sim.claims.statements import MOST_NAMED, Answer, ErrorRanking, Statement
 from karmic_sim.reporting.labels import contender_names, grouped, without
 from karmic_sim.reporting.numbers import format_for, share_of, span
 from karmic_sim.reporting.page.claims import JudgedClaim
@@ -235,10 +235,10 @@ class Wording:
         return {answer.settings[row]: without(answer.labels[row], *apart) for row in rows}
 
 
-class AccuracyWording(Wording):
+class ErrorWording(Wording):
     """Its rivals are several estimates of one truth, so a contender is part of the setting."""
 
-    def __init__(self, answer: Accuracy) -> None:
+    def __init__(self, answer: ErrorRanking) -> None:
         super().__init__(answer)
         names = [f"the {shown('variable', it.outcome.variable)}" for it in answer.answers]
         self._names = np.array(names)[answer.cells.positions["outcome"]]

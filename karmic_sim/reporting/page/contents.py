@@ -64,7 +64,9 @@ class Contents:
             outline_of(part, told(part.results, own), is_suite)
             for part, own in zip(parts, findings, strict=True)
         ]
-        level = shared_level([it for study in studies for it in study.answers + study.accuracies])
+        level = shared_level(
+            [it for study in studies for it in study.answers + study.error_rankings]
+        )
         claims = in_order(list(self._judged_claims()))
         self.lemmas = [lemma for claim in claims for lemma in claim.lemmas]
         failures = {it: reliability(it.heading, it.part, it.fits) for it in studies}
@@ -119,7 +121,7 @@ class Contents:
             said, owner = [], self.studies[0]
             figure, table = owner.opening(level)
         for study in self.studies:
-            if not lemmas or study.search or study.answers[0].about.allowed:
+            if not lemmas or study.solved or study.answers[0].about.allowed:
                 said += map(study.headed, study.conclusion(level))
         said += conclusions.on_rows(study.results for study in self.studies)
         return opening.Opening(

@@ -38,9 +38,9 @@ def ademp(study: Outline) -> list[Sentence]:
 
 def _aims(study: Outline) -> Iterator[str]:
     texts = {claim.id: claim.text for claim in study.part.claims}.values()
-    if search := study.search:
-        along = "sample size" if search.goal.along == "n" else search.along
-        yield f"We find the {along} at which the {search.what} is {search.target}."
+    if solved := study.solved:
+        along = "sample size" if solved.search.along == "n" else solved.along
+        yield f"We find the {along} at which the {solved.what} is {solved.target}."
     elif not texts:
         variables = dict.fromkeys(shown("variable", it.outcome.variable) for it in study.answers)
         yield f"We study the {listed(variables)} of each classifier."
@@ -71,7 +71,7 @@ def _data(part: Part) -> Iterator[str]:
     cells = results.cells("excess")
     contenders = cells.groups(*cells.positions.keys() - {*CONTENDER}).max() + 1
     settings = math.prod(len(results.labels(dim)) for dim in results.dims if dim not in CONTENDER)
-    if (excluded := contenders * settings - len(cells.index)) and not results.goal:
+    if (excluded := contenders * settings - len(cells.index)) and not results.search:
         yield f"The design leaves out {counted(excluded, 'pairing')} of a setting with a contender."
 
 
@@ -140,7 +140,7 @@ def _performance(study: Outline, slopes: list[Finding]) -> Iterator[str]:
         verb = "are" if exact[1:] else "is"
         yield f"The {listed(exact)} {verb} integrated under the true law, with no test set."
     yield "Estimates are given with their Monte Carlo standard errors."
-    if any(it.has_rivals for it in study.answers) and not study.search:
+    if any(it.has_rivals for it in study.answers) and not study.solved:
         yield (
             "All contenders see the same samples, and are compared in pairs. A difference is "
             f"called clear at {FAMILY_LEVEL:.0%}, after Bonferroni's correction for all pairs, "
@@ -162,7 +162,7 @@ def _performance(study: Outline, slopes: list[Finding]) -> Iterator[str]:
 
 def _replications(study: Outline, slopes: list[Finding]) -> Iterator[str]:
     """How many there are, and the precision that so many buy."""
-    yield from [study.search.method()] if study.search else _seeds(study)
+    yield from [study.solved.method()] if study.solved else _seeds(study)
     if slopes:
         margins = [(found.decision.high - found.decision.low) / 2 for found in slopes]
         yield f"It fixes a typical slope to ±{number(float(np.median(margins)), 2)}."
@@ -225,8 +225,8 @@ def _control_variates(summary: pd.DataFrame) -> Iterator[str]:
 
 
 def _values(results: Results, dim: str, word: str = "and") -> str:
-    values, goal = results.labels(dim), results.goal
-    if goal and goal.along == dim:
+    values, search = results.labels(dim), results.search
+    if search and search.along == dim:
         return f"{label(min(values))} to {label(max(values))}"
     labels = [str(value) if dim == "n" else label(value, dim) for value in values]
     if dim == "n" and len(values) > 4 and len({b / a for a, b in pairwise(values)}) == 1:

@@ -8,16 +8,16 @@ from itertools import islice
 from karmic_sim.base.names import file_name
 from karmic_sim.base.text import capitalized, literal
 from karmic_sim.claims.findings import Finding
-from karmic_sim.claims.statements import MOST_NAMED, Answer, accuracies
+from karmic_sim.claims.statements import MOST_NAMED, Answer, error_rankings
 from karmic_sim.reporting.charts import claims, distances, outcomes, rates, replications, thresholds
 from karmic_sim.reporting.charts.model import Chart
 from karmic_sim.reporting.charts.solutions import solution
 from karmic_sim.reporting.estimates import estimates_table, paired_table, spread_table
-from karmic_sim.reporting.page.conclusions import AccuracyWording, Wording
+from karmic_sim.reporting.page.conclusions import ErrorWording, Wording
 from karmic_sim.reporting.page.fits import Fits
 from karmic_sim.reporting.page.opening import MOST_ROWS, outcome_figure
 from karmic_sim.reporting.page.sections import Section, Sentence
-from karmic_sim.reporting.solutions import Search
+from karmic_sim.reporting.solutions import Solved
 from karmic_sim.reporting.subject import Part
 from karmic_sim.reporting.tables import Table
 from karmic_sim.results.names import N_LABEL, shown
@@ -29,21 +29,21 @@ _MOST_SENTENCES = 12
 class Outline:
     """A study of a listed grid. `level` is the p-value that makes a difference clear."""
 
-    search: Search | None = None
+    solved: Solved | None = None
 
     def __init__(self, part: Part, findings: list[Finding], in_suite: bool) -> None:
         self.part, self.results, self.fits = part, part.results, Fits(part.results)
         self.findings, self.name = findings, shown("study", part.name)
         self.answers = [Answer(part.results, outcome) for outcome in part.results.outcomes]
-        self.accuracies = accuracies(self.answers)
+        self.error_rankings = error_rankings(self.answers)
         self.heading = (literal(part.title) or capitalized(self.name)) if in_suite else ""
 
     def conclusion(self, level: float) -> Iterator[str]:
         """The main statements on the first outcome, and the first on each of the others."""
-        ranked = {answer: it for it in self.accuracies for answer in it.answers}
+        ranked = {answer: it for it in self.error_rankings for answer in it.answers}
         for answer in self.answers[:1] if self.heading else self.answers:
-            accuracy = ranked.get(answer)
-            if accuracy and answer is not accuracy.answers[0] and answer.is_stated.all():
+            ranking = ranked.get(answer)
+            if ranking and answer is not ranking.answers[0] and answer.is_stated.all():
                 continue  # Its ranking stands for it.
             leads = answer is self.answers[0] and not self.heading
             most = max(MOST_NAMED + 1 - len(self.answers), 1) if leads else 1
@@ -51,8 +51,8 @@ class Outline:
             said = Wording(answer).sentences(level, most, with_missing=not answer.about.axes)
             variable = shown("variable", answer.outcome.variable)
             yield from said or [f"No result has a value of the {variable}."]
-            if accuracy and answer is accuracy.answers[0]:
-                yield from AccuracyWording(accuracy).sentences(level, MOST_NAMED)
+            if ranking and answer is ranking.answers[0]:
+                yield from ErrorWording(ranking).sentences(level, MOST_NAMED)
 
     def opening(self, level: float) -> tuple[Chart | None, Table]:
         """The figure and the table of the first screen."""
@@ -128,12 +128,12 @@ class Outline:
 class SearchOutline(Outline):
     """A study that solves. Each setting has values of its own, so none are compared."""
 
-    search: Search
+    solved: Solved
 
-    def __init__(self, part: Part, search: Search, in_suite: bool) -> None:
+    def __init__(self, part: Part, solved: Solved, in_suite: bool) -> None:
         super().__init__(part, [], in_suite)
-        self.search, self._said = search, list(search.sentences())
-        self._chart, self._table = solution(search), search.table()
+        self.solved, self._said = solved, list(solved.sentences())
+        self._chart, self._table = solution(solved), solved.table()
 
     def conclusion(self, level: float) -> Iterator[str]:
         yield from self._said[:MOST_NAMED]
@@ -151,7 +151,7 @@ class SearchOutline(Outline):
             if answer is self.answers[0]:
                 yield self._section(answer, self._said, [self._chart, self._table, *floats])
             else:
-                charts = outcomes.against(answer, self.search.goal.along)
+                charts = outcomes.against(answer, self.solved.search.along)
                 yield self._section(answer, [], [*charts, *floats])
 
     def _more_charts(self, first: Answer) -> Iterator[Chart]:
@@ -159,6 +159,6 @@ class SearchOutline(Outline):
 
 
 def outline_of(part: Part, findings: list[Finding], in_suite: bool) -> Outline:
-    if goal := part.results.goal:
-        return SearchOutline(part, Search(part.results, goal), in_suite)
+    if search := part.results.search:
+        return SearchOutline(part, Solved(part.results, search), in_suite)
     return Outline(part, findings, in_suite)

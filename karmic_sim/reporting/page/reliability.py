@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from karmic_sim.base.text import counted, in_brackets, listed, literal, number, percent
+from karmic_sim.claims.decisions import FINER_INTEGRALS
 from karmic_sim.reporting.page.fits import CAUSES, Fits
 from karmic_sim.reporting.page.sections import Section, Sentence
 from karmic_sim.reporting.subject import Part
@@ -20,7 +21,6 @@ from karmic_sim.results.summaries import flat, summary_table
 from karmic_sim.results.view import Labels, Results
 
 _MOST_MESSAGES = 8
-_REMEDY = "integration_points, or give a law that has only a sampler from_uniform and confusion"
 
 
 def reliability(heading: str, part: Part, fits: Fits) -> Section:
@@ -134,9 +134,10 @@ def _numerical_error(results: Results, name: str) -> Iterator[Sentence]:
     if shares.any():
         place = in_brackets(_place(results, cells.labels()[shares.argmax()]))
         text += f", and at most {percent(shares.max(), 2)} of {beside}{place}"
+    text += "."
     if large := int((shares > most).sum()):
-        text += f". It is above {most:.0%} in {counted(large, 'setting')}: raise {_REMEDY}"
-    yield Sentence(lead, f"{text}.", tone="inconclusive" if large else "")
+        text += f" It is above {most:.0%} in {counted(large, 'setting')}. {FINER_INTEGRALS}"
+    yield Sentence(lead, text, tone="inconclusive" if large else "")
 
 
 def _place(results: Results, cell: Labels) -> str:

@@ -15,7 +15,7 @@ from karmic_sim.results.variables import Variable
 
 
 @dataclass(frozen=True)
-class Goal:
+class Search:
     """A `Solve` in its study."""
 
     outcome: Outcome
@@ -27,7 +27,7 @@ class Goal:
     most_seeds: int
 
     @classmethod
-    def recorded(cls, attrs: Mapping[Any, Any]) -> Goal | None:
+    def recorded(cls, attrs: Mapping[Any, Any]) -> Search | None:
         if "solve" not in attrs:
             return None
         fields = json.loads(attrs["solve"])
