@@ -103,7 +103,8 @@ class ScoredSample:
             positive = np.bincount(distinct.searchsorted(self._positive), minlength=len(distinct))
             return distinct, positive, edges[1:] - edges[:-1] - positive
         by_class = (self.weights * [self.labels, ~self.labels])[:, self.scores.argsort()]
-        return distinct, *np.add.reduceat(by_class, edges[:-1], axis=1)
+        positive, negative = np.add.reduceat(by_class, edges[:-1], axis=1)
+        return distinct, positive, negative
 
     @cached_property
     def thresholds(self) -> np.ndarray:
@@ -152,4 +153,4 @@ def _accumulated(positive: np.ndarray, negative: np.ndarray) -> Confusion:
     cells[2, 1:], cells[3, 1:] = positive.cumsum(), negative.cumsum()
     np.subtract(cells[2:, -1:], cells[2:], out=cells[:2])
     cells /= cells[0, 0] + cells[1, 0]
-    return tuple(cells)
+    return cells[0], cells[1], cells[2], cells[3]

@@ -1,6 +1,8 @@
 """A user's law or family, checked so that a mistake in it gets a message of its own."""
 
-from dataclasses import asdict
+import difflib
+import warnings
+from dataclasses import asdict, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -27,6 +29,7 @@ _CLUSTER_TRIALS = ((256, 256), (12, 2**14))
 """Samples and their rows: many small ones show small clusters, and large ones show weak effects."""
 _FALSE_ALARM = 1e-10
 _WATCHED_FEATURES = 64
+_FACTS = [stated.name for stated in fields(StatedFacts)]
 
 
 def as_distribution(candidate: Any) -> FamilyBase:
@@ -97,8 +100,8 @@ class UserLaw(Adapter, LawBase):
 
     def facts(self, threshold: float) -> StatedFacts:
         inherited = self._inherited("facts")
-        known = asdict(inherited(threshold) if inherited else StatedFacts())
-        for name in known:
+        known = asdict(inherited(threshold)) if inherited else {}
+        for name in _FACTS:
             if (stated := self._offered(name)) is not None:
                 known[name] = float(stated(threshold) if callable(stated) else stated)
         return StatedFacts(**known)
@@ -136,6 +139,7 @@ class UserLaw(Adapter, LawBase):
         eta = self.eta(features)
         self._check_sampler(labels, eta)
         self._check_closed_forms(eta, len(columns))
+        self._check_spelling()
         return _Trial(columns, _shows_order(features, labels, eta))
 
     def _check_sampler(self, labels: np.ndarray, eta: np.ndarray) -> None:
@@ -163,6 +167,12 @@ class UserLaw(Adapter, LawBase):
             below, up_to = (eta < quantiles).mean(1), (eta <= quantiles).mean(1)
             if (below > levels + slack).any() or (up_to < levels - slack).any():
                 raise self._broken("from_uniform's first coordinate is not the quantile of eta")
+
+    def _check_spelling(self) -> None:
+        unstated = [name for name in _FACTS if not hasattr(self.declared, name)]
+        for name in self.parameters():
+            for meant in difflib.get_close_matches(name, unstated, n=1, cutoff=0.9):
+                warnings.warn(f"no claim reads a law's {name!r}. Is it {meant!r}?", stacklevel=1)
 
     def _broken(self, problem: str) -> SpecificationError:
         name = type(self.declared).__name__

@@ -76,6 +76,9 @@ class Job(Protocol):
     def describe(self, cell: int) -> str:
         """The cell's coordinates, for a message."""
 
+    def leeway(self, cell: int, values: Sequence[float]) -> float:
+        """How far from these values of a cell another method of integration may come out."""
+
     def load_libraries(self) -> None:
         """Do the slow imports that `run` would otherwise do in its first replication."""
 

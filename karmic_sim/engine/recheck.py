@@ -23,14 +23,14 @@ from karmic_sim.results.layout import cell_keys
 from karmic_sim.results.records import Records, Status
 from karmic_sim.results.variables import LABELLED
 from karmic_sim.store.folder import StoreWriter
-from karmic_sim.store.provenance import other_numpy
-from karmic_sim.store.shards import StoredResult, agree
+from karmic_sim.store.provenance import is_of_another_release, other_numpy
+from karmic_sim.store.shards import ROUNDING, StoredResult, agree
 
 NUMPY = Source("numpy", "NumPy", "numpy")
 """The source of each cell that has only built-ins. They change edition together, to stay paired."""
 BUILT_IN_SEEDS = 3
 """A built-in's cell must differ at all of these. Rounding can decide a tie at one."""
-_ACROSS_BUILDS = {"share": 1e-6, "floor": 1e-10}
+_SHARE_ACROSS_BUILDS, _FLOOR_ACROSS_BUILDS = 1e-6, 1e-10
 """The difference that is ignored under another NumPy, whose rounding a fit magnifies."""
 
 
@@ -144,14 +144,21 @@ class _Recheck:
     def _differing(self, witnesses: list[_Witness]) -> list[_Witness]:
         for turn in range(BUILT_IN_SEEDS):
             self._fresh |= self._compute({w.place(turn) for w in witnesses} - self._fresh.keys())
-            witnesses = [
-                w for w in witnesses if _contradicts(self._fresh[w.place(turn)], w.result(turn))
-            ]
+            witnesses = [w for w in witnesses if self._differs(w.place(turn), w.result(turn))]
         for place, again in self._compute({w.place() for w in witnesses} - self._random).items():
             fresh = self._fresh[place]
             if again is not None and fresh is not None and not agree(again, fresh):
                 self._random.add(place)
         return [w for w in witnesses if w.place() not in self._random]
+
+    def _differs(self, place: _Place, stored: StoredResult) -> bool:
+        share, floor = ROUNDING, 0.0
+        if other_numpy(stored.run):
+            share, floor = _SHARE_ACROSS_BUILDS, _FLOOR_ACROSS_BUILDS
+        if is_of_another_release(stored.run):
+            floor = np.fmax(floor, self._jobs[place.job].leeway(place.cell, stored.values.tolist()))
+        fresh = self._fresh[place]
+        return fresh is not None and not agree(stored.values, fresh, share, floor)
 
     def _compute(self, places: set[_Place]) -> dict[_Place, np.ndarray | None]:
         """The values there; None after a kill or a time-out, which says nothing of the value."""
@@ -190,11 +197,6 @@ class _Recheck:
                 "treated as edited, and the old results stay in the store."
             )
         warnings.warn(message, stacklevel=1)
-
-
-def _contradicts(fresh: np.ndarray | None, stored: StoredResult) -> bool:
-    tolerance = _ACROSS_BUILDS if other_numpy(stored.run) else {}
-    return fresh is not None and not agree(stored.values, fresh, **tolerance)
 
 
 def _blame(differing: list[_Witness], everyone: list[_Witness]) -> Iterator[tuple[str, _Witness]]:

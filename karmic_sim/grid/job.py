@@ -21,7 +21,7 @@ from karmic_sim.measures.base import MeasureBase
 from karmic_sim.measures.replication import Replication
 from karmic_sim.results.records import WIDTH, Records
 from karmic_sim.simulation.draw import Draw
-from karmic_sim.simulation.fitted import Fitted, NoScoresError, Target
+from karmic_sim.simulation.fitted import Fitted, NoScoresError, Score, Target
 from karmic_sim.simulation.learners import Learner
 
 
@@ -71,6 +71,14 @@ class SampleJob:
 
     def describe(self, cell: int) -> str:
         return self.cells[cell].description
+
+    def leeway(self, cell: int, values: Sequence[float]) -> float:
+        """Ten recorded errors, or 1% of an integral that has none."""
+        if (measure := self.cells[cell].measure) is None:
+            return 10 * Score(*values).excess_error
+        if measure.variable.error:
+            return 10 * values[1]
+        return abs(values[0]) / 100 if measure.variable.is_integral else 0.0
 
     def load_libraries(self) -> None:
         self._require_room()

@@ -64,6 +64,10 @@ def other_numpy(run: str) -> str:
     return " and ".join(sorted({each["numpy"] for each in used} - {versions()["numpy"]}))
 
 
+def is_of_another_release(run: str) -> bool:
+    return bool(json.loads(run)["versions"]["karmic_sim"] != __version__)
+
+
 def with_provenance(results: xr.Dataset, runs: Iterable[str]) -> xr.Dataset:
     whole: dict[str, dict[str, Any]] = {}
     for run in map(json.loads, dict.fromkeys(runs)):

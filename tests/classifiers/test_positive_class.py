@@ -66,7 +66,7 @@ def logistic(**options):
 def weighted(y):
     # Recent versions of scikit-learn look up the label "10" as the number.
     event = y[EVENT].tolist()[0]
-    return logistic(class_weight={event: 5} | ({10: 5, 9: 1} if event == "10" else {}))
+    return logistic(class_weight={event: 5} | ({10: 5, 9: 1, "9": 1} if event == "10" else {}))
 
 
 MODELS = {

@@ -3,15 +3,18 @@
 import os
 import time
 import warnings
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial, partialmethod
 from pathlib import Path
 
 import numpy as np
 import pytest
 import statsmodels.formula.api as smf
+from sklearn.linear_model import LogisticRegression
 
 import karmic_sim as km
+from karmic_sim.distributions.law import ClosedForms
 from karmic_sim.formulas import formula
 from karmic_sim.grid.job import SampleJob
 from karmic_sim.store import provenance
@@ -159,7 +162,7 @@ def test_code_that_now_raises_is_an_edit(declare, set_level):
 def test_a_formula_that_was_once_read_otherwise_is_computed_again(declare, tmp_path, monkeypatch):
     study, expand = declare(estimators=[km.GLM("y ~ x1 %in% x2")]), formula.expand
     with monkeypatch.context() as earlier:
-        earlier.setattr(formula, "expand", lambda text, names: expand("y ~ x1 * x2", names))
+        earlier.setattr(formula, "expand", lambda _, *names: expand("y ~ x1 * x2", *names))
         misread = study.run(store=tmp_path)
     with pytest.warns(UserWarning, match=EDITED):
         corrected = study.run(store=tmp_path)
@@ -280,6 +283,26 @@ def test_a_store_from_a_numpy_that_agrees_is_left_as_it_is(declare, tmp_path, ol
         before = study.run(store=tmp_path)
     files = set(tmp_path.rglob("*"))
     assert study.run(store=tmp_path).identical(before) and set(tmp_path.rglob("*")) == files
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_what_a_release_took_from_points_is_kept_unless_the_model_has_changed(
+    declare, tmp_path, monkeypatch, is_edited
+):
+    study = declare(estimators=[LogisticRegression()], measures=["auc", "brier", "l1"])
+    with monkeypatch.context() as release:
+        release.setitem(provenance.versions(), "karmic_sim", "0.1.0")
+        release.setattr(ClosedForms, "integrates_lines", False)
+        if is_edited:
+            release.setattr(SampleJob, "run", partialmethod(on_other_seeds, SampleJob.run))
+        before = study.run(store=tmp_path)
+    assert (before["auc_error"] > 0).all() and (study.run()["auc_error"] == 0).all()
+    with pytest.warns(UserWarning, match=EDITED) if is_edited else nullcontext():
+        assert study.run(store=tmp_path).equals(before) != is_edited
+
+
+def on_other_seeds(job, run, seeds, cells):
+    return other_streams(partial(run, job), seeds, cells)
 
 
 def test_built_ins_stored_under_this_numpy_are_not_checked(declare, tmp_path, monkeypatch):

@@ -9,11 +9,13 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+import sklearn
 import xarray as xr
 
 import karmic_sim as km
 from karmic_sim import Study, TwoStep
 from karmic_sim.engine.ledger import Ledger
+from karmic_sim.results.records import Status
 from karmic_sim.sklearn import TwoStepClassifier
 
 HERE = Path(__file__).parent
@@ -75,6 +77,10 @@ def stored(release):
     return km.load(HERE / release / "store")
 
 
+def versions_of(released):
+    return json.loads(released.attrs["provenance"])[0]["versions"]
+
+
 def corrected(released):
     """The results that were stored without a value, for separation or for too many folds."""
     texts = json.loads(released["message"].attrs["texts"])
@@ -99,7 +105,12 @@ def test_the_store_opens_whole_and_computes_only_the_corrected_results(
 
     monkeypatch.setattr(Ledger, "record", counting)
     resumed, outdated = studies(release)[name].run(store=copy), corrected(released)
-    if (release, name) in CORRECTED:
+    of_scikit = released["estimator"].isin(["scikit", "classifier", "by metric"])
+    if name == "methods" and versions_of(released)["scikit-learn"] != sklearn.__version__:
+        # A model's key holds its parameters, and another version may have others.
+        assert sum(computed) <= ((released["status"] < Status.NOT_RUN) & of_scikit).sum()
+        outdated, released = outdated | of_scikit, released.where(~of_scikit)
+    elif (release, name) in CORRECTED:
         assert computed
     else:
         assert sum(computed) == outdated.sum() and bool(computed) == (name == "separated")
