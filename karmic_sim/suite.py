@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -15,7 +15,7 @@ from karmic_sim.base.errors import SpecificationError
 from karmic_sim.base.names import file_name
 from karmic_sim.base.source import declaring_source
 from karmic_sim.base.validation import as_list, one_line
-from karmic_sim.claims.registry import judged
+from karmic_sim.claims.registry import judged, told_apart
 from karmic_sim.engine.computing import Computer
 from karmic_sim.engine.options import Runnable, RunOptions
 from karmic_sim.reporting.subject import Subject
@@ -73,7 +73,8 @@ class Suite(Runnable[dict[str, xr.Dataset]]):
 
     def judge(self, results: dict[str, xr.Dataset]) -> pd.DataFrame:
         """A verdict for each study, claim and cell. Nothing is simulated."""
-        studies = [study.evidence(own) for study, own in self._with(results)]
+        claims, views = zip(*(it.evidence(own) for it, own in self._with(results)), strict=True)
+        studies = list(zip(told_apart(claims), views, strict=True))
         return judged(studies, [study.name for study in self.studies])[1]
 
     def report(self, results: dict[str, xr.Dataset], path: str | Path) -> Path:
@@ -95,7 +96,9 @@ class Suite(Runnable[dict[str, xr.Dataset]]):
             }
 
     def subject(self, results: dict[str, xr.Dataset], command: str = "") -> Subject:
-        parts = tuple(study.part(own) for study, own in self._with(results))
+        alone = [study.part(own) for study, own in self._with(results)]
+        claims = told_apart(part.claims for part in alone)
+        parts = tuple(replace(part, claims=own) for part, own in zip(alone, claims, strict=True))
         return Subject(self.name, self.title, self.description, parts, True, self.source, command)
 
     def __repr__(self) -> str:

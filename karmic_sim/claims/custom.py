@@ -20,7 +20,7 @@ from karmic_sim.claims.paper.rates import Rate
 from karmic_sim.claims.view import CellView, find_rule
 from karmic_sim.grid.plan import Plan
 from karmic_sim.grid.skeleton import rule_keys
-from karmic_sim.results.names import dimension_name, outcome_name, shown
+from karmic_sim.results.names import dimension_name, outcome_name, setting, shown
 from karmic_sim.results.outcome import Outcome, as_outcome
 from karmic_sim.results.variables import RULE_VARIABLES, Variable
 
@@ -88,7 +88,13 @@ class OwnClaim(Claim):
     def quantity(self) -> str:
         return outcome_name(self.subject, self.subject.about(self.declared_variable))
 
+    @property
+    def scope(self) -> str:
+        """The cells to which it is confined, in words; empty if it is about them all."""
+        return ""
+
     def says(self, gist: str) -> Text:
+        gist += f" with {self.scope}" if self.scope else ""
         return Text(shown("claim", self.id), capitalized(gist), gist, "this study", is_own=True)
 
 
@@ -172,6 +178,15 @@ class RateClaim(OwnClaim, Rate):
     def needed_rules(self) -> tuple[Any, ...]:
         return () if self.rules is None else tuple(as_list("rules", self.rules))
 
+    @property
+    def _rule_labels(self) -> list[str]:
+        labels, keys = self._plan.coordinates["threshold_rule"], rule_keys(self._plan.design)
+        return [labels[at] for it in self.needed_rules for at in find_rule(it, labels, keys)]
+
+    @property
+    def scope(self) -> str:
+        return setting("threshold_rule", *self._rule_labels) if self._rule_labels else ""
+
     def check(self) -> None:
         if self.along not in self.dims:
             raise unknown("dimension in along:", self.along, self.dims)
@@ -184,8 +199,7 @@ class RateClaim(OwnClaim, Rate):
         if callable(self.exponent):
             dims = [dim for dim in self.dims if dim != self.along and dim in self._plan.coordinates]
             cells = {tuple(point[dim] for dim in dims) for point in self._plan.points()}
-            labels, keys = self._plan.coordinates["threshold_rule"], rule_keys(self._plan.design)
-            rules = [labels[at] for it in self.needed_rules for at in find_rule(it, labels, keys)]
+            rules = self._rule_labels
             for cell in (dict(zip(dims, own, strict=True)) for own in cells):
                 if not rules or cell.get("threshold_rule", rules[0]) in rules:
                     self._exponent(cell)

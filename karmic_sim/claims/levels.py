@@ -32,6 +32,10 @@ class _LevelClaim(OwnClaim):
     def check(self) -> None:
         self._declared("where", self.where)
 
+    @property
+    def scope(self) -> str:
+        return cell_name(self._declared("where", self.where))
+
     def _declared(self, what: str, labels: Any) -> Labels:
         """The labels as the study spells them."""
         if not isinstance(labels, Mapping):

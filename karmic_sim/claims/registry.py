@@ -1,7 +1,7 @@
 """The built-in claims by id, and the judging of several claims together."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
@@ -107,6 +107,24 @@ def _named(own: OwnClaim, recorded: Recorded, taken: set[str]) -> OwnClaim:
     changes: dict[str, Any] = {own.outcome_field: outcome}
     own = dataclasses.replace(own, **changes)
     return dataclasses.replace(own, name=unused_label(own.id, taken))
+
+
+def told_apart(studies: Iterable[Iterable[Claim]]) -> Iterator[tuple[Claim, ...]]:
+    """The claims of a suite's studies. Users' own share a name only if they say the same."""
+    studies = [tuple(claims) for claims in studies]
+    taken = {each.id for claims in studies for each in claims}
+    names: dict[str, dict[str, str]] = {}
+
+    def named(each: Claim) -> Claim:
+        if not isinstance(each, OwnClaim):
+            return each
+        by_gist = names.setdefault(each.id, {})
+        if each.text.gist not in by_gist:
+            by_gist[each.text.gist] = unused_label(each.id, taken) if by_gist else each.id
+            taken.add(by_gist[each.text.gist])
+        return dataclasses.replace(each, name=by_gist[each.text.gist])
+
+    return (tuple(map(named, claims)) for claims in studies)
 
 
 def judged(

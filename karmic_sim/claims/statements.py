@@ -12,10 +12,11 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from karmic_sim.base.sharing import shared
 from karmic_sim.base.text import number
 from karmic_sim.claims.decisions import FAMILY_LEVEL, MIN_SEEDS
 from karmic_sim.results.names import outcome_name, telling
-from karmic_sim.results.outcome import Outcome
+from karmic_sim.results.outcome import MISSES, Outcome
 from karmic_sim.results.performance import performance_table
 from karmic_sim.results.replications import MOST_MISSING, Replications, p_value
 from karmic_sim.results.variables import CONTENDER
@@ -37,6 +38,7 @@ Kind = Literal[
     "missing",
     "few",
     "allowed",
+    "barred",
 ]
 
 
@@ -60,6 +62,8 @@ class Statement:
     allowed
         These rows may each miss a constraint in the share `sizes[0]` of their replications. The
         `others` among them clearly miss it more often.
+    barred
+        These rows clearly miss their constraint too often, and are not ranked.
     missing, few
         These rows lack too many values, or have too few seeds, to be tested.
     """
@@ -68,6 +72,13 @@ class Statement:
     rows: np.ndarray
     others: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     sizes: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether it reports a difference that a test found."""
+        if self.kind == "allowed":
+            return bool(len(self.others))
+        return self.kind in ("best", "behind", "above", "below", "rises", "falls")
 
 
 class Answer:
@@ -146,7 +157,7 @@ class Answer:
     def statements(self, level: float) -> list[Statement]:
         """The most telling first. A difference is clear if its p-value is at most `level`."""
         if self.about.allowed:
-            found, trends = list(self._on_the_misses(level)), []
+            found, trends = sorted(self._on_the_misses(level), key=lambda it: not it.is_clear), []
         else:
             found = [*self._on_the_target(level), *self._on_the_ranks(level)]
             trends = list(self._on_trends(level))
@@ -154,6 +165,8 @@ class Answer:
         if not found and len(stated) and not (len(trends) == len(self._series) == 1):
             sizes = self.cells.index.get_level_values("n")[stated]
             found.append(Statement("level", stated[sizes == sizes.max()]))
+        if len(barred := self.barred(level)) and self.has_rivals:
+            trends.append(Statement("barred", barred))
         if len(few := np.setdiff1d(stated, self._tested)) and self.has_rivals:
             trends.append(Statement("few", few))
         if len(missing := np.flatnonzero(self.is_usable & ~self.is_stated)):
@@ -175,15 +188,30 @@ class Answer:
             side, p_values = self.cells.replications[rows].against_value(share)
             yield Statement("allowed", rows, rows[(side > 0) & (p_values <= level)], share[None])
 
+    @shared
+    def barred(self, level: float) -> np.ndarray:
+        """The rows that clearly miss their constraint too often, and so are not ranked.
+
+        The excess already charges for a miss, and a bias does not gain from one.
+        """
+        gains = self.about.per_rule and self.about.better == "higher" and self.outcome.truth is None
+        if not gains or self.about.allowed or MISSES.variable not in self.results.variables:
+            return np.empty(0, int)
+        misses = Answer(self.results, MISSES)
+        rows = [row for it in misses.statements(level) for row in it.others]
+        own = pd.MultiIndex.from_frame(self.cells.index.to_frame()[misses.cells.index.names])
+        return np.flatnonzero(own.isin(misses.cells.index[rows]))
+
     def not_behind(self, level: float) -> np.ndarray:
         """The ranked rows that lead their setting, or are not clearly behind its leader."""
-        rows, leaders, _, p_values = self._leads
+        rows, leaders, _, p_values = self._leads(level)
         return np.union1d(leaders, rows[~(p_values <= level)])
 
-    @cached_property
-    def _leads(self) -> tuple[np.ndarray, ...]:
+    @shared
+    def _leads(self, level: float) -> tuple[np.ndarray, ...]:
         """Each row that has a leader in its setting, that leader, its lead, and the p-value."""
-        rows, values = self._tested, self.frame["estimate"].to_numpy()[self._tested]
+        rows = np.setdiff1d(self._tested, self.barred(level))
+        values = self.frame["estimate"].to_numpy()[rows]
         if self.target is not None:
             values = np.abs(values - self.target)
         losses = -values if self.about.better == "higher" else values
@@ -196,7 +224,7 @@ class Answer:
         return rows, leaders, lead.value, np.where(statistic > 0, p_value(statistic, lead.used), 1)
 
     def _on_the_ranks(self, level: float) -> list[Statement]:
-        rows, leaders, leads, p_values = self._leads
+        rows, leaders, leads, p_values = self._leads(level)
         is_clear = p_values <= level
         tied = np.unique(leaders[~is_clear])
         is_next = np.diff(leaders, prepend=-1) != 0

@@ -42,6 +42,8 @@ def estimates_table(
     rules = levels(cells).get("threshold_rule", [])
     if len(rules) == 1 and not any(it.has_rivals for it in answers):
         cells = [cell | {"threshold_rule": rules[0]} for cell in cells]  # Only some read it.
+    if answers[1:] and answers[0].is_about_bias:
+        level = None  # Each outcome has its own best, which would read as the best of the column.
     entries = [row for it in answers for row in _entries(it, level)]
     names = [name for it in answers for name in contender_names(it.labels)]
     across: tuple[str, ...] = ()
@@ -59,6 +61,8 @@ def estimates_table(
     frames = (flat(it.performance).assign(outcome=it.outcome.variable) for it in answers)
     data = pd.concat(frames, ignore_index=True).iloc[kept]
     caption = _caption(answers, any("best" in column.tones for column in columns), data)
+    if level and any(len(it.barred(level)) and it.has_rivals for it in answers):
+        caption += " One that clearly misses its constraint too often is ranked only by its excess."
     return labelled_table(name, caption, [cell for cell, _ in rows], columns, data)
 
 

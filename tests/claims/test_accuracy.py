@@ -6,7 +6,7 @@ from scipy import stats
 
 import karmic_sim as km
 from karmic_sim.claims.statements import Answer, error_rankings, shared_level
-from karmic_sim.reporting.page.conclusions import AccuracyWording
+from karmic_sim.reporting.page.conclusions import ErrorWording
 from karmic_sim.results.names import using_names
 from karmic_sim.results.view import Results
 
@@ -37,7 +37,7 @@ def test_the_least_rmse_wins_although_it_has_the_most_bias(skeleton):
     accuracy, (best, *_) = ranked(skeleton, errors)
     assert best.sizes == pytest.approx([0.02, 0.02])
     with using_names([(accuracy.results, {})]):
-        assert AccuracyWording(accuracy).sentence(best) == (
+        assert ErrorWording(accuracy).sentence(best) == (
             "The apparent AUC has the least RMSE in both settings: that of the cross-validated AUC "
             "is 1.7 times as large."
         )

@@ -21,6 +21,7 @@ from karmic_sim.reporting.tables import MAX_ROWS, Column, Table, labelled_table,
 from karmic_sim.results.names import cell_name, telling, varying, where
 from karmic_sim.results.view import Labels, Results
 
+_MOST_PLACES = 7
 PAPER = "Yan, Koyejo, Zhong and Ravikumar (ICML 2018)"
 CAVEAT = (
     f"The assumptions are reconstructed from the proofs in the supplement of {PAPER}; the main "
@@ -124,7 +125,8 @@ class JudgedClaim:
     def table(self) -> Table:
         decisions = [found.decision for found in self.checks]
         # Gaps that only rounding leaves are set in powers of ten, and all else in decimals.
-        text, plain = format_for((it.estimate for it in decisions), 3), format_for([], 3)
+        places = max(map(_places, decisions), default=3)
+        text, plain = (format_for(it, places) for it in ([it.estimate for it in decisions], []))
         columns = [
             Column("predicted", [plain(it.predicted) for it in decisions]),
             Column("estimate", [text(it.estimate) for it in decisions]),
@@ -216,6 +218,15 @@ def claims_table(lemmas: Sequence[JudgedClaim], name: str) -> Table:
 
 def _labels(found: Finding) -> Labels:
     return {"case": found.case} | found.cell
+
+
+def _places(decision: Decision) -> int:
+    """Three, or as many more as tell a simulation's limits from each other and from the band."""
+    marks = {it for it in (decision.low, decision.high, *decision.band) if math.isfinite(it)}
+    for places in range(3, _MOST_PLACES):
+        if not decision.seeds or len({round(it, places) for it in marks | {0}}) == len(marks | {0}):
+            return places
+    return _MOST_PLACES
 
 
 def _span(text: Callable[[float], str], low: float, high: float) -> str:

@@ -75,9 +75,16 @@ class Wording:
         self._in_distance = "" if answer.target is None else " in distance from the target"
 
     def sentences(self, level: float, most: int, with_missing: bool = True) -> list[str]:
-        """The first few statements, and beyond those any on values that are missing."""
-        found = self._answer.statements(level)
-        found = found[:most] + [it for it in found[most:] if it.kind == "missing" and with_missing]
+        """The first few statements, and those without which they would mislead.
+
+        Those are the first clear finding, each clear miss of a constraint, and who is unranked.
+        """
+        every = self._answer.statements(level)
+        clear = [at for at, it in enumerate(every) if it.is_clear]
+        needed = clear if self._answer.about.allowed else clear[:1]
+        unranked = ("barred", "missing") if with_missing else ("barred",)
+        needed += [at for at, it in enumerate(every) if it.kind in unranked]
+        found = [it for at, it in enumerate(every) if at < most or at in needed]
         return list(map(self.sentence, found))
 
     def sentence(self, statement: Statement) -> str:
@@ -91,6 +98,7 @@ class Wording:
             "missing": self._missing,
             "few": self._few,
             "allowed": self._allowed,
+            "barred": self._barred,
         }
         return capitalized(words[statement.kind](statement)) + "."
 
@@ -148,6 +156,13 @@ class Wording:
         return (
             f"{who}the constraint is missed in {missed} of the replications, where "
             f"{percent(it.sizes[0], 6)} is allowed{verdict}"
+        )
+
+    def _barred(self, it: Statement) -> str:
+        names = listed(dict.fromkeys(self._names[it.rows]), "or")
+        return (
+            f"the {self._what} of {names} is left unranked{self._place(it.rows)}, since the "
+            "constraint is clearly missed too often"
         )
 
     def _trend(self, it: Statement) -> str:

@@ -5,7 +5,8 @@ import json
 import numpy as np
 
 from karmic_sim.results.records import Status, is_lost
-from karmic_sim.results.view import Results
+from karmic_sim.results.variables import STATUS
+from karmic_sim.results.view import Cells, Results
 
 CAUSES = {
     Status.SEPARATED: "had separated classes",
@@ -24,10 +25,7 @@ class Fits:
 
     def __init__(self, results: Results) -> None:
         cells = results.cells("excess")
-        status = cells.replications.status.astype(int)
-        ids = np.fmax.reduce(results.read_at(cells, "fit_id"), axis=-1)
-        places, seeds = np.unique(ids, return_inverse=True, equal_nan=False)[1], status.shape[1]
-        fits = places[:, None] * seeds + np.arange(seeds)
+        status, fits = cells.replications.status.astype(int), _numbers(results, cells)
         self.total = len(np.unique(fits[status != Status.NOT_IN_DESIGN]))
 
         at = np.nonzero(~np.isin(status, (Status.CLEAN, Status.NOT_IN_DESIGN)))
@@ -44,3 +42,21 @@ class Fits:
         """A row for each fit that did not end cleanly: its first cell, `status` and `message`."""
         self.failed = self.troubled[is_lost(self.troubled["status"])]
         self.separated = int((self.troubled["status"] == Status.SEPARATED).sum())
+
+        self.failed_measures: dict[tuple[int, Status], list[str]] = {}
+        """The measures that failed where the fit did not, by how often and by the cause."""
+        for name in (it for it in results.variables if STATUS + it in results.data):
+            own = results.cells(name)
+            status, fits = own.replications.status.astype(int), _numbers(results, own)
+            is_own = is_lost(status) & ~np.isin(fits, self.failed.index)
+            for cause in map(Status, np.unique(status[is_own])):
+                count = len(np.unique(fits[is_own & (status == cause)]))
+                self.failed_measures.setdefault((count, cause), []).append(name)
+
+
+def _numbers(results: Results, cells: Cells) -> np.ndarray:
+    """By cell and seed, a number for the fit. A cell without an id has fits of its own."""
+    ids = np.fmax.reduce(results.read_at(cells, "fit_id"), axis=-1)
+    known, seeds = np.unique(results.data["fit_id"]), cells.replications.status.shape[1]
+    places = np.where(np.isnan(ids), len(known) + np.arange(len(ids)), known.searchsorted(ids))
+    return places[:, None] * seeds + np.arange(seeds)

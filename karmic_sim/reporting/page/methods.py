@@ -15,6 +15,7 @@ from karmic_sim.claims.decisions import FAMILY_LEVEL
 from karmic_sim.claims.findings import Finding
 from karmic_sim.reporting.page.claims import PAPER
 from karmic_sim.reporting.page.outlines import Outline
+from karmic_sim.reporting.page.reliability import failed_measures
 from karmic_sim.reporting.page.sections import Sentence
 from karmic_sim.reporting.subject import Part
 from karmic_sim.results.names import dimension_name, label, shown
@@ -178,6 +179,7 @@ def _replications(study: Outline, slopes: list[Finding]) -> Iterator[str]:
         yield f"Of {fits.total:,} fits, {failed:,} failed; they are left out, not drawn again."
     else:
         yield "No fit failed."
+    yield from (f"{it.lead} {it.text}" for it in failed_measures(fits))
     if fits.separated:
         yield (
             f"In {counted(fits.separated, 'fit')} the classes were separated, in the sample or in "

@@ -25,7 +25,8 @@ _MOST_MESSAGES = 8
 
 def reliability(heading: str, part: Part, fits: Fits) -> Section:
     results = part.results
-    sentences = [_failure_count(fits, len(results.labels("estimator"))), *_causes(fits)]
+    sentences = [_failure_count(fits, len(results.labels("estimator")))]
+    sentences += [*failed_measures(fits), *_causes(fits)]
     for name in dict.fromkeys(it.variable for it in (*results.outcomes, *part.watched)):
         sentences += _numerical_error(results, name)
     sentences += _unmet_precision(results)
@@ -41,7 +42,7 @@ def _failure_count(fits: Fits, estimators: int) -> Sentence:
             verb = "is" if count == 1 else "are"
             kept += f" {counted(count, 'fit')} {CAUSES[code]}, and {verb} kept."
     if failed.empty:
-        return Sentence("No failures.", f"All {fits.total:,} fits gave a result.{kept}")
+        return Sentence("No fit failed.", f"All {fits.total:,} fits gave a result.{kept}")
     causes = failed["status"].value_counts()
     text = listed(
         f"{count:,} {CAUSES[Status(code)]}" if len(causes) > 1 else f"each {CAUSES[Status(code)]}"
@@ -55,6 +56,16 @@ def _failure_count(fits: Fits, estimators: int) -> Sentence:
         f"{text}. They are left out, so the rest may not be typical.{kept}",
         tone="inconclusive",
     )
+
+
+def failed_measures(fits: Fits) -> Iterator[Sentence]:
+    for (count, cause), names in fits.failed_measures.items():
+        measures = listed(shown("variable", name) for name in names)
+        yield Sentence(
+            f"{count:,} of {fits.total:,} fits lack the {measures}:",
+            f"the measure {CAUSES[cause]}. They keep their other values.",
+            tone="inconclusive",
+        )
 
 
 def _causes(fits: Fits) -> Iterator[Sentence]:
