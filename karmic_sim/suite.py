@@ -59,6 +59,8 @@ class Suite(Runnable[dict[str, xr.Dataset]]):
     def __post_init__(self) -> None:
         one_line("name", self.name)
         one_line("title", self.title or self.name)
+        for text in ("title", "description"):  # A file without a docstring has None as __doc__.
+            object.__setattr__(self, text, getattr(self, text) or "")
         studies = tuple(as_list("studies", self.studies))
         if not studies:
             raise SpecificationError("studies is empty: give at least one.")

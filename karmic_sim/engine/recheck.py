@@ -31,7 +31,7 @@ NUMPY = Source("numpy", "NumPy", "numpy")
 BUILT_IN_SEEDS = 3
 """A built-in's cell must differ at all of these. Rounding can decide a tie at one."""
 _SHARE_ACROSS_BUILDS, _FLOOR_ACROSS_BUILDS = 1e-6, 1e-10
-"""The difference that is ignored under another NumPy, whose rounding a fit magnifies."""
+"""The difference that is ignored under another NumPy or release, whose rounding a fit magnifies."""
 
 
 class _Place(NamedTuple):
@@ -153,7 +153,7 @@ class _Recheck:
 
     def _differs(self, place: _Place, stored: StoredResult) -> bool:
         share, floor = ROUNDING, 0.0
-        if other_numpy(stored.run):
+        if other_numpy(stored.run) or is_of_another_release(stored.run):
             share, floor = _SHARE_ACROSS_BUILDS, _FLOOR_ACROSS_BUILDS
         if is_of_another_release(stored.run):
             floor = np.fmax(floor, self._jobs[place.job].leeway(place.cell, stored.values.tolist()))

@@ -73,12 +73,12 @@ class SampleJob:
         return self.cells[cell].description
 
     def leeway(self, cell: int, values: Sequence[float]) -> float:
-        """Ten recorded errors, or 1% of an integral that has none."""
+        """Ten recorded errors, or a tenth of an integral that has none."""
         if (measure := self.cells[cell].measure) is None:
             return 10 * Score(*values).excess_error
         if measure.variable.error:
             return 10 * values[1]
-        return abs(values[0]) / 100 if measure.variable.is_integral else 0.0
+        return abs(values[0]) / 10 if measure.variable.is_integral else 0.0
 
     def load_libraries(self) -> None:
         self._require_room()

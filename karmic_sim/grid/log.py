@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from karmic_sim.base.errors import OneClassError, SeparationWarning
-from karmic_sim.base.sharing import catching_warnings
 from karmic_sim.estimators.glm.separation import keeping_separated
 from karmic_sim.results.records import MESSAGE_LENGTH, Records, Status
 from karmic_sim.results.shapes import NewShapes
@@ -103,7 +102,7 @@ class _Forgiving:
 def recording(cells: int, seeds: int) -> Iterator[Log]:
     """The log of a batch, which gets every warning that is given meanwhile."""
     with (
-        catching_warnings() as caught,
+        warnings.catch_warnings(record=True) as caught,
         keeping_separated(),
         redirect_stdout(sys.stdout and _Forgiving(sys.stdout)),
         redirect_stderr(sys.stderr and _Forgiving(sys.stderr)),

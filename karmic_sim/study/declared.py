@@ -119,6 +119,8 @@ class Study(Arguments, Runnable[xr.Dataset]):
     def __post_init__(self) -> None:
         one_line("name", self.name)
         one_line("title", self.title or self.name)
+        for text in ("title", "description"):  # A file without a docstring has None as __doc__.
+            object.__setattr__(self, text, getattr(self, text) or "")
         for name in (argument.name for argument in dataclasses.fields(self) if argument.init):
             object.__setattr__(self, name, _rereadable(name, getattr(self, name)))
         object.__setattr__(self, "_planned", planned(self))

@@ -132,6 +132,13 @@ def test_values_that_are_absent_or_not_positive_leave_no_empty_panel(margin, val
 
 
 @pytest.mark.filterwarnings("error")
+def test_none_for_a_title_or_a_description_is_no_text(declare, tmp_path):
+    study = declare(title=None, description=None, seeds=1)
+    suite = km.Suite("both", [study], title=None, description=None)
+    page = suite.report(suite.run(store=tmp_path / "store"), tmp_path)
+    assert "None" not in page.with_name("summary.md").read_text("utf-8")
+
+
 def test_results_in_which_everything_failed_are_reported(margin, tmp_path):
     results = margin.results.sel(alpha=[1]).copy(deep=True)
     for name in ("excess", "threshold", "excess_error", "l1", "ks"):

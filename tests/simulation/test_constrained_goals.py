@@ -102,8 +102,9 @@ def test_with_held_out_rows_the_share_of_misses_is_the_binomial_one(held_out):
 def test_the_report_leads_with_the_misses_beside_the_share_allowed(held_out):
     study, results = held_out
     first, second, *rest = Contents(study.subject(results)).opening.conclusion.split(". ")
-    assert "constraint is missed" in first and "10% is allowed" in first
-    assert "too often" not in first and "clearly too often" in second
+    for sentence, allowed in ((first, "10%"), (second, "50%")):
+        assert "with cut at 0.3, the constraint is missed" in sentence
+        assert sentence.endswith(f"where {allowed} is allowed: that is clearly too often")
     assert any("utility" in sentence for sentence in rest)
 
 

@@ -106,6 +106,28 @@ def test_a_replay_leaves_the_caller_s_generators_alone(declare):
     assert next_numbers(lambda: study.replay(seed=0, n=256).excess) == next_numbers(lambda: None)
 
 
+def test_a_measure_that_catches_a_shared_warning_does_not_hide_it_from_another(declare):
+    class Wary:
+        def fit(self, frame, *, rng=None):
+            return self
+
+        def predict(self, frame):
+            if len(frame) > 1000:
+                warnings.warn("extrapolating", stacklevel=1)
+            return np.full(len(frame), 0.4)
+
+    def quiet(replication):
+        with warnings.catch_warnings(record=True):
+            return replication.expect(lambda eta, scores: scores)
+
+    def squared(replication):
+        return replication.expect(lambda eta, scores: (eta - scores) ** 2)
+
+    common = {"estimators": [Wary()], "threshold_rules": [0.5], "metrics": [], "seeds": 1}
+    for order in ([quiet, squared], [squared, quiet]):
+        assert (declare(outcomes=order, **common).run()["status"] == 1).all()
+
+
 def test_a_mistyped_fact_is_named(declare):
     class Ramp:
         margin_exponet = 1

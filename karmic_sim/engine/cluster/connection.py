@@ -180,10 +180,10 @@ def _script_hidden() -> Iterator[None]:
 
     `multiprocessing` imports the script in each process, unless it is a package's `__main__`.
     """
-    main = sys.modules["__main__"]
-    name = f"{main.__package__}.__main__" if main.__package__ else "__main__"
-    spec, main.__spec__ = main.__spec__, ModuleSpec(name, main.__loader__)  # type: ignore[arg-type]
+    main = vars(sys.modules["__main__"])
+    name = f"{package}.__main__" if (package := main.get("__package__")) else "__main__"
+    spec, main["__spec__"] = main.get("__spec__"), ModuleSpec(name, None)
     try:
         yield
     finally:
-        main.__spec__ = spec
+        main["__spec__"] = spec

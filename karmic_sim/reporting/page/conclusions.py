@@ -150,9 +150,11 @@ class Wording:
 
     def _allowed(self, it: Statement) -> str:
         who, missed = self._with(it), span(self._values[it.rows], _percent)
+        too_often = self._place(it.others)
         if len({*self._answer.allowed}) > 1:
             who = f"{self._place(it.rows).strip()}, {who}".lstrip(", ")
-        verdict = f": that is clearly too often{self._place(it.others)}" if len(it.others) else ""
+            too_often = "" if len(it.others) == len(it.rows) else too_often
+        verdict = f": that is clearly too often{too_often}" if len(it.others) else ""
         return (
             f"{who}the constraint is missed in {missed} of the replications, where "
             f"{percent(it.sizes[0], 6)} is allowed{verdict}"
