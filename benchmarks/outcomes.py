@@ -87,8 +87,7 @@ def serve():
 
 
 def server(checkout):
-    threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
-    environment = os.environ | threads | {"PYTHONPATH": str(checkout)}
+    environment = os.environ | {"PYTHONPATH": str(checkout)}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     return subprocess.Popen([sys.executable, __file__, "--serve"], env=environment, **pipes)
 
@@ -124,6 +123,8 @@ def main():
     given = parser.parse_args()
     if given.serve:
         return serve()
+    # R inherits this too. The idle threads of its BLAS would count as CPU time.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     checkouts, usual = [Path(km.__file__).parents[1], given.baseline], {}
     print("| job | ms | the baseline's | times faster |\n|---|--:|--:|--:|")
     with ExitStack() as stack:

@@ -9,6 +9,7 @@ median and the share are from 25,000 fits a size.
 """
 
 import argparse
+import os
 import subprocess
 import time
 from pathlib import Path
@@ -77,4 +78,5 @@ if __name__ == "__main__":
     elif arguments.part == "coverage":
         coverage(arguments.roots)
     else:
+        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
         subprocess.run(["Rscript", Path(__file__).with_name("simsolve.R")], check=True)

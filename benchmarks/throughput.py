@@ -8,6 +8,7 @@ and each is given the CPU time of its best turn. The R peer runs when Rscript is
 """
 
 import argparse
+import os
 import shutil
 import subprocess
 import time
@@ -118,7 +119,8 @@ def simdesign(n, count):
     """R times its own run, so that starting it and loading SimDesign are not counted."""
     script = Path(__file__).with_name("simdesign.R")
     line = ["Rscript", script, str(n), str(max(count, 2)), *map(repr, BEST.values())]
-    seconds, excess = subprocess.check_output(line, text=True).split()[-2:]
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    seconds, excess = subprocess.check_output(line, env=one_thread, text=True).split()[-2:]
     return float(seconds), float(excess)
 
 
