@@ -141,7 +141,7 @@ def throughout(cells: Sequence[Labels]) -> str:
     """The sentence of a caption that names every label which its cells share."""
     differing = varying(cells)
     shared = [
-        f"the {dimension_name(dim)} is {label(at[0], dim)}"
+        f"the {dimension_name(dim)} is “{label(at[0], dim)}”"
         if dim in _SELF_EVIDENT
         else setting(dim, *at)
         for dim, at in levels(cells).items()

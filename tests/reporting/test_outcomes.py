@@ -51,6 +51,7 @@ def test_the_findings_are_about_the_outcomes_and_know_which_way_is_better(study,
     assert {it.head for it in table.columns if "best" in it.tones} <= {"right", "crossed"}
     assert [row[-1] for row in table.rows].count("–") == 1
     assert "prior\u00a0=\u00a00.4" in contents.opening.figure.caption
+    assert "the law is “Gaussian”" in contents.opening.figure.caption
     assert len(contents.opening.figure.panels) == 2
     said = [
         *(s.text for s in contents.design[0].sentences),
