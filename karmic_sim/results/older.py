@@ -6,7 +6,9 @@ import numpy as np
 import xarray as xr
 
 from karmic_sim.results.means import BY_TURNS
+from karmic_sim.results.records import Status
 from karmic_sim.results.variables import (
+    OWN,
     RULE_VARIABLES,
     EstimatorFacts,
     LawFacts,
@@ -28,6 +30,13 @@ def filled_in(results: xr.Dataset) -> xr.Dataset:
             item.attrs["error"] = int(beside.attrs.get("role") == "error")
             if item.attrs["long_name"] == "calibration slope":
                 item.attrs["summary"] = "median"
+
+    if "fit_id" not in results and OWN in results["threshold_rule"]:
+        # Their n_train is that of the estimators. A whole method's was not recorded.
+        status = results.variables["status"]
+        own = status.isel(threshold_rule=results.indexes["threshold_rule"].get_loc(OWN))
+        is_method = (own != Status.NOT_IN_DESIGN).any([it for it in own.dims if it != "estimator"])
+        results["n_train"] = results["n_train"].where(~xr.DataArray(is_method))
 
     facts: dict[str, Any] = {
         **dict.fromkeys([*vars(LawFacts()), *vars(EstimatorFacts())], lambda _: np.nan),
@@ -52,10 +61,8 @@ def _largest_excess(results: xr.Dataset) -> xr.Variable:
 
 def _fit_ids(results: xr.Dataset) -> xr.Variable:
     """Rules share a fit, and so do metrics, unless a law is built around each."""
-    rates = results["positive_rate"]
-    shared = {"seed", "threshold_rule"}
-    if "metric" not in rates.dims or (rates == rates.isel(metric=0)).all():
-        shared.add("metric")
-    sizes = {str(dim): size for dim, size in results["excess"].sizes.items() if dim not in shared}
-    places = np.arange(np.prod([*sizes.values()]), dtype=float)
-    return xr.Variable(tuple(sizes), places.reshape([*sizes.values()]))
+    cells = results.variables["excess"].isel(seed=0, threshold_rule=0)
+    ids = xr.Variable(cells.dims, np.arange(float(cells.size)).reshape(cells.shape))
+    rates = results.variables["positive_rate"]
+    is_shared = (abs(rates - rates.isel(metric=0)) < 1e-12).all("metric")
+    return ids.where(~is_shared, ids.isel(metric=0))

@@ -1,9 +1,11 @@
 """The measures and curves of a linear fit, against closed forms and a brute-force integration."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, interpolate, optimize, special, stats
+from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 
 import karmic_sim as km
 from karmic_sim.base.links import LinearIndex
@@ -233,3 +235,15 @@ def test_a_constant_fit_ranks_at_chance_and_has_no_slope():
     assert_allclose(values, [0.5, 0.3, 0.25, np.nan, special.logit(0.3)])
     assert_allclose(found.integral("roc_curve", RATES).value, RATES)
     assert_allclose(found.integral("calibration_curve", (0.2, 0.5)).value, [np.nan, 0.3])
+
+
+@pytest.mark.parametrize("alpha", [0.5, 2])
+def test_on_a_tilted_law_the_measures_are_those_of_a_large_sample(alpha):
+    law, names = km.GaussianMargin(2, 0.3, 3), ["auc", "brier", "log_loss"]
+    given = {"distributions": [law], "estimators": [km.GLM()], "metrics": ["f1"], "alpha": [alpha]}
+    study = km.Study("s", outcomes=names, n=[60], seeds=1, **given)
+    results, run = study.run(), study.replay(seed=0)
+    X, y = law.at(alpha, "f1").sample(400_000, np.random.default_rng(0))
+    risks = run.fit.predict(pd.DataFrame(X, columns=["x1", "x2", "x3"]))
+    known = [f(y, risks) for f in (roc_auc_score, brier_score_loss, log_loss)]
+    assert_allclose([results[name].item() for name in names], known, atol=0.003)

@@ -64,6 +64,8 @@ def test_a_varied_number_is_solved_for_in_every_other_setting():
     # On one feature any fit of the right sign has the law's own AUC.
     assert table["n"].tolist() == [50, 200]
     assert table["value"].tolist() == pytest.approx([2**0.5 * stats.norm.ppf(0.85)] * 2, rel=2e-3)
+    said = Contents(study.subject(study.run())).opening.conclusion
+    assert "mean AUC is 0.85 at separation = 1.46" in said
 
 
 def test_the_limits_of_a_crossing_cover_it_and_allow_for_shared_samples():

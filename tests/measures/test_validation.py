@@ -124,3 +124,10 @@ def test_a_refit_is_the_fit_of_those_rows():
 def test_a_bad_validation_is_refused(given, options, message):
     with pytest.raises(km.KarmicError, match=message):
         km.Validation(*given, **options)
+
+
+def test_risks_that_round_to_one_keep_a_finite_log_loss():
+    law = km.Gaussian(separation=3, prior=0.4, dim=4)
+    declared = study(km.Validation("log_loss", "split"), distributions=[law], n=[40], seeds=10)
+    losses = declared.run()["log_loss_split"]
+    assert np.isfinite(losses).all() and losses.max() > 1

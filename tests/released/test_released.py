@@ -15,7 +15,10 @@ import xarray as xr
 import karmic_sim as km
 from karmic_sim import Study, TwoStep
 from karmic_sim.engine.ledger import Ledger
+from karmic_sim.reporting.page.contents import Contents
+from karmic_sim.reporting.page.fits import Fits
 from karmic_sim.results.records import Status
+from karmic_sim.results.view import Results
 from karmic_sim.sklearn import TwoStepClassifier
 
 HERE = Path(__file__).parent
@@ -166,3 +169,18 @@ def test_without_the_steps_no_old_value_is_taken_for_a_new_one(release, name, tm
     resumed, fresh = study.run(store=copy), study.run()
     for variable in ("excess", "threshold"):
         xr.testing.assert_allclose(resumed[variable], fresh[variable], rtol=1e-7, atol=1e-10)
+
+
+@each_study
+def test_released_results_have_the_fits_of_a_fresh_run(release, name):
+    study = studies(release)[name]
+    fresh = study.run()
+    if name == "methods":  # A release did not record that this one is fitted for each metric.
+        fresh["fit_id"].loc[{"estimator": "by metric"}] = 0
+    assert Fits(Results(stored(release)[name])).total == Fits(Results(fresh)).total
+
+
+def test_a_released_method_is_not_said_to_have_the_estimators_rows():
+    subject = studies("f89f1d8")["methods"].subject(stored("f89f1d8")["methods"])
+    said = "With logistic regression the model is fitted to only a part of the sample: 150 of 300"
+    assert said in Contents(subject).opening.conclusion
