@@ -63,6 +63,6 @@ def _fit_ids(results: xr.Dataset) -> xr.Variable:
     """Rules share a fit, and so do metrics, unless a law is built around each."""
     cells = results.variables["excess"].isel(seed=0, threshold_rule=0)
     ids = xr.Variable(cells.dims, np.arange(float(cells.size)).reshape(cells.shape))
-    rates = results.variables["positive_rate"]
+    rates = results.variables["positive_rate"].set_dims(dict(cells.sizes))
     is_shared = (abs(rates - rates.isel(metric=0)) < 1e-12).all("metric")
     return ids.where(~is_shared, ids.isel(metric=0))

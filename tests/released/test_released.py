@@ -184,3 +184,13 @@ def test_a_released_method_is_not_said_to_have_the_estimators_rows():
     subject = studies("f89f1d8")["methods"].subject(stored("f89f1d8")["methods"])
     said = "With logistic regression the model is fitted to only a part of the sample: 150 of 300"
     assert said in Contents(subject).opening.conclusion
+
+
+@each_study
+def test_a_selection_of_released_results_has_its_rows_of_the_summary(release, name):
+    released = stored(release)[name]
+    whole = km.summarize(released).query("n_used > 0")
+    for dim in set(released["excess"].dims) - {"seed"}:
+        label = whole[dim].iloc[0]
+        part = km.summarize(released.sel({dim: label})).query("n_used > 0")
+        assert part["mean"].tolist() == pytest.approx(whole.loc[whole[dim] == label, "mean"])
