@@ -181,8 +181,9 @@ def test_released_results_have_the_fits_of_a_fresh_run(release, name):
 
 
 def test_a_released_method_is_not_said_to_have_the_estimators_rows():
-    subject = studies("f89f1d8")["methods"].subject(stored("f89f1d8")["methods"])
-    said = "With logistic regression the model is fitted to only a part of the sample: 150 of 300"
+    study = studies("f89f1d8")["methods"].replace(names={"glm": "the MLE"})
+    subject = study.subject(stored("f89f1d8")["methods"])
+    said = "With the MLE the model is fitted to only a part of the sample: 150 of 300 rows."
     assert said in Contents(subject).opening.conclusion
 
 
