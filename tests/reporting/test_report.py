@@ -139,6 +139,7 @@ def test_none_for_a_title_or_a_description_is_no_text(declare, tmp_path):
     assert "None" not in page.with_name("summary.md").read_text("utf-8")
 
 
+@pytest.mark.filterwarnings("error")
 def test_results_in_which_everything_failed_are_reported(margin, tmp_path):
     results = margin.results.sel(alpha=[1]).copy(deep=True)
     for name in ("excess", "threshold", "excess_error", "l1", "ks"):
