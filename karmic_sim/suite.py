@@ -14,7 +14,7 @@ import xarray as xr
 from karmic_sim.base.errors import SpecificationError
 from karmic_sim.base.names import file_name
 from karmic_sim.base.source import declaring_source
-from karmic_sim.base.validation import as_list, one_line
+from karmic_sim.base.validation import as_list, read_heading
 from karmic_sim.claims.registry import judged, told_apart
 from karmic_sim.engine.computing import Computer
 from karmic_sim.engine.options import Runnable, RunOptions
@@ -57,10 +57,7 @@ class Suite(Runnable[dict[str, xr.Dataset]]):
     source: str = field(default_factory=declaring_source, init=False)
 
     def __post_init__(self) -> None:
-        one_line("name", self.name)
-        one_line("title", self.title or self.name)
-        for text in ("title", "description"):  # A file without a docstring has None as __doc__.
-            object.__setattr__(self, text, getattr(self, text) or "")
+        read_heading(self)
         studies = tuple(as_list("studies", self.studies))
         if not studies:
             raise SpecificationError("studies is empty: give at least one.")

@@ -1,4 +1,4 @@
-"""Checks of declared numbers, each returning the plain Python value."""
+"""Checks of what a user declares, most of which return the plain Python value."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -54,6 +54,14 @@ def one_line(name: str, value: object) -> str:
     if not isinstance(value, str) or not value.strip() or not value.isprintable():
         raise SpecificationError(f"{name} must be one line of text, not {value!r}.")
     return value
+
+
+def read_heading(declared: Any) -> None:
+    """Check the name and the title of a study or a suite, and make any absent text empty."""
+    one_line("name", declared.name)
+    one_line("title", declared.title or declared.name)
+    for text in ("title", "description"):  # A file without a docstring has None as __doc__.
+        object.__setattr__(declared, text, getattr(declared, text) or "")
 
 
 def as_list(field: str, given: Any) -> list[Any]:

@@ -118,11 +118,11 @@ def told_apart(studies: Iterable[Iterable[Claim]]) -> Iterator[tuple[Claim, ...]
     def named(each: Claim) -> Claim:
         if not isinstance(each, OwnClaim):
             return each
-        by_gist = names.setdefault(each.id, {})
-        if each.text.gist not in by_gist:
-            by_gist[each.text.gist] = unused_label(each.id, taken) if by_gist else each.id
-            taken.add(by_gist[each.text.gist])
-        return dataclasses.replace(each, name=by_gist[each.text.gist])
+        by_gist, gist = names.setdefault(each.id, {}), each.text.gist
+        if gist not in by_gist:
+            by_gist[gist] = unused_label(each.id, taken) if by_gist else each.id
+            taken.add(by_gist[gist])
+        return dataclasses.replace(each, name=by_gist[gist])
 
     return (tuple(map(named, claims)) for claims in studies)
 

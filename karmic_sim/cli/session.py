@@ -85,11 +85,8 @@ class Session:
             sizes, attrs = parts[study.name].sizes, parts[study.name].attrs
             seeds, precision, declared = sizes["seed"], attrs.get("precision"), study.precision
             if (search := Search.recorded(attrs)) and study.solve:
-                seeds, precision, declared = (
-                    search.most_seeds,
-                    search.precision,
-                    study.solve.precision,
-                )
+                seeds, precision = search.most_seeds, search.precision
+                declared = study.solve.precision
             quick = quick or sizes["n"] == QUICK_SIZES < len(study.plan().design.n)
             other_seeds |= {seeds} - {QUICK_SEEDS if quick else study.seeds}
             other_precisions |= {precision} - {None, declared}

@@ -153,10 +153,11 @@ class _Recheck:
 
     def _differs(self, place: _Place, stored: StoredResult) -> bool:
         share, floor = ROUNDING, 0.0
-        if other_numpy(stored.run) or is_of_another_release(stored.run):
-            share, floor = _SHARE_ACROSS_BUILDS, _FLOOR_ACROSS_BUILDS
         if is_of_another_release(stored.run):
-            floor = np.fmax(floor, self._jobs[place.job].leeway(place.cell, stored.values.tolist()))
+            leeway = self._jobs[place.job].leeway(place.cell, stored.values.tolist())
+            share, floor = _SHARE_ACROSS_BUILDS, np.fmax(_FLOOR_ACROSS_BUILDS, leeway)
+        elif other_numpy(stored.run):
+            share, floor = _SHARE_ACROSS_BUILDS, _FLOOR_ACROSS_BUILDS
         fresh = self._fresh[place]
         return fresh is not None and not agree(stored.values, fresh, share, floor)
 

@@ -22,11 +22,8 @@ class Solved:
     """The solution in each setting, and the words for what was sought."""
 
     def __init__(self, results: Results, search: Search) -> None:
-        self.results, self.search, self.solutions = (
-            results,
-            search,
-            list(solutions(results, search)),
-        )
+        self.results, self.search = results, search
+        self.solutions = list(solutions(results, search))
         self.cells = [names.telling(results, it.labels) for it in self.solutions]
         self.what = names.outcome_name(search.outcome, results.about(search.outcome))
         self.variable = names.shown("variable", search.outcome.variable)

@@ -33,10 +33,9 @@ def filled_in(results: xr.Dataset) -> xr.Dataset:
 
     if "fit_id" not in results and OWN in results["threshold_rule"]:
         # Their n_train is that of the estimators. A whole method's was not recorded.
-        status = results.variables["status"]
-        own = status.isel(threshold_rule=results.indexes["threshold_rule"].get_loc(OWN))
+        own = results["status"].sel(threshold_rule=OWN, drop=True)
         is_method = (own != Status.NOT_IN_DESIGN).any([it for it in own.dims if it != "estimator"])
-        results["n_train"] = results["n_train"].where(~xr.DataArray(is_method))
+        results["n_train"] = results["n_train"].where(~is_method)
 
     facts: dict[str, Any] = {
         **dict.fromkeys([*vars(LawFacts()), *vars(EstimatorFacts())], lambda _: np.nan),

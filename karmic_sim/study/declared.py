@@ -16,7 +16,7 @@ import pandas as pd
 import xarray as xr
 
 from karmic_sim.base.errors import SpecificationError
-from karmic_sim.base.validation import as_axis, one_line
+from karmic_sim.base.validation import as_axis, read_heading
 from karmic_sim.claims.base import Claim
 from karmic_sim.claims.paper.bayes_rule import utility_curves
 from karmic_sim.claims.registry import judged
@@ -117,10 +117,7 @@ class Study(Arguments, Runnable[xr.Dataset]):
     _planned: PlannedStudy = field(init=False)
 
     def __post_init__(self) -> None:
-        one_line("name", self.name)
-        one_line("title", self.title or self.name)
-        for text in ("title", "description"):  # A file without a docstring has None as __doc__.
-            object.__setattr__(self, text, getattr(self, text) or "")
+        read_heading(self)
         for name in (argument.name for argument in dataclasses.fields(self) if argument.init):
             object.__setattr__(self, name, _rereadable(name, getattr(self, name)))
         object.__setattr__(self, "_planned", planned(self))

@@ -126,7 +126,7 @@ class JudgedClaim:
         decisions = [found.decision for found in self.checks]
         # Gaps that only rounding leaves are set in powers of ten, and all else in decimals.
         places = max(map(_places, decisions), default=3)
-        text, plain = (format_for(it, places) for it in ([it.estimate for it in decisions], []))
+        text, plain = format_for((it.estimate for it in decisions), places), format_for([], places)
         columns = [
             Column("predicted", [plain(it.predicted) for it in decisions]),
             Column("estimate", [text(it.estimate) for it in decisions]),
@@ -222,9 +222,11 @@ def _labels(found: Finding) -> Labels:
 
 def _places(decision: Decision) -> int:
     """Three, or as many more as tell a simulation's limits from each other and from the band."""
-    marks = {it for it in (decision.low, decision.high, *decision.band) if math.isfinite(it)}
+    if not decision.seeds:
+        return 3
+    marks = {it for it in (0, decision.low, decision.high, *decision.band) if math.isfinite(it)}
     for places in range(3, _MOST_PLACES):
-        if not decision.seeds or len({round(it, places) for it in marks | {0}}) == len(marks | {0}):
+        if len({round(it, places) for it in marks}) == len(marks):
             return places
     return _MOST_PLACES
 
